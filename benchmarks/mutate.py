@@ -32,10 +32,19 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 ROOT = Path(__file__).resolve().parent.parent
-CORE = ["rules/*.py", "paths/*.py", "tools/effects.py", "tools/inputs.py", "gate.py", "verdicts.py"]
+CORE = [
+    "engine/*.py",
+    "policies/*.py",
+    "rules/*.py",
+    "paths/*.py",
+    "tools/effects.py",
+    "tools/inputs.py",
+    "gate.py",
+    "verdicts.py",
+]
 LEFT_OUT = {"confine", "proposals"}
 # These are three times as likely to be drawn.
-FAVOURED = {"targets", "patterns", "generous", "ruleset", "safety", "policy", "pipeline", "modes", "layers"}
+FAVOURED = {"targets", "command_patterns", "deny_matching", "ruleset", "safety", "policy", "judging", "modes", "layers"}
 FAVOURED |= {"fields", "globs", "disk"}
 TESTS = ["tests/rules", "tests/paths", "tests/test_gate.py", "tests/test_cases.py"]
 HANG_SECONDS = 10

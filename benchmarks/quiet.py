@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from gatepost import Gate, policy
 from gatepost.actions import Run, Unknown
-from gatepost.rules.pipeline import judge
+from gatepost.engine.judging import judge
 from gatepost.steps import run_blocking
 
 SETUPS = (("Bash(@known)", "default"), ("Bash(@known)", "accept-edits"), ("Bash(@sandboxed)", "default"))

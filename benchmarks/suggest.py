@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gatepost.rules.layers import single_file_policy
+from gatepost.policies.layers import single_file_policy
 from gatepost.workbench.bench import Bench
 from gatepost.workbench.records import Traffic
 from gatepost.workbench.suggest import as_policy, suggest

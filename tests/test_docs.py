@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 from support import require
 
-from gatepost.rules.documents import parse_document
+from gatepost.policies.documents import parse_document
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -9,24 +9,24 @@ if TYPE_CHECKING:
     from gatepost.confinement import SandboxError
     from gatepost.errors import GatepostError, PolicyError, UsageError
     from gatepost.gate import Gate
-    from gatepost.hosts.frameworks import Interrupted
+    from gatepost.hosts.frameworks.bridge import Interrupted
     from gatepost.inbox import Desk, Inbox
-    from gatepost.rules.call import Request
-    from gatepost.rules.callbacks import (
+    from gatepost.policies.callbacks import (
         compose_policies,
         composite_handler,
         mode_handler,
         path_safety_handler,
         rule_based_handler,
     )
-    from gatepost.rules.layers import permission_file_policy
-    from gatepost.rules.policy import PermissionPolicy, policy, strict_policy
+    from gatepost.policies.layers import permission_file_policy
+    from gatepost.policies.policy import PermissionPolicy, policy, strict_policy
+    from gatepost.rules.call import Request
     from gatepost.rules.rule import Rule, bash_command, file_path
     from gatepost.session.approvals import Approval, ApprovalRequest
-    from gatepost.session.family import SessionBusy
     from gatepost.session.results import Result
     from gatepost.session.sessions import Session, SyncSession
     from gatepost.session.terminal import terminal_approver
+    from gatepost.session.tree import SessionBusy
     from gatepost.tools.decorator import tool
     from gatepost.tools.spec import Tool, ToolContext, ToolError
     from gatepost.verdicts import AddRules, Allow, Ask, Deny, Finding, RemoveRules, Verdict
@@ -38,15 +38,15 @@ _HOMES = {
     "confinement": "SandboxError",
     "errors": "GatepostError PolicyError UsageError",
     "gate": "Gate",
-    "hosts.frameworks": "Interrupted",
+    "hosts.frameworks.bridge": "Interrupted",
     "inbox": "Desk Inbox",
     "rules.call": "Request",
-    "rules.callbacks": "compose_policies composite_handler mode_handler path_safety_handler rule_based_handler",
-    "rules.layers": "permission_file_policy",
-    "rules.policy": "PermissionPolicy policy strict_policy",
+    "policies.callbacks": "compose_policies composite_handler mode_handler path_safety_handler rule_based_handler",
+    "policies.layers": "permission_file_policy",
+    "policies.policy": "PermissionPolicy policy strict_policy",
     "rules.rule": "Rule bash_command file_path",
     "session.approvals": "Approval ApprovalRequest",
-    "session.family": "SessionBusy",
+    "session.tree": "SessionBusy",
     "session.results": "Result",
     "session.sessions": "Session SyncSession",
     "session.terminal": "terminal_approver",

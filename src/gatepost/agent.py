@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from gatepost.gate import Gate
-from gatepost.hosts.frameworks import Interrupted, extra
+from gatepost.hosts.frameworks.bridge import Interrupted, extra
 from gatepost.tools.decorator import tool
 from gatepost.tools.spec import Tool, ToolError
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gatepost.audit import AuditSink
     from gatepost.confinement import Sandbox
     from gatepost.paths.workspace import PathLike
-    from gatepost.rules.callbacks import Permission
+    from gatepost.policies.callbacks import Permission
     from gatepost.session.approvals import Approver
     from gatepost.session.options import SessionOptions
     from gatepost.session.results import Result
@@ -111,7 +111,7 @@ class CodingAgent:
 def _on(session: Session, model: Model | str, instructions: str) -> Agent[None, str]:
     with extra("pydantic-ai"):
         from pydantic_ai import Agent
-    from gatepost.hosts.pydantic_ai import Gatepost
+    from gatepost.hosts.frameworks.pydantic_ai import Gatepost
 
     gated = Gatepost(session, tools=[name for name, tool in session.tools.items() if tool.run], pause=False)
     return Agent(model, name=session.agent, instructions=instructions, capabilities=[gated])

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec.structs import replace
 
+from gatepost.engine.judging import Judgement, closed, judge
 from gatepost.errors import PolicyError, UsageError
 from gatepost.paths.places import Protected
 from gatepost.paths.workspace import PathLike, Workspace, canonical
+from gatepost.policies.callbacks import BY_MODE, Permission, as_policy
+from gatepost.policies.modes import parse_mode
+from gatepost.policies.policy import Policy
 from gatepost.rules.call import Scene
-from gatepost.rules.callbacks import BY_MODE, Permission, as_policy
-from gatepost.rules.modes import parse_mode
-from gatepost.rules.pipeline import Judgement, closed, judge
-from gatepost.rules.policy import Policy
 from gatepost.rules.targets import Paths
 from gatepost.shell.catalogue import BUILT_IN
 from gatepost.steps import Steps, run_async, run_blocking

@@ -6,7 +6,7 @@ import pytest
 
 from gatepost.audit import AuditLog
 from gatepost.cli import main
-from gatepost.hosts.settings import LAYOUTS
+from gatepost.hosts.agents.settings import LAYOUTS
 
 
 @pytest.fixture

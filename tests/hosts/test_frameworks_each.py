@@ -9,8 +9,8 @@ from hosts.drivers import DEPLOY, ClaudeAgentSDK, LangChain, OpenAIAgents, Pydan
 from support import require
 
 from gatepost import Allow, Deny, Gate, Rule, UsageError, compose_policies, policy
-from gatepost.hosts.foreign import Foreign
-from gatepost.hosts.frameworks import HostCall, Interrupted, Seam
+from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, Interrupted
+from gatepost.hosts.frameworks.host_tools import HostTool
 
 STAGING, PROD = (DEPLOY, {"target": "staging"}), (DEPLOY, {"target": "prod"})
 NO_PROD = Rule("deny", tool=DEPLOY, when={"target": {"equals": "prod"}}, description="Never by an agent.")
@@ -61,8 +61,8 @@ def files(workspace):
 )
 def test_a_tool_named_like_a_built_in_one_is_read_like_it_only_as_far_as_it_fits(workspace, name, input, decision):
     gate = Gate(workspace, policy(deny=["Read(hr/pay.csv)", "Bash(git push *)"]), mode="default")
-    call = HostCall(name, input, None, Foreign({"properties": dict.fromkeys(input, True)}))
-    assert Seam(gate, "test", {}).decide_blocking(call).verdict.decision == decision
+    call = HostCall(name, input, None, HostTool({"properties": dict.fromkeys(input, True)}))
+    assert FrameworkBridge(gate, "test", {}).decide_blocking(call).verdict.decision == decision
 
 
 class TestPydanticAI:

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatepost import Approval, Gate, UsageError, permission_file_policy
-from gatepost.hosts import hook
-from gatepost.hosts.tools import HOSTS, host_tools
+from gatepost.hosts.agents import hook
+from gatepost.hosts.agents.tools import HOSTS, host_tools
 
 SHELLS = {"claude-code": "Bash", "codex": "Bash", "gemini": "run_shell_command"}
 RULES = 'allow = ["Bash(@known)", "Bash(touch *)"]\nask = ["Bash(git push *)"]\ndeny = ["Read(hr/**)"]\n'

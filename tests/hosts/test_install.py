@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatepost.cli import main
-from gatepost.hosts import installation, jsontext
-from gatepost.hosts.settings import LAYOUTS
+from gatepost.hosts.agents import installation, json_text
+from gatepost.hosts.agents.settings import LAYOUTS
 
 FILES = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo gatepost hook codex"}]}
@@ -32,7 +32,7 @@ def settings_with(top, host, content):
 
 
 def groups(path):
-    (found,) = json.loads(jsontext.without_comments(path.read_text("utf-8-sig")))["hooks"].values()
+    (found,) = json.loads(json_text.without_comments(path.read_text("utf-8-sig")))["hooks"].values()
     return found
 
 
@@ -169,8 +169,8 @@ def test_an_edit_changes_one_value_and_keeps_every_comment(gaps, at):
     text = "[" + ",".join(f'{a}{{"n":{b}{n}}}{c}' for n, (a, b, c) in enumerate(gaps)) + "]"
     values, at = [{"n": n} for n in range(len(gaps))], at % len(gaps)
     edits = [
-        (jsontext.remove(text, (at,)), values[:at] + values[at + 1 :]),
-        (jsontext.append(text, (), None, {"x": []}), [*values, {"x": []}]),
+        (json_text.remove(text, (at,)), values[:at] + values[at + 1 :]),
+        (json_text.append(text, (), None, {"x": []}), [*values, {"x": []}]),
     ]
     for edited, expected in edits:
-        assert (json.loads(jsontext.without_comments(edited)), edited.count(" c,")) == (expected, text.count(" c,"))
+        assert (json.loads(json_text.without_comments(edited)), edited.count(" c,")) == (expected, text.count(" c,"))

@@ -11,9 +11,9 @@ import pytest
 from support import require
 
 import gatepost
-from gatepost.hosts.health import codex_fingerprint
-from gatepost.hosts.installation import find
-from gatepost.hosts.settings import LAYOUTS, SettingsFile
+from gatepost.hosts.agents.health import codex_fingerprint
+from gatepost.hosts.agents.installation import find
+from gatepost.hosts.agents.settings import LAYOUTS, SettingsFile
 
 HERE = Path(__file__).parent
 PROVIDER = 'model_providers.s={name="s",base_url="<url>",wire_api="responses"}'

@@ -161,7 +161,7 @@ def test_a_hook_that_asks_loads_no_database_while_there_is_no_store(local, cli, 
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     out, imports = hook(local, "claude-code", "make").communicate(timeout=60)
     assert '"ask"' in out
-    assert "gatepost.session.passage" in imports
+    assert "gatepost.session.pipeline" in imports
     assert [name for name in ("sqlite3", "psycopg", "gatepost.stores.", "gatepost.inbox") if name in imports] == []
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from gatepost import Gate, PolicyError, Rule, policy
-from gatepost.rules.patterns import quote
+from gatepost.rules.command_patterns import quote
 
 
 def decide(workspace, command, **rules):

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from gatepost import Gate, Rule, policy
 from gatepost.actions import Delete, Dynamic, Read, Tree, Unknown
-from gatepost.rules.pipeline import judge
+from gatepost.engine.judging import judge
 from gatepost.steps import run_blocking
 from gatepost.tools.spec import Tool, Touch
 from gatepost.verdicts import Finding

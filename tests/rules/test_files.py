@@ -9,8 +9,8 @@ import pytest
 
 from gatepost import Gate, Rule, compose_policies, permission_file_policy
 from gatepost.paths import places
-from gatepost.rules import documents, watch
-from gatepost.rules.layers import single_file_policy
+from gatepost.policies import documents, reloading
+from gatepost.policies.layers import single_file_policy
 
 MAKE, TOUCH = ("bash", {"command": "make"}), ("write_file", {"path": "a.txt", "content": ""})
 READ, DELETE = ("read_file", {"path": "notes.txt"}), ("delete_file", {"path": "notes.txt"})
@@ -177,7 +177,7 @@ class TestChanges:
         gate = layered(user='deny = ["read_file"]')
         layered.paths["user"].write_text("")
         assert gate.check(*READ).decision == "deny"
-        os.utime(layered.paths["user"], (0, time.time() - watch._EMPTY_FOR - 1))
+        os.utime(layered.paths["user"], (0, time.time() - reloading._EMPTY_FOR - 1))
         assert gate.check(*READ).decision == "allow"
 
     @pytest.mark.parametrize("style", ["rename over", "truncate", "move aside"])

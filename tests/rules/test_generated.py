@@ -7,9 +7,9 @@ import threading
 import pytest
 
 from gatepost import Gate, PolicyError, Rule, policy
+from gatepost.policies.documents import parse_document
+from gatepost.policies.layers import single_file_policy
 from gatepost.rules.call import Call
-from gatepost.rules.documents import parse_document
-from gatepost.rules.layers import single_file_policy
 from gatepost.rules.ruleset import RuleSet
 from gatepost.verdicts import STRICTNESS
 

@@ -31,7 +31,7 @@ WRITE = "write_file", {"path": "new.txt", "content": "hi"}
 @pytest.fixture
 def patient(monkeypatch):
     """On a busy machine, code that heeds its signal may be slow to end."""
-    for module in ("driving", "driving_async"):
+    for module in ("blocking_driver", "async_driver"):
         monkeypatch.setattr(f"gatepost.session.{module}.GRACE", 30)
 
 

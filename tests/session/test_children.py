@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatepost import AddRules, Allow, Approval, Gate, Rule, Tool, compose_policies, permission_file_policy, policy
-from gatepost.rules.modes import MODES
+from gatepost.policies.modes import MODES
 from gatepost.verdicts import STRICTNESS
 
 READ = "read_file", {"path": "notes.txt"}

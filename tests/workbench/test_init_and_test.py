@@ -4,9 +4,9 @@ import tomllib
 import jsonschema_rs
 import pytest
 
-from gatepost.rules import documents
+from gatepost.policies import documents
+from gatepost.policies.modes import MODES, parse_mode
 from gatepost.rules.conditions import OPERATORS
-from gatepost.rules.modes import MODES, parse_mode
 
 PROJECTS = [
     ({}, "git status", "make test"),

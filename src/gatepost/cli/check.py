@@ -13,12 +13,12 @@ from msgspec.structs import replace
 
 from gatepost.cli import note
 from gatepost.cli.common import add_policy_options, open_gate, starting_folder
+from gatepost.engine.judging import Judgement, closed, judge
 from gatepost.errors import UsageError, describe
 from gatepost.gate import Gate
-from gatepost.hosts.jsontext import read_json
-from gatepost.hosts.tools import HOSTS, host_tools
+from gatepost.hosts.agents.json_text import read_json
+from gatepost.hosts.agents.tools import HOSTS, host_tools
 from gatepost.paths.workspace import canonical
-from gatepost.rules.pipeline import Judgement, closed, judge
 from gatepost.steps import run_blocking
 from gatepost.stores import StoreError, existing_store
 from gatepost.text import brief, visible

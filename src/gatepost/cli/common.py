@@ -10,7 +10,7 @@ from gatepost.cli import note
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.paths.workspace import canonical, find_workspace, within
-from gatepost.rules.layers import FilePolicy, permission_file_policy, single_file_policy
+from gatepost.policies.layers import FilePolicy, permission_file_policy, single_file_policy
 from gatepost.text import visible
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def inbox_of(arguments: Namespace) -> Inbox | None:
 
 
 def add_host_argument(parser: ArgumentParser) -> None:
-    from gatepost.hosts.tools import HOSTS
+    from gatepost.hosts.agents.tools import HOSTS
 
     parser.add_argument("host", choices=HOSTS, metavar="HOST", help=", ".join(HOSTS))
 

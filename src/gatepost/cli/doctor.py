@@ -17,11 +17,11 @@ from gatepost.cli.common import add_workspace_option, shown_path, workspace_of
 from gatepost.cli.reporting import plural, print_wrapped
 from gatepost.errors import GatepostError
 from gatepost.gate import Gate
-from gatepost.hosts.health import obstacles
-from gatepost.hosts.installation import find
-from gatepost.hosts.settings import LAYOUTS, SettingsFile
+from gatepost.hosts.agents.health import obstacles
+from gatepost.hosts.agents.installation import find
+from gatepost.hosts.agents.settings import LAYOUTS, SettingsFile
 from gatepost.paths import places
-from gatepost.rules.layers import permission_file_policy
+from gatepost.policies.layers import permission_file_policy
 from gatepost.sandbox import open_sandbox
 from gatepost.session.display import console
 from gatepost.stores import StoreDown, existing_store

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from rich.text import Text
 
 from gatepost.actions import Dynamic, FileAction, Read, Run, Unknown
+from gatepost.engine.judging import Judgement
+from gatepost.engine.proposals import covering_rules, rules_for
+from gatepost.engine.safety import is_sensitive
 from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
-from gatepost.rules.patterns import quote
-from gatepost.rules.pipeline import Judgement
-from gatepost.rules.proposals import covering_rules, rules_for
-from gatepost.rules.safety import is_sensitive
+from gatepost.rules.command_patterns import quote
 from gatepost.session import display
 from gatepost.text import brief, visible
 from gatepost.verdicts import Finding

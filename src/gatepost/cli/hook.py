@@ -109,8 +109,8 @@ def _answer(host: str, policy_file: str | None, workspace: str | None, mode: str
 
     from gatepost.cli.common import policy_for, workspace_of
     from gatepost.gate import Gate
-    from gatepost.hosts import hook
-    from gatepost.hosts.tools import host_tools
+    from gatepost.hosts.agents import hook
+    from gatepost.hosts.agents.tools import host_tools
 
     warnings.simplefilter("ignore")  # `doctor` shows them
     tools = host_tools(host)

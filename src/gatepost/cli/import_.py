@@ -11,10 +11,10 @@ from gatepost.cli import note, reporting
 from gatepost.cli.common import add_workspace_option, workspace_of
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
-from gatepost.hosts.jsontext import read_json
+from gatepost.hosts.agents.json_text import read_json
 from gatepost.paths.workspace import canonical
-from gatepost.rules.documents import MAX_BYTES, parse_document
-from gatepost.rules.source import Source
+from gatepost.policies.documents import MAX_BYTES, parse_document
+from gatepost.policies.source_text import Source
 from gatepost.workbench.importing import Scope, import_settings
 
 

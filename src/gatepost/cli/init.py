@@ -12,7 +12,7 @@ from gatepost.cli.common import add_workspace_option, workspace_of
 from gatepost.errors import UsageError
 from gatepost.paths.places import PROJECT_POLICY, user_policy
 from gatepost.paths.workspace import canonical, within
-from gatepost.rules.layers import permission_file_policy
+from gatepost.policies.layers import permission_file_policy
 from gatepost.text import visible
 from gatepost.workbench import starter
 from gatepost.workbench.toml_text import value

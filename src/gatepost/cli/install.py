@@ -6,9 +6,9 @@ from argparse import ArgumentParser, Namespace
 
 from gatepost.cli import note
 from gatepost.cli.common import add_host_argument, policy_for, shown_path, workspace_of
-from gatepost.hosts import installation
-from gatepost.hosts.health import obstacles
-from gatepost.hosts.settings import LAYOUTS, SettingsFile
+from gatepost.hosts.agents import installation
+from gatepost.hosts.agents.health import obstacles
+from gatepost.hosts.agents.settings import LAYOUTS, SettingsFile
 from gatepost.paths import places
 
 

@@ -13,7 +13,7 @@ from gatepost.cli.common import add_workspace_option, workspace_of
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.paths.places import PROJECT_POLICY
-from gatepost.rules.layers import FilePolicy, permission_file_policy, single_file_policy
+from gatepost.policies.layers import FilePolicy, permission_file_policy, single_file_policy
 from gatepost.session.display import console
 from gatepost.text import visible
 from gatepost.workbench.lint import lint

@@ -28,7 +28,7 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     import asyncio
 
-    from gatepost.hosts.frameworks import Seam, extra
+    from gatepost.hosts.frameworks.bridge import FrameworkBridge, extra
 
     command = arguments.server[1:] if arguments.server[:1] == ["--"] else arguments.server
     name, token = _name(arguments, command), _token(arguments)
@@ -39,13 +39,15 @@ def main(arguments: Namespace) -> int:
         from gatepost.hosts.mcp.upstream import Upstream
 
     audit = arguments.audit or default_audit_log()
-    seam = Seam(open_gate(arguments), "mcp", {"audit": audit, "on_approval": inbox_of(arguments)}, arguments.cwd)
+    bridge = FrameworkBridge(
+        open_gate(arguments), "mcp", {"audit": audit, "on_approval": inbox_of(arguments)}, arguments.cwd
+    )
     # The client set this environment for the server, so the server gets all of it but the way into the store.
     env = {name: value for name, value in os.environ.items() if name != "GATEPOST_STORE"}
     target = arguments.url or StdioServerParameters(command=command[0], args=command[1:], env=env)
     folders = [os.path.abspath(path) for path in map(os.path.expanduser, command[1:]) if os.path.isdir(path)]
     note(f"rules name this server's tools `mcp__{name}__…`")
-    asyncio.run(serve(Upstream(name, target, token), seam, folders))
+    asyncio.run(serve(Upstream(name, target, token), bridge, folders))
     return 0
 
 

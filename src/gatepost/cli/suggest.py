@@ -10,7 +10,7 @@ from typing import Any
 
 from gatepost.cli import note, reporting
 from gatepost.cli.common import load_policy, workspace_of
-from gatepost.rules.layers import FilePolicy
+from gatepost.policies.layers import FilePolicy
 from gatepost.workbench.bench import Bench
 from gatepost.workbench.records import Traffic
 from gatepost.workbench.suggest import MAX_RULES, MIN_CALLS, as_policy, suggest

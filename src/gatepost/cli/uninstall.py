@@ -8,7 +8,7 @@ from gatepost.cli import note
 from gatepost.cli.common import shown_path
 from gatepost.cli.install import add_settings_options as configure
 from gatepost.cli.install import settings_of
-from gatepost.hosts import installation
+from gatepost.hosts.agents import installation
 
 __all__ = ["configure", "main"]
 

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from gatepost.audit import default_redactor
 from gatepost.inbox import shown
 from gatepost.session.approvals import LIFTED, Approval, ApprovalRequest, Kept, StoredApprover
-from gatepost.session.driving import finish
+from gatepost.session.blocking_driver import finish
 from gatepost.signals import Signal
 from gatepost.stores import StoreDown, StoreError, open_store
 from gatepost.stores.grants import Duration, seconds, session_key, summary_of

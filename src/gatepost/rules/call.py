@@ -21,7 +21,6 @@ from gatepost.tools.spec import Input, SideEffect, Tool
 from gatepost.verdicts import Mode
 
 if TYPE_CHECKING:
-    from gatepost.rules.callbacks import Answers
     from gatepost.signals import Signal
 
 T = TypeVar("T")
@@ -61,7 +60,7 @@ class Call:
         "walker",
     )
 
-    def __init__(self, scene: Scene, name: str, input: Input, answers: Answers | None) -> None:
+    def __init__(self, scene: Scene, name: str, input: Input, answers: Any) -> None:
         """Raises `InvalidInput`. `input` must be the gate's own copy."""
         self.scene, self.name, self.input, self.answers = scene, name, input, answers
         self.tool = tool = scene.tools.get(name, _STRANGER)

@@ -112,7 +112,7 @@ class Rule:
         if found and self._spared:
             found = self._unspared(found, action, call)
         if self._conditions:
-            from gatepost.rules.fields import restricting
+            from gatepost.rules.field_matching import restricting
 
             for field, condition in self._conditions.items():
                 found = found and both(found, restricting(field, condition, action, call))
@@ -120,7 +120,7 @@ class Rule:
 
     def consult(self, call: Call) -> Steps[Predicate]:
         """Ask `where` about the call."""
-        from gatepost.rules.fields import consult
+        from gatepost.rules.field_matching import consult
 
         assert self.where is not None
         return consult(self.where, call, allows=self.effect == "allow")
@@ -129,7 +129,7 @@ class Rule:
         if self._tools and not any(tool.fits(call.name) for tool in self._tools):
             return False
         if self._conditions:
-            from gatepost.rules.fields import allowing
+            from gatepost.rules.field_matching import allowing
 
             if not all(allowing(field, condition, action, call) for field, condition in self._conditions.items()):
                 return False

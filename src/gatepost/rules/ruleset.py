@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gatepost.actions import Action, Dynamic, Fetch, FileAction, Run, Shape, Unknown, Use
 from gatepost.rules.call import Call
-from gatepost.rules.generous import program_names, tidy
+from gatepost.rules.deny_matching import program_names, tidy
 from gatepost.rules.matching import Match, Predicate, both
 from gatepost.rules.rule import Rule
 from gatepost.rules.targets import Command, ToolName, spelled_shapes

@@ -15,9 +15,9 @@ from gatepost.paths.globs import PathGlob
 from gatepost.paths.sensitive import runs_later
 from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
-from gatepost.rules.generous import GenerousPattern
+from gatepost.rules.command_patterns import STAR, CommandPattern
+from gatepost.rules.deny_matching import DenyPattern
 from gatepost.rules.matching import CERTAIN, Match, Wildcard, either, maybe
-from gatepost.rules.patterns import STAR, CommandPattern
 from gatepost.rules.reach import in_reach
 from gatepost.text import brief
 
@@ -83,8 +83,8 @@ class Command:
         self.pattern = CommandPattern(text)
 
     @cached_property
-    def generous(self) -> GenerousPattern:
-        return GenerousPattern(self.pattern)
+    def generous(self) -> DenyPattern:
+        return DenyPattern(self.pattern)
 
     def certainly(self, action: Action, call: Call) -> bool:
         return covered(action, call, self, self.pattern.allows, self.pattern.spells_option)

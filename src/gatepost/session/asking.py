@@ -11,8 +11,8 @@ from gatepost.errors import GatepostError, describe
 from gatepost.rules.call import Call
 from gatepost.rules.faults import Fault, guarded
 from gatepost.session.approvals import Approval, ApprovalRequest, StoredApprover, Subject
-from gatepost.session.driving import Cancelled, Errand, Flow
-from gatepost.session.family import Flight
+from gatepost.session.blocking_driver import BlockingStep, Cancelled, Flow
+from gatepost.session.tree import RunningCall
 from gatepost.steps import Step
 from gatepost.tools.inputs import copy_input
 from gatepost.verdicts import Finding, Verdict, label
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def put(
-    shared: Shared, flight: Flight, verdict: Verdict, call: Call, by_rule: bool
+    shared: Shared, flight: RunningCall, verdict: Verdict, call: Call, by_rule: bool
 ) -> Flow[tuple[ApprovalRequest, object, str]]:
     """The request, what was answered, and by which code. Without `by_rule`, no rule can lift the ask."""
     approver = shared.on_approval
@@ -32,13 +32,13 @@ def put(
         step = Step("approver", approver, (request,))
         return request, (yield from guarded(step)), step.name
     # It is not raced against cancellation, but waited for: it has a request to withdraw first.
-    answer = None if flight.signal.cancelled else (yield Errand("the inbox", approver, (request,)))
+    answer = None if flight.signal.cancelled else (yield BlockingStep("the inbox", approver, (request,)))
     if flight.signal.cancelled:
         raise Cancelled
     return request, answer, "the inbox"
 
 
-def _request(shared: Shared, flight: Flight, verdict: Verdict, call: Call, by_rule: bool) -> Flow[ApprovalRequest]:
+def _request(shared: Shared, flight: RunningCall, verdict: Verdict, call: Call, by_rule: bool) -> Flow[ApprovalRequest]:
     from gatepost.session.diffs import diff_of
 
     keeper, stored = shared.keeper, isinstance(shared.on_approval, StoredApprover)
@@ -101,12 +101,12 @@ def keep(
     if not rules:
         raise Fault(f"no rule can be saved for the call as it now is, so it cannot have the scope `{approval.scope}`")
     grant = replace(grant, summary=summary_of((yield from shared.recorder.masked(call.input))))
-    yield Errand("the store", shared.keeper.keep_in_store, (grant, verdict.workspace, lifetime))
+    yield BlockingStep("the store", shared.keeper.keep_in_store, (grant, verdict.workspace, lifetime))
     return None
 
 
 def _proposals(verdict: Verdict, call: Call) -> tuple[str, ...]:
-    from gatepost.rules.proposals import rules_for
+    from gatepost.engine.proposals import rules_for
     from gatepost.stores.grants import holds_secret
 
     rules = rules_for(asks_of(verdict), call) or ()

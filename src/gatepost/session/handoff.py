@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 from msgspec import Struct
 
+from gatepost.engine.inheritance import Level
 from gatepost.errors import PolicyError, UsageError
-from gatepost.rules.modes import strictest_mode
-from gatepost.session.family import Family
-from gatepost.session.lineage import Level
+from gatepost.policies.modes import strictest_mode
+from gatepost.session.tree import SessionTree
 from gatepost.stores.records import Grant
 from gatepost.verdicts import AddRules, Decision, Mode
 
@@ -33,7 +33,7 @@ class _State(Struct, frozen=True, forbid_unknown_fields=True):
     """The one that the session started in."""
 
 
-def save(family: Family, root: Level, gate: Gate, dry_run: bool) -> dict[str, Any]:
+def save(family: SessionTree, root: Level, gate: Gate, dry_run: bool) -> dict[str, Any]:
     granted = [text for _, text in family.granted]
     remembered = sorted(family.remembered)
     rules, gate_mode = list(root.own), gate._stand()[1].chosen_mode
@@ -44,11 +44,11 @@ def save(family: Family, root: Level, gate: Gate, dry_run: bool) -> dict[str, An
     return saved
 
 
-def restore(saved: Mapping[str, Any], root: Level, gate: Gate) -> tuple[Family, bool]:
+def restore(saved: Mapping[str, Any], root: Level, gate: Gate) -> tuple[SessionTree, bool]:
     """Put `saved` back into `root`. Returns the family, and whether it was a dry run."""
     try:
         state = msgspec.convert(saved, _State)
-        family = Family(state.session)
+        family = SessionTree(state.session)
         for effect, text in state.rules:
             root.own.apply(AddRules(effect, (text,)))
         family.granted.apply(AddRules("allow", state.granted))

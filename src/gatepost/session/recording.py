@@ -12,7 +12,7 @@ from gatepost.audit import AuditLog, AuditSink, Event, default_redactor, to_reco
 from gatepost.audit.jsonable import jsonable
 from gatepost.errors import UsageError, describe
 from gatepost.rules.faults import guarded
-from gatepost.session.driving import Cancelled, Chore, Errand, Flow
+from gatepost.session.blocking_driver import BlockingStep, Cancelled, Flow, UncancellableStep
 from gatepost.session.options import SessionOptions
 
 
@@ -45,19 +45,19 @@ class Recorder:
             record = _bare(event, f"the call could not be audited: the redactor raised {type(error).__name__}")
         try:
             if self._store_url is not None:
-                yield Errand("the store", _share, (self._store_url, record))
+                yield BlockingStep("the store", _share, (self._store_url, record))
         except (Exception, Cancelled) as error:  # the session's own sink still learns of the denial
             failure = f"the call could not be audited: {describe(error)}"
             record = record | {"by": "auto", "outcome": "denied", "reason": failure}
         try:
             if self.sink is not None:
-                yield Chore("the audit sink", self.sink.write, (record,))
+                yield UncancellableStep("the audit sink", self.sink.write, (record,))
         except (Exception, Cancelled) as error:
             failure = f"the call could not be audited: {describe(error)}"
             record = _bare(event, failure)
         try:
             if self._on_event is not None:
-                yield Chore("`on_event`", self._on_event, (record,))
+                yield UncancellableStep("`on_event`", self._on_event, (record,))
         except (Exception, Cancelled) as error:
             if failure is None and event.outcome in ("allowed", "deferred"):
                 failure = f"`on_event` raised {describe(error)}"
@@ -66,7 +66,7 @@ class Recorder:
     def masked(self, value: Any) -> Flow[Any]:
         """`value` as a lasting record may hold it."""
         if self._redact is not None:
-            value = yield from guarded(Chore("the redactor", self._redact, (jsonable(value),)))
+            value = yield from guarded(UncancellableStep("the redactor", self._redact, (jsonable(value),)))
         return default_redactor(value)
 
     def _redacted(self, event: Event) -> Flow[dict[str, Any]]:
@@ -78,7 +78,7 @@ class Recorder:
         to_record(event, gather)
         masked = []
         for field in fields:
-            masked.append((yield Chore("the redactor", self._redact, (field,))))
+            masked.append((yield UncancellableStep("the redactor", self._redact, (field,))))
         return to_record(event, lambda _: masked.pop(0))
 
 

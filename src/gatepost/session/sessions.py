@@ -6,29 +6,29 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
+from gatepost.engine.inheritance import InheritedPolicy, Level
 from gatepost.errors import UsageError, nearest
 from gatepost.paths.places import Protected
 from gatepost.paths.workspace import PathLike
-from gatepost.rules.callbacks import Permission, as_policy
-from gatepost.rules.modes import parse_mode, strictest_mode
+from gatepost.policies.callbacks import Permission, as_policy
+from gatepost.policies.modes import parse_mode, strictest_mode
 from gatepost.rules.syntax import parse_tool_name
-from gatepost.session import driving
+from gatepost.session import blocking_driver
 from gatepost.session.approvals import StoredApprover
-from gatepost.session.family import ENCLOSING, Family, Flight, enclosing
-from gatepost.session.keeping import Keeper
-from gatepost.session.lineage import Level, Lineage
+from gatepost.session.grants import GrantLookup
 from gatepost.session.options import SessionOptions
-from gatepost.session.passage import Defer, Passage
+from gatepost.session.pipeline import CallPipeline, Defer
 from gatepost.session.recording import Recorder
 from gatepost.session.results import Result
+from gatepost.session.tree import ENCLOSING, RunningCall, SessionTree, enclosing
 from gatepost.stores import shared_url
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import Mode
 
 if TYPE_CHECKING:
     from gatepost.gate import Gate
+    from gatepost.policies.policy import Policy
     from gatepost.rules.call import Scene
-    from gatepost.rules.policy import Policy
     from gatepost.session.terms import Hold, Refusal
 
 
@@ -55,16 +55,16 @@ class Shared:
         self.host = options.get("host")
         store_url = self.on_approval.store_url if isinstance(self.on_approval, StoredApprover) else None
         self.recorder = Recorder(options, store_url or shared_url())
-        self.family, dry_run = Family(options.get("session_id")), False
+        self.family, dry_run = SessionTree(options.get("session_id")), False
         if (saved := options.get("resume")) is not None:
             from gatepost.session.handoff import restore
 
             self.family, dry_run = restore(saved, root, gate)
-        self.keeper = Keeper(self.family, self.host, store_url, options.get("scopes"))
+        self.keeper = GrantLookup(self.family, self.host, store_url, options.get("scopes"))
         self.dry_run = bool(options.get("dry_run", dry_run))
         self._protected: dict[tuple[Protected, tuple[str, ...]], Protected] = {}
 
-    def protected(self, by_gate: Protected, lineage: Lineage) -> Protected:
+    def protected(self, by_gate: Protected, lineage: InheritedPolicy) -> Protected:
         key = by_gate, lineage.files
         if key not in self._protected:
             self._protected[key] = by_gate.adding(lineage.files, self.recorder.logs)
@@ -132,7 +132,7 @@ class _Base:
             flight.signal.cancel()
 
     @contextmanager
-    def _flight(self, call_id: str | None) -> Iterator[Flight]:
+    def _flight(self, call_id: str | None) -> Iterator[RunningCall]:
         family = self._shared.family
         with family.lock:
             self._require_open()
@@ -153,7 +153,7 @@ class _Base:
                 raise UsageError(f"the session of `{session.agent}` is closed")
             session = session._parent
 
-    def _begin_closing(self) -> list[Flight]:
+    def _begin_closing(self) -> list[RunningCall]:
         with self._shared.family.lock:
             self._shared.family.require_quiet()
             self._closed = True
@@ -206,7 +206,7 @@ class Session(_Base):
 
     async def aclose(self) -> None:
         """Cancel what is in flight, and take no more calls."""
-        from gatepost.session.driving_async import wait_for
+        from gatepost.session.async_driver import wait_for
 
         for flight in self._begin_closing():
             await wait_for(flight.landed)
@@ -221,10 +221,10 @@ class Session(_Base):
     async def _pass(
         self, tool: str, input: Any, cwd: PathLike | None, call_id: str | None, *, runs: bool, defer: Defer
     ) -> Result:
-        from gatepost.session.driving_async import drive
+        from gatepost.session.async_driver import drive
 
         with self._flight(call_id) as flight:
-            passage = Passage(self._shared, flight, tool, input, cwd, runs=runs, defer=defer)
+            passage = CallPipeline(self._shared, flight, tool, input, cwd, runs=runs, defer=defer)
             return await drive(passage.flow(), self._shared.family, flight)
 
 
@@ -252,7 +252,7 @@ class SyncSession(_Base):
 
     def close(self) -> None:
         for flight in self._begin_closing():
-            driving.wait_for(flight.landed)
+            blocking_driver.wait_for(flight.landed)
         self._shared.family.require_quiet()
 
     def __enter__(self) -> Self:
@@ -265,5 +265,5 @@ class SyncSession(_Base):
         self, tool: str, input: Any, cwd: PathLike | None, call_id: str | None, *, runs: bool, defer: Defer
     ) -> Result:
         with self._flight(call_id) as flight:
-            passage = Passage(self._shared, flight, tool, input, cwd, runs=runs, defer=defer)
-            return driving.drive(passage.flow(), self._shared.family, flight)
+            passage = CallPipeline(self._shared, flight, tool, input, cwd, runs=runs, defer=defer)
+            return blocking_driver.drive(passage.flow(), self._shared.family, flight)

@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from gatepost.policies.callbacks import Answers, CallbackPolicy, Rewritten, same_input
 from gatepost.rules.call import Call, Scene
-from gatepost.rules.callbacks import Answers, CallbackPolicy, Rewritten, same_input
 from gatepost.steps import Step, Steps
 from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import Input, InvalidInput

@@ -11,12 +11,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from gatepost.audit import default_redactor
+from gatepost.engine.judging import Judgement, closed, judge
 from gatepost.gate import Gate
-from gatepost.hosts.tools import HOSTS, host_tools
+from gatepost.hosts.agents.tools import HOSTS, host_tools
 from gatepost.paths.workspace import canonical, find_workspace, within
+from gatepost.policies.policy import Policy
 from gatepost.rules.call import Scene
-from gatepost.rules.pipeline import Judgement, closed, judge
-from gatepost.rules.policy import Policy
 from gatepost.steps import run_blocking
 from gatepost.text import brief
 from gatepost.tools.builtin import BUILT_IN_TOOLS

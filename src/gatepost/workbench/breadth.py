@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Run
-from gatepost.hosts.tools import HOSTS, host_tools
+from gatepost.hosts.agents.tools import HOSTS, host_tools
 from gatepost.rules.call import Call, Scene
-from gatepost.rules.patterns import STAR
+from gatepost.rules.command_patterns import STAR
 from gatepost.rules.rule import Rule
 from gatepost.rules.targets import Command, Known, Sandboxed, ToolName
 from gatepost.tools.spec import InvalidInput

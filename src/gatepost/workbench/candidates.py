@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Read, Run, Use, Write
 from gatepost.audit import REDACTED, default_redactor
+from gatepost.engine.proposals import path_glob, rule_for
 from gatepost.errors import PolicyError
 from gatepost.paths.workspace import within
 from gatepost.rules.call import Call
-from gatepost.rules.patterns import quote
-from gatepost.rules.proposals import path_glob, rule_for
+from gatepost.rules.command_patterns import quote
 from gatepost.rules.rule import Rule
 from gatepost.shell.catalogue import Catalogue
 from gatepost.workbench.programs import (

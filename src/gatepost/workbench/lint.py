@@ -14,15 +14,15 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from gatepost.actions import Read
+from gatepost.engine.safety import is_sensitive
 from gatepost.paths.places import user_policy
 from gatepost.paths.sensitive import runs_later
 from gatepost.paths.workspace import fold
+from gatepost.policies.documents import Document
+from gatepost.policies.layers import Layer, Status
+from gatepost.policies.source_text import Source
 from gatepost.rules.call import Scene
-from gatepost.rules.documents import Document
-from gatepost.rules.layers import Layer, Status
 from gatepost.rules.rule import Rule
-from gatepost.rules.safety import is_sensitive
-from gatepost.rules.source import Source
 from gatepost.rules.syntax import parse_target, parse_tool_name
 from gatepost.rules.targets import Command, Paths, Target, ToolName
 from gatepost.shell.catalogue import Catalogue

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from gatepost.actions import Delete, Read, Run, Write
+from gatepost.engine.safety import safety_finding
 from gatepost.paths.disk import lexical
 from gatepost.paths.globs import PathGlob
 from gatepost.rules.call import Call, Scene
+from gatepost.rules.command_patterns import STAR, joined
 from gatepost.rules.matching import CERTAIN
-from gatepost.rules.patterns import STAR, joined
-from gatepost.rules.safety import safety_finding
 from gatepost.rules.targets import Command, Domain, Paths, Target, ToolName
 from gatepost.workbench.breadth import probe
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from gatepost.audit import REDACTED
-from gatepost.rules.pipeline import Judgement
-from gatepost.rules.policy import NEEDS_NO_RULE
+from gatepost.engine.judging import Judgement
+from gatepost.policies.policy import NEEDS_NO_RULE
 from gatepost.tools.inputs import strings_in
 from gatepost.verdicts import STRICTNESS, Decision, Finding, Verdict
 from gatepost.workbench.bench import Bench, summarise

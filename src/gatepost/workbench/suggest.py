@@ -11,10 +11,10 @@ from msgspec import Struct, field
 
 from gatepost.actions import Action, FileAction, Run, Use
 from gatepost.audit import REDACTED, default_redactor
+from gatepost.engine.judging import Judgement
+from gatepost.policies.modes import by_default
 from gatepost.rules.call import Call
 from gatepost.rules.matching import CERTAIN
-from gatepost.rules.modes import by_default
-from gatepost.rules.pipeline import Judgement
 from gatepost.rules.targets import Command
 from gatepost.text import brief
 from gatepost.tools.inputs import strings_in

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from gatepost.rules.layers import FilePolicy
-from gatepost.rules.pipeline import Judgement
-from gatepost.rules.source import Source
+from gatepost.engine.judging import Judgement
+from gatepost.policies.layers import FilePolicy
+from gatepost.policies.source_text import Source
 from gatepost.verdicts import Decision, Mode
 from gatepost.workbench.bench import Bench, summarise
 from gatepost.workbench.records import Record

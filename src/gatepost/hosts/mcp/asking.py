@@ -13,7 +13,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec.structs import replace
 
 from gatepost.actions import FileAction
-from gatepost.hosts.frameworks import HostCall, Recent, Reply, Seam, Shown
+from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, Recent, Reply, Shown
 from gatepost.session.approvals import Approval, ApprovalRequest
 from gatepost.session.results import Result
 from gatepost.session.terms import Hold
@@ -37,8 +37,8 @@ _FORM: dict[str, Any] = {
 
 
 class Asking:
-    def __init__(self, seam: Seam) -> None:
-        self._seam = seam
+    def __init__(self, bridge: FrameworkBridge) -> None:
+        self._bridge = bridge
         self._open: Recent[str | None, tuple[Shown, float]] = Recent()
 
     async def decide(
@@ -49,10 +49,10 @@ class Asking:
         hold: Hold | None = None,
     ) -> Result | types.InputRequiredResult:
         """The call's result at the gate, or the question that the client must answer before it calls again."""
-        if self._seam.has_approver:
-            return await self._seam.decide(call, hold=hold)
+        if self._bridge.has_approver:
+            return await self._bridge.decide(call, hold=hold)
         if not _can_elicit(context):
-            return _with_advice(await self._seam.decide(call))
+            return _with_advice(await self._bridge.decide(call))
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
 
             async def elicit(request: ApprovalRequest) -> Approval:
@@ -60,9 +60,9 @@ class Asking:
                     await context.session.elicit_form(_message(request.verdict), _FORM, context.request_id)
                 )
 
-            return await self._seam.decide(call, approver=elicit, hold=hold)
+            return await self._bridge.decide(call, approver=elicit, hold=hold)
         reply = self._reply(call, params.request_state, (params.input_responses or {}).get(_KEY))
-        result = await self._seam.decide(call, pause=True, reply=reply)
+        result = await self._bridge.decide(call, pause=True, reply=reply)
         if result.outcome != "deferred":
             return result
         ticket = secrets.token_urlsafe()

@@ -9,11 +9,11 @@ from mcp import types
 from msgspec.structs import replace
 
 from gatepost.actions import Kind
+from gatepost.engine.judging import judge
 from gatepost.errors import PolicyError, describe
 from gatepost.gate import Gate
-from gatepost.hosts.foreign import Foreign
+from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.hosts.mcp import filesystem
-from gatepost.rules.pipeline import judge
 from gatepost.rules.rule import Rule
 from gatepost.rules.syntax import parse_tool_name
 from gatepost.rules.targets import ToolName
@@ -35,7 +35,7 @@ def spec_of(listed: types.Tool, server: str, gate: Gate, *, is_filesystem: bool)
         tool = Tool(name=name, kind=kind, confined=False)
     changes: dict[str, Any] = {"input_schema": listed.input_schema, "validate": None}
     if is_filesystem:
-        known = filesystem.traits(listed.name, frozenset(Foreign(listed.input_schema).parameters))
+        known = filesystem.traits(listed.name, frozenset(HostTool(listed.input_schema).parameters))
         changes |= {"implies": known.get("implies")} if tool.fields else known
     if hints.destructive_hint:
         changes["destructive"] = True

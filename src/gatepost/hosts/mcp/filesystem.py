@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gatepost.actions import Delete, FileAction, Read, Tree, Write
-from gatepost.hosts.foreign import absolute
+from gatepost.hosts.frameworks.host_tools import absolute
 from gatepost.tools.inputs import strings_in
 from gatepost.tools.spec import Input, Touch
 

@@ -15,8 +15,8 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ToolsListChanged
 
-from gatepost.hosts.foreign import Foreign
-from gatepost.hosts.frameworks import HostCall, Seam, note_of
+from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, note_of
+from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.hosts.mcp import filesystem
 from gatepost.hosts.mcp.asking import Asking, Context
 from gatepost.hosts.mcp.changes import Changes
@@ -26,10 +26,10 @@ from gatepost.session.results import Result
 from gatepost.tools.spec import Tool
 
 
-async def serve(upstream: Upstream, seam: Seam, folders: Sequence[str] = ()) -> None:
+async def serve(upstream: Upstream, bridge: FrameworkBridge, folders: Sequence[str] = ()) -> None:
     """Serve on standard input and output until the client leaves. `folders` are those on the server's command line."""
     async with upstream.connected(), stdio_server() as (read, write), anyio.create_task_group() as group:
-        server = _Proxy(upstream, seam, folders).server(Changes(upstream, group))
+        server = _Proxy(upstream, bridge, folders).server(Changes(upstream, group))
         await server.run(read, write, server.create_initialization_options(NotificationOptions(True, True, True)))
         group.cancel_scope.cancel()
 
@@ -57,13 +57,13 @@ class _Hold:
 
 
 class _Proxy:
-    def __init__(self, upstream: Upstream, seam: Seam, folders: Sequence[str]) -> None:
-        self._upstream, self._seam, self._asking = upstream, seam, Asking(seam)
+    def __init__(self, upstream: Upstream, bridge: FrameworkBridge, folders: Sequence[str]) -> None:
+        self._upstream, self._bridge, self._asking = upstream, bridge, Asking(bridge)
         self._info = upstream.client.server_info or types.Implementation(name=upstream.name, version="")
         self._is_filesystem = self._info.name == filesystem.SERVER
-        own = (seam.gate.workspace, os.getcwd())
+        own = (bridge.gate.workspace, os.getcwd())
         self._folders = (*folders, *own) if self._is_filesystem else (*own, *folders)
-        self._policy = seam.gate._stand()[0]
+        self._policy = bridge.gate._stand()[0]
         self._files = asyncio.Lock()
 
     def server(self, changes: Changes) -> Server[Any]:
@@ -90,9 +90,9 @@ class _Proxy:
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         tools = list((await self._upstream.tools()).values())
-        self._policy = self._seam.gate._stand()[0]
-        if not self._seam.dry_run:
-            tools = [tool for tool in tools if not is_wholly_denied(self._spec(tool), self._seam.gate)]
+        self._policy = self._bridge.gate._stand()[0]
+        if not self._bridge.dry_run:
+            tools = [tool for tool in tools if not is_wholly_denied(self._spec(tool), self._bridge.gate)]
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(
@@ -101,7 +101,7 @@ class _Proxy:
         await self._notice_new_policy()
         name, listed = tool_name(self._upstream.name, params.name), await self._upstream.tool(params.name)
         spec = self._spec(listed) if listed else refusing(name, "the server has no such tool")
-        call = HostCall(name, params.arguments or {}, None, Foreign(spec.input_schema, spec=spec), self._folders)
+        call = HostCall(name, params.arguments or {}, None, HostTool(spec.input_schema, spec=spec), self._folders)
         # One call could move a link into place between the judging of another and its running.
         async with _Hold(self._files) if spec.reads or spec.writes or spec.deletes else nullcontext() as hold:
             result = await self._asking.decide(context, call, params, hold)
@@ -125,7 +125,7 @@ class _Proxy:
         if paths := files_of(params.uri):
             # The URI may name no file of this machine, so its paths are held against denies and asks only.
             spec = Tool(name=tool_name(self._upstream.name, "resources/read"), kind="readonly", confined=False)
-            call = HostCall(spec.name, {"uri": params.uri, "paths": paths}, None, Foreign(spec=spec), self._folders)
+            call = HostCall(spec.name, {"uri": params.uri, "paths": paths}, None, HostTool(spec=spec), self._folders)
             result = await self._asking.decide(context, call, params)
             if not isinstance(result, Result):
                 return result
@@ -149,11 +149,11 @@ class _Proxy:
         return handler
 
     def _spec(self, tool: types.Tool) -> Tool:
-        return spec_of(tool, self._upstream.name, self._seam.gate, is_filesystem=self._is_filesystem)
+        return spec_of(tool, self._upstream.name, self._bridge.gate, is_filesystem=self._is_filesystem)
 
     async def _notice_new_policy(self) -> None:
         """It may hide other tools than the last one did."""
-        before, self._policy = self._policy, self._seam.gate._stand()[0]
+        before, self._policy = self._policy, self._bridge.gate._stand()[0]
         if self._policy is not before:
             await self._upstream.events.publish(ToolsListChanged())
 

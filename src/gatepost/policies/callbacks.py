@@ -8,14 +8,14 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from gatepost.actions import Action
+from gatepost.engine.safety import safety_finding
 from gatepost.errors import PolicyError, describe, nearest
+from gatepost.policies.modes import by_default, parse_mode, under_plan
+from gatepost.policies.policy import NEEDS_NO_RULE, AllOf, PermissionPolicy, Policy, RulePolicy, policy
 from gatepost.rules.call import Call, Request, Scene
 from gatepost.rules.faults import Fault, guarded
-from gatepost.rules.modes import by_default, parse_mode, under_plan
-from gatepost.rules.policy import NEEDS_NO_RULE, AllOf, PermissionPolicy, Policy, RulePolicy, policy
 from gatepost.rules.rule import Rule, Strings, strings
 from gatepost.rules.ruleset import RuleSet
-from gatepost.rules.safety import safety_finding
 from gatepost.steps import Step, Steps
 from gatepost.text import brief
 from gatepost.tools.inputs import copy_input

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 
 from gatepost.actions import Dynamic, Option, Run, Shape
+from gatepost.rules.command_patterns import GAP, STAR, CommandPattern, Words, joined, wildcard
 from gatepost.rules.matching import CERTAIN, Match, both, either, maybe
-from gatepost.rules.patterns import GAP, STAR, CommandPattern, Words, joined, wildcard
 
 _NOT_KNOWN = maybe("a word is not known in advance")
 _OPTION = maybe("an option that is not catalogued may stand for the rule's")
@@ -25,7 +25,7 @@ def program_names(shape: Shape) -> Iterator[str]:
             yield name
 
 
-class GenerousPattern:
+class DenyPattern:
     def __init__(self, pattern: CommandPattern) -> None:
         self._env = pattern.env
         words = pattern.all_words

@@ -15,16 +15,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepost.engine.inheritance import InheritedPolicy
 from gatepost.errors import GatepostError, UsageError
 from gatepost.gate import Gate
-from gatepost.hosts.foreign import Foreign, anchored, described, is_anchored, strictest_folder
+from gatepost.hosts.frameworks.host_tools import HostTool, anchored, described, is_anchored, strictest_folder
 from gatepost.paths.workspace import PathLike
+from gatepost.policies.policy import Policy
 from gatepost.rules.call import Scene
-from gatepost.rules.policy import Policy
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver
-from gatepost.session.lineage import Lineage
 from gatepost.session.options import SessionOptions
-from gatepost.session.passage import Defer
+from gatepost.session.pipeline import Defer
 from gatepost.session.results import Result
 from gatepost.session.sessions import Session, SyncSession
 from gatepost.session.terms import Hold, Refusal
@@ -71,7 +71,7 @@ class HostCall(Struct, frozen=True):
     name: str
     input: Any
     id: str | None = None
-    tool: Foreign | None = None
+    tool: HostTool | None = None
     """What the host says of its tool. None for one of gatepost's own, which the session runs."""
     folders: tuple[str, ...] = ()
     """Where the tool may start its relative paths, the likeliest first."""
@@ -124,7 +124,7 @@ class Recent(dict[K, V]):
             self.pop(next(iter(self)), None)
 
 
-class Seam:
+class FrameworkBridge:
     """Takes a host's calls through one session."""
 
     def __init__(self, source: Source, host: str, options: SessionOptions, cwd: PathLike | None = None) -> None:
@@ -194,7 +194,7 @@ class Seam:
             policy, scene = self.gate._stand()
             tool = described(call.name, call.tool, scene.tools)
             shared.stand = partial(_knowing, self.gate, tool)
-            rules = Lineage(level, policy, shared.family.granted.rules, {})
+            rules = InheritedPolicy(level, policy, shared.family.granted.rules, {})
             cwd = strictest_folder(self._folders(call, tool), rules, scene, tool, call.input)
         return kind(shared, level, self.session), tool, cwd, pause
 

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from gatepost.actions import FileAction
 from gatepost.errors import UsageError
-from gatepost.hosts import claude_code, gemini
-from gatepost.hosts.deference import Deference, is_held
+from gatepost.hosts.agents import claude_code, gemini
+from gatepost.hosts.agents.deferral import HostDeferral, is_held
 from gatepost.paths import places
 from gatepost.paths.workspace import canonical, find_workspace, within
 from gatepost.text import brief, visible
@@ -20,7 +20,7 @@ from gatepost.verdicts import STRICTNESS
 
 if TYPE_CHECKING:
     from gatepost.gate import Gate
-    from gatepost.rules.layers import Layer
+    from gatepost.policies.layers import Layer
     from gatepost.session.approvals import Approver
     from gatepost.session.results import Result
     from gatepost.verdicts import Decision
@@ -147,7 +147,7 @@ def respond(
     """Judge and audit the call, and give what to print. With `on_approval`, asks go there and not to the host."""
     dialect = DIALECTS[host]
     host_asks = on_approval is None and dialect.can_ask()
-    deference = Deference(gate, layers, host_asks=host_asks, may_allow=event.may_allow, planning=event.planning)
+    deference = HostDeferral(gate, layers, host_asks=host_asks, may_allow=event.may_allow, planning=event.planning)
     session = gate.sync_session(
         host=host,
         session_id=event.session_id,
@@ -168,8 +168,8 @@ def respond(
 
 
 def _how_to_grant(gate: Gate, event: HookEvent, result: Result) -> str:
+    from gatepost.engine.proposals import rules_for
     from gatepost.rules.call import Call
-    from gatepost.rules.proposals import rules_for
 
     asks = [finding for finding in result.verdict.findings if finding.decision == "ask"]
     lead = "This agent cannot put gatepost's question to a person. Tell the user that they can run it themselves"

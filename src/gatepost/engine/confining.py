@@ -7,16 +7,16 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 
 from gatepost.actions import Action, Delete, FileAction, Read, Tree, Write
 from gatepost.confinement import Confinement, SandboxError
+from gatepost.engine.safety import is_sensitive
 from gatepost.paths import sensitive
 from gatepost.paths.disk import resolve
 from gatepost.paths.places import PROJECT_FOLDER, gatepost_home, platform_home
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import fold, within
+from gatepost.policies.callbacks import Answers, CallbackPolicy
+from gatepost.policies.policy import Policy
 from gatepost.rules.call import Call
-from gatepost.rules.callbacks import Answers, CallbackPolicy
-from gatepost.rules.policy import Policy
 from gatepost.rules.rule import Rule
-from gatepost.rules.safety import is_sensitive
 from gatepost.rules.targets import Domain, Paths
 from gatepost.steps import Steps, run_eagerly
 from gatepost.tools.spec import Input, as_tuple

@@ -8,13 +8,13 @@ from typing import Any
 from msgspec import Struct
 
 from gatepost.actions import Use
+from gatepost.engine.safety import safety_finding
 from gatepost.errors import describe
+from gatepost.policies.callbacks import Answers, Rewritten, finding_for, read_answer
+from gatepost.policies.modes import under_plan
+from gatepost.policies.policy import Policy
 from gatepost.rules.call import Call, Request, Scene
-from gatepost.rules.callbacks import Answers, Rewritten, finding_for, read_answer
 from gatepost.rules.faults import Fault, guarded
-from gatepost.rules.modes import under_plan
-from gatepost.rules.policy import Policy
-from gatepost.rules.safety import safety_finding
 from gatepost.steps import Step, Steps, run_eagerly
 from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import InvalidInput

@@ -7,7 +7,7 @@ from typing import Any
 
 from gatepost.actions import Kind, Read, Write
 from gatepost.errors import UsageError, nearest
-from gatepost.hosts import readers
+from gatepost.hosts.agents import readers
 from gatepost.tools.inputs import type_name
 from gatepost.tools.spec import Input, InvalidInput, Tool
 

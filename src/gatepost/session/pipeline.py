@@ -11,18 +11,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.audit import Event
+from gatepost.engine.inheritance import InheritedPolicy, Level
+from gatepost.engine.judging import Judgement, closed, judge
 from gatepost.errors import describe
 from gatepost.paths.workspace import PathLike, canonical
+from gatepost.policies.callbacks import Answers
+from gatepost.policies.policy import Policy, policy
 from gatepost.rules.call import Call, Scene
-from gatepost.rules.callbacks import Answers
 from gatepost.rules.faults import Fault
-from gatepost.rules.pipeline import Judgement, closed, judge
-from gatepost.rules.policy import Policy, policy
 from gatepost.session.approvals import LIFTED, Approval, ApprovalRequest, Kept, read_approval
-from gatepost.session.driving import Cancelled, Chore, Errand, Flow, Wait, Work
-from gatepost.session.family import Flight, Latch
-from gatepost.session.lineage import Level, Lineage
+from gatepost.session.blocking_driver import BlockingStep, Cancelled, Flow, UncancellableStep, Wait, Work
 from gatepost.session.results import Outcome, Result
+from gatepost.session.tree import Latch, RunningCall
 from gatepost.steps import Step
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.tools.inputs import copy_input
@@ -65,9 +65,17 @@ def _waiting(turn: Latch) -> Flow[None]:
     yield Wait(turn)
 
 
-class Passage:
+class CallPipeline:
     def __init__(
-        self, shared: Shared, flight: Flight, tool: str, input: Any, cwd: PathLike | None, *, runs: bool, defer: Defer
+        self,
+        shared: Shared,
+        flight: RunningCall,
+        tool: str,
+        input: Any,
+        cwd: PathLike | None,
+        *,
+        runs: bool,
+        defer: Defer,
     ) -> None:
         self._shared, self._family, self._flight = shared, shared.family, flight
         self._tool, self._input, self._cwd, self._runs, self._defer = tool, input, cwd, runs, defer
@@ -76,7 +84,7 @@ class Passage:
         self._owners: dict[Policy, Level] = {}
         gate_policy, self._scene = shared.stand()
         self._answers = self._no_answers()
-        self._lineage = Lineage(flight.level, gate_policy, self._family.granted.rules, self._owners)
+        self._lineage = InheritedPolicy(flight.level, gate_policy, self._family.granted.rules, self._owners)
         self._enforced: Policy = self._lineage
         """In a dry run, only what that cannot suspend."""
         self._judgement = Judgement(closed(self._scene, tool, self._input, "the call was not judged", fault=False))
@@ -109,10 +117,10 @@ class Passage:
 
         return Validating(self._tool, tool.validate)
 
-    def _stand(self) -> tuple[Lineage, Scene]:
+    def _stand(self) -> tuple[InheritedPolicy, Scene]:
         """The policy, rules and mode as they are now."""
         gate_policy, scene = self._shared.stand()
-        lineage = Lineage(self._flight.level, gate_policy, self._family.granted.rules, self._owners)
+        lineage = InheritedPolicy(self._flight.level, gate_policy, self._family.granted.rules, self._owners)
         return lineage, replace(
             scene,
             cwd=scene.cwd if self._cwd is None else canonical(self._cwd, scene.cwd),
@@ -154,7 +162,7 @@ class Passage:
         try:
             if judgement.call is None or not keeper.may_hold_any():
                 return judgement
-            grants = yield Errand("the store", keeper.grants, (self._scene.workspace.root,))
+            grants = yield BlockingStep("the store", keeper.grants, (self._scene.workspace.root,))
         except Exception as error:
             return replace(judgement, verdict=closed(self._scene, self._tool, judgement.verdict.input, describe(error)))
         if self._flight.signal.cancelled:
@@ -328,7 +336,7 @@ class Passage:
         on_effect = self._shared.on_effect
         try:
             for effect in (effect for _, allow in allows for effect in allow.effects) if on_effect else ():
-                yield Chore("`on_effect`", on_effect, (effect,))  # type: ignore[arg-type]
+                yield UncancellableStep("`on_effect`", on_effect, (effect,))  # type: ignore[arg-type]
         except (Exception, Cancelled) as error:
             return Ending("denied", "auto", f"`on_effect` raised {describe(error)}")
         if self._flight.signal.cancelled:
@@ -357,7 +365,7 @@ class Passage:
         )
 
     def _run(self, result: Result) -> Flow[Result]:
-        from gatepost.rules.confine import confinement, readable
+        from gatepost.engine.confining import confinement, readable
 
         call, scene = self._call, self._scene
         assert call.tool.run is not None

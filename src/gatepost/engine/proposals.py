@@ -10,7 +10,7 @@ from gatepost.errors import PolicyError
 from gatepost.paths.globs import escape
 from gatepost.paths.workspace import Workspace, within
 from gatepost.rules.call import Call
-from gatepost.rules.patterns import quote
+from gatepost.rules.command_patterns import quote
 from gatepost.rules.rule import Rule
 from gatepost.rules.targets import ToolName
 from gatepost.verdicts import Finding

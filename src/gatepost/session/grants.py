@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from gatepost.errors import UsageError, nearest
 from gatepost.session.approvals import SCOPES, Scope
-from gatepost.session.driving import Errand, Flow
-from gatepost.session.family import Family
+from gatepost.session.blocking_driver import BlockingStep, Flow
+from gatepost.session.tree import SessionTree
 from gatepost.stores import existing_store, open_store
 from gatepost.verdicts import AddRules
 
@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 _LASTING: tuple[Scope, ...] = ("project", "always")
 
 
-class Keeper:
-    def __init__(self, family: Family, host: str | None, store_url: str | None, scopes: Iterable[str] | None) -> None:
+class GrantLookup:
+    def __init__(
+        self, family: SessionTree, host: str | None, store_url: str | None, scopes: Iterable[str] | None
+    ) -> None:
         self._family, self._host, self._url = family, host, store_url
         chosen = SCOPES if scopes is None else (scopes,) if isinstance(scopes, str) else tuple(scopes)
         for scope in chosen:
@@ -46,7 +48,7 @@ class Keeper:
     def offer(self, *, answered_in_store: bool) -> Flow[tuple[Scope, ...]]:
         """The scopes that a rule could be saved with. An agent's login to a shared store cannot make a grant."""
         store = None if answered_in_store or self.scopes[-1] not in _LASTING else existing_store(self._url)
-        if store and store.database.shared and not (yield Errand("the store", store.database.may_answer, ())):
+        if store and store.database.shared and not (yield BlockingStep("the store", store.database.may_answer, ())):
             return tuple(scope for scope in self.scopes if scope not in _LASTING)
         return self.scopes
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from gatepost.actions import Action, Run
+from gatepost.policies.modes import by_default, strictest_mode, under_plan
+from gatepost.policies.policy import Policy
 from gatepost.rules.call import Call
-from gatepost.rules.modes import by_default, strictest_mode, under_plan
-from gatepost.rules.policy import Policy
 from gatepost.rules.rule import Rule
 from gatepost.rules.ruleset import Entry, RuleSet
 from gatepost.rules.targets import ToolName
@@ -61,7 +61,7 @@ class Level:
         return all(level.tools is None or any(name.fits(tool) for name in level.tools) for level in self.upward())
 
 
-class Lineage(Policy):
+class InheritedPolicy(Policy):
     """All that one call of a session is judged by, as it stands at one moment."""
 
     def __init__(

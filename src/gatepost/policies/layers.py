@@ -14,14 +14,14 @@ from gatepost.actions import Action
 from gatepost.errors import PolicyError, describe
 from gatepost.paths import places
 from gatepost.paths.workspace import PathLike, canonical, find_workspace
+from gatepost.policies.documents import Document
+from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode, under_plan
+from gatepost.policies.policy import AllOf, Policy, RulePolicy, Settings, collect_rules
+from gatepost.policies.reloading import Version, WatchedFile
 from gatepost.rules.call import Call
-from gatepost.rules.documents import Document
 from gatepost.rules.faults import Fault
-from gatepost.rules.modes import Default, by_default, parse_default, strictest_mode, under_plan
-from gatepost.rules.policy import AllOf, Policy, RulePolicy, Settings, collect_rules
 from gatepost.rules.rule import Rule
 from gatepost.rules.ruleset import Entry, RuleSet
-from gatepost.rules.watch import Version, WatchedFile
 from gatepost.steps import Steps
 from gatepost.verdicts import Finding, Mode, stricter
 

@@ -8,7 +8,7 @@ from gatepost.actions import Fetch, Read, Run, Use
 
 if TYPE_CHECKING:
     from gatepost.gate import Gate
-    from gatepost.rules.layers import Layer
+    from gatepost.policies.layers import Layer
     from gatepost.session.results import Result
     from gatepost.verdicts import Decision, Verdict
 
@@ -16,7 +16,7 @@ _DEFAULTS = ("mode", "default")
 """The sources of a finding that no rule or check gave."""
 
 
-class Deference:
+class HostDeferral:
     """For one call: pass it as `authorize(defer=…)`, then ask it for the `decision` to give the host."""
 
     def __init__(

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Literal
 
+from gatepost.engine.inheritance import Level, OwnRules
 from gatepost.errors import UsageError
-from gatepost.session.lineage import Level, OwnRules
 from gatepost.signals import Signal
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Latch:
         listener()
 
 
-class Flight:
+class RunningCall:
     """One call, from its start to its result."""
 
     def __init__(self, level: Level, call_id: str | None) -> None:
@@ -62,19 +62,19 @@ class Flight:
         """Opens when the code that ignored this call's cancellation ends."""
 
 
-ENCLOSING: ContextVar[Flight | None] = ContextVar("enclosing", default=None)
+ENCLOSING: ContextVar[RunningCall | None] = ContextVar("enclosing", default=None)
 """The call that this code runs within, as a subagent runs within the tool that started it."""
 _INTERRUPTED = "the request was interrupted"
 
 
-def enclosing(flight: Flight | None) -> Iterator[Flight]:
+def enclosing(flight: RunningCall | None) -> Iterator[RunningCall]:
     """`flight`, and the calls that it runs within."""
     while flight:
         yield flight
         flight = flight.outer
 
 
-class Family:
+class SessionTree:
     def __init__(self, session_id: str | None = None) -> None:
         self.id = session_id or os.urandom(8).hex()
         self.lock = threading.RLock()
@@ -83,12 +83,12 @@ class Family:
         """Digests of the exact calls that were approved for the session."""
         self.expiring: tuple[Grant, ...] = ()
         """What was approved for the session with an expiry."""
-        self._flights: list[Flight] = []
-        self._line: list[tuple[Flight, Latch]] = []
+        self._flights: list[RunningCall] = []
+        self._line: list[tuple[RunningCall, Latch]] = []
         self._stragglers: dict[Latch, str] = {}
 
-    def take_off(self, level: Level, call_id: str | None) -> Flight:
-        flight = Flight(level, call_id)
+    def take_off(self, level: Level, call_id: str | None) -> RunningCall:
+        flight = RunningCall(level, call_id)
         with self.lock:
             self.require_quiet()
             self._flights.append(flight)
@@ -98,25 +98,25 @@ class Family:
                 flight.signal.cancel(outer.signal.reason or _INTERRUPTED)
         return flight
 
-    def land(self, flight: Flight) -> None:
+    def land(self, flight: RunningCall) -> None:
         with self.lock:
             self._flights.remove(flight)
         flight.outer = None  # or calls that each start the next would all be kept
         flight.judged.open()
         flight.landed.open()
 
-    def flights(self, level: Level | None = None) -> list[Flight]:
+    def flights(self, level: Level | None = None) -> list[RunningCall]:
         """The calls in flight, oldest first: all, or those of a session and its children."""
         with self.lock:
             return [flight for flight in self._flights if level is None or level in flight.level.upward()]
 
-    def start(self, flight: Flight) -> bool:
+    def start(self, flight: RunningCall) -> bool:
         """Put a call past the reach of an interrupt. False if it is too late."""
         with self.lock:
             flight.stage = "running"
             return not (flight.signal.cancelled or flight.interrupted)
 
-    def interrupt(self, by: Flight) -> None:
+    def interrupt(self, by: RunningCall) -> None:
         """Cancel the calls that have not started. Those that have may finish, and their results tell of it."""
         with self.lock:
             waiting = [flight for flight in self._flights if flight.stage == "deciding" and flight is not by]
@@ -125,7 +125,7 @@ class Family:
         for flight in reversed(waiting):  # so that none gets its turn as those ahead of it leave
             flight.signal.cancel(_INTERRUPTED)
 
-    def queue(self, flight: Flight) -> Latch:
+    def queue(self, flight: RunningCall) -> Latch:
         """Join the line for the prompt. The latch opens at this call's turn."""
         turn = Latch()
         with self.lock:
@@ -135,12 +135,12 @@ class Family:
             turn.open()
         return turn
 
-    def is_within_prompt(self, flight: Flight) -> bool:
+    def is_within_prompt(self, flight: RunningCall) -> bool:
         """Whether the call whose turn it is made this one, from its approver or a listener."""
         with self.lock:
             return bool(self._line) and self._line[0][0] in enclosing(flight.outer)
 
-    def leave_queue(self, flight: Flight) -> None:
+    def leave_queue(self, flight: RunningCall) -> None:
         if flight.straggler and not flight.straggler.is_open:  # its prompt is still open
             flight.straggler.then(lambda: self.leave_queue(flight))
             return
@@ -150,7 +150,7 @@ class Family:
         if following:
             following.open()
 
-    def track(self, flight: Flight, name: str, ended: Latch) -> None:
+    def track(self, flight: RunningCall, name: str, ended: Latch) -> None:
         """Keep hold of code that goes on after its call was cancelled."""
         flight.straggler = ended
         with self.lock:

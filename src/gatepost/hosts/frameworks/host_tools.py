@@ -10,10 +10,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepost.engine.judging import judge
 from gatepost.paths.workspace import canonical
+from gatepost.policies.policy import Policy, policy
 from gatepost.rules.call import Scene
-from gatepost.rules.pipeline import judge
-from gatepost.rules.policy import Policy, policy
 from gatepost.steps import run_blocking
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.tools.inputs import rewrite_field
@@ -25,7 +25,7 @@ _WORKING_FOLDER = r"(?i)cwd|dir|folder"
 _PLACE = rf"{_WORKING_FOLDER}|path|file|root|source|src|dest|dst|target|ur[il]"
 
 
-class Foreign(Struct, frozen=True):
+class HostTool(Struct, frozen=True):
     """What a host says of one of its tools."""
 
     schema: Mapping[str, Any] | None = None
@@ -50,7 +50,7 @@ class Foreign(Struct, frozen=True):
         return {name: default for name, default in self.defaults.items() if name in paths} | input
 
 
-def described(name: str, foreign: Foreign, known: Mapping[str, Tool]) -> Tool:
+def described(name: str, foreign: HostTool, known: Mapping[str, Tool]) -> Tool:
     """The tool as the gate was told of it, or else one that may do anything."""
     tool = foreign.spec or known.get(name)
     if tool is not None and tool is BUILT_IN_TOOLS.get(name):

@@ -9,26 +9,37 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from gatepost.session.driving import GRACE, TOOL_GRACE, Cancelled, Chore, Errand, Flow, Job, Wait, Work, as_fault
-from gatepost.session.family import Family, Flight, Latch
+from gatepost.session.blocking_driver import (
+    GRACE,
+    TOOL_GRACE,
+    BlockingStep,
+    Cancelled,
+    Flow,
+    Job,
+    UncancellableStep,
+    Wait,
+    Work,
+    as_fault,
+)
+from gatepost.session.tree import Latch, RunningCall, SessionTree
 from gatepost.steps import Step
 
 T = TypeVar("T")
 
 
 class _Driver:
-    def __init__(self, family: Family, flight: Flight) -> None:
+    def __init__(self, family: SessionTree, flight: RunningCall) -> None:
         self._family, self._flight = family, flight
         self.cancellation: asyncio.CancelledError | None = None
         """The caller's own, which is held back until the call is audited."""
 
     async def perform(self, step: Step | Wait) -> Any:
-        if isinstance(step, Errand):
+        if isinstance(step, BlockingStep):
             errand = Job(step)
             while not errand.ended.is_open:
                 await self._wait(errand.ended, None)
             return errand.result()
-        if isinstance(step, Chore):
+        if isinstance(step, UncancellableStep):
             value = step.function(*step.arguments)
             return await self._whole(value) if isinstance(value, Awaitable) else value
         if self._flight.signal.cancelled:
@@ -82,7 +93,7 @@ class _Driver:
             self._flight.signal.cancel()
 
 
-async def drive(flow: Flow[T], family: Family, flight: Flight) -> T:
+async def drive(flow: Flow[T], family: SessionTree, flight: RunningCall) -> T:
     driver = _Driver(family, flight)
     resume: Callable[[Any], Step | Wait] = flow.send
     value: Any = None

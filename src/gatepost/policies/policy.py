@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from gatepost.actions import Action, Run
 from gatepost.errors import PolicyError
+from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode
 from gatepost.rules.call import Call, Request
-from gatepost.rules.modes import Default, by_default, parse_default, strictest_mode
 from gatepost.rules.rule import Rule, Strings, strings
 from gatepost.rules.ruleset import Entry, Predicates, RuleSet
 from gatepost.steps import Steps
@@ -78,7 +78,7 @@ class Policy(ABC):
         return self
 
     def check(self, request: Request) -> Answer | Awaitable[Answer]:
-        from gatepost.rules.pipeline import answer_request
+        from gatepost.engine.judging import answer_request
 
         return answer_request(self.current(), request)
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from gatepost.errors import PolicyError, nearest
-from gatepost.rules.modes import Default, parse_default, parse_mode
+from gatepost.policies.modes import Default, parse_default, parse_mode
 from gatepost.rules.rule import Rule, parse_effect
 from gatepost.shell.catalogue import BUILT_IN
 from gatepost.text import brief
@@ -66,7 +66,7 @@ def parse_document(data: bytes, path: str) -> Document:
     try:
         return _document(table, path)
     except PolicyError as error:
-        from gatepost.rules.source import Source
+        from gatepost.policies.source_text import Source
 
         raise error.within(Source(path, text).where(error.place, error.problem)) from None
 
@@ -90,7 +90,7 @@ def _decode(data: bytes, path: str) -> tuple[str, Any]:
     except RecursionError as error:
         raise PolicyError("the file is nested too deeply", place=path) from error
     except ValueError as error:
-        from gatepost.rules.source import Source
+        from gatepost.policies.source_text import Source
 
         raise Source(path, text).syntax_error(kind, error) from error
     raise PolicyError(f"a key is past the limit of {MAX_KEY_DOTS} dots", place=path)

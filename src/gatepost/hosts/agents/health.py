@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gatepost.errors import UsageError
-from gatepost.hosts.installation import OR_BLOCK, Installed
-from gatepost.hosts.settings import LAYOUTS, SettingsFile
+from gatepost.hosts.agents.installation import OR_BLOCK, Installed
+from gatepost.hosts.agents.settings import LAYOUTS, SettingsFile
 
 
 def obstacles(host: str, settings: SettingsFile, hook: Installed, workspace: str) -> Iterator[UsageError]:

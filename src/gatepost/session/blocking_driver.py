@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from gatepost.session.family import Family, Flight, Latch
+from gatepost.session.tree import Latch, RunningCall, SessionTree
 from gatepost.steps import Step
 
 T = TypeVar("T")
@@ -24,11 +24,11 @@ class Cancelled(BaseException):
     """Thrown into a call's steps. It is no `Exception`, so that nothing takes it for a fault."""
 
 
-class Chore(Step, frozen=True):
+class UncancellableStep(Step, frozen=True):
     """Users' code that runs to its end even if the call is cancelled, such as an audit write."""
 
 
-class Errand(Chore, frozen=True):
+class BlockingStep(UncancellableStep, frozen=True):
     """gatepost's own blocking code, such as a query, which an async caller leaves to a thread."""
 
 
@@ -75,7 +75,7 @@ def as_fault(error: BaseException) -> BaseException:
     return error if isinstance(error, Exception | KeyboardInterrupt) else RuntimeError(f"it ended with {error!r}")
 
 
-def drive(flow: Flow[T], family: Family, flight: Flight) -> T:
+def drive(flow: Flow[T], family: SessionTree, flight: RunningCall) -> T:
     resume: Callable[[Any], Step | Wait] = flow.send
     value: Any = None
     interruption = None
@@ -96,8 +96,8 @@ def drive(flow: Flow[T], family: Family, flight: Flight) -> T:
             resume, value = flow.throw, error if isinstance(error, Cancelled) else as_fault(error)
 
 
-def _perform(step: Step | Wait, family: Family, flight: Flight) -> Any:
-    if isinstance(step, Chore):
+def _perform(step: Step | Wait, family: SessionTree, flight: RunningCall) -> Any:
+    if isinstance(step, UncancellableStep):
         return finish(step.function(*step.arguments), None)
     if flight.signal.cancelled:
         raise Cancelled
@@ -121,7 +121,7 @@ def _perform(step: Step | Wait, family: Family, flight: Flight) -> Any:
     return job.result()
 
 
-def _wait(latch: Latch, flight: Flight | None, timeout: float | None) -> None:
+def _wait(latch: Latch, flight: RunningCall | None, timeout: float | None) -> None:
     woken = threading.Event()
     latch.then(woken.set)
     if flight is None:
@@ -137,7 +137,7 @@ def wait_for(latch: Latch) -> None:
     _wait(latch, None, None)
 
 
-def finish(value: Any, flight: Flight | None) -> Any:
+def finish(value: Any, flight: RunningCall | None) -> Any:
     """`value`, awaited in an event loop of its own if it needs one."""
     if not isinstance(value, Awaitable):
         return value

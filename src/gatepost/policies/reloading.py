@@ -13,7 +13,7 @@ import time
 from typing import TypeAlias
 
 from gatepost.errors import PolicyError
-from gatepost.rules.documents import MAX_BYTES, Document, parse_document
+from gatepost.policies.documents import MAX_BYTES, Document, parse_document
 
 Version: TypeAlias = Document | PolicyError | None
 """None if there is no file."""

@@ -13,10 +13,10 @@ from typing import Any
 from msgspec import Struct
 
 from gatepost.errors import UsageError
-from gatepost.hosts import jsontext
-from gatepost.hosts.hook import DIALECTS
-from gatepost.hosts.settings import LAYOUTS, SettingsFile
-from gatepost.hosts.starter import STARTER_POLICY
+from gatepost.hosts.agents import json_text
+from gatepost.hosts.agents.hook import DIALECTS
+from gatepost.hosts.agents.settings import LAYOUTS, SettingsFile
+from gatepost.hosts.agents.starter import STARTER_POLICY
 from gatepost.paths import places
 from gatepost.paths.workspace import within
 from gatepost.text import brief
@@ -94,18 +94,18 @@ def install(host: str, settings: SettingsFile, *, inbox: bool = False) -> None:
         path = ("hooks", event, found[0].group, "hooks", found[0].position)
         for key, value in handler.items():
             if key not in found[0].handler:
-                settings.text = jsontext.append(settings.text, path, key, value)
+                settings.text = json_text.append(settings.text, path, key, value)
             elif found[0].handler[key] != value:
-                settings.text = jsontext.replace(settings.text, (*path, key), value)
+                settings.text = json_text.replace(settings.text, (*path, key), value)
     else:
         uninstall(host, settings)
         group, data = {"matcher": "*", "hooks": [handler]}, settings.data
         if "hooks" not in data:
-            settings.text = jsontext.append(settings.text, (), "hooks", {event: [group]})
+            settings.text = json_text.append(settings.text, (), "hooks", {event: [group]})
         elif event not in data["hooks"]:
-            settings.text = jsontext.append(settings.text, ("hooks",), event, [group])
+            settings.text = json_text.append(settings.text, ("hooks",), event, [group])
         else:
-            settings.text = jsontext.append(settings.text, ("hooks", event), None, group)
+            settings.text = json_text.append(settings.text, ("hooks", event), None, group)
     if [hook.handler["command"] for hook in find(host, settings)] != [command]:
         raise settings.refusal("the hook could not be added to it", "add the hook yourself")
 
@@ -120,7 +120,7 @@ def uninstall(host: str, settings: SettingsFile) -> None:
             if len(holder) > 1:
                 break
             path = path[:depth]
-        settings.text = jsontext.remove(settings.text, path)
+        settings.text = json_text.remove(settings.text, path)
 
 
 def require_launchable() -> None:

@@ -35,16 +35,16 @@ from agents.util._approvals import evaluate_function_tool_approval
 from msgspec.structs import replace
 
 from gatepost.errors import UsageError
-from gatepost.hosts.foreign import Foreign
-from gatepost.hosts.frameworks import (
+from gatepost.hosts.frameworks.bridge import (
+    FrameworkBridge,
     HostCall,
     Interrupted,
     Recent,
     Reply,
-    Seam,
     Shown,
     note_of,
 )
+from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.session.approvals import Approval
 from gatepost.session.results import Result
 from gatepost.tools.spec import Tool
@@ -62,8 +62,8 @@ class RefusedHandoff(AgentsException):
 class Checkpoint:
     """The SDK asks whether a call needs approval, and later runs it. This carries one judgement between the two."""
 
-    def __init__(self, seam: Seam) -> None:
-        self._seam = seam
+    def __init__(self, bridge: FrameworkBridge) -> None:
+        self._bridge = bridge
         self._judged: Recent[tuple[int, str | None, str], Result] = Recent()
         self._paused: Recent[tuple[str | None, str], tuple[HostCall, Shown]] = Recent()
         self._interrupts: dict[int, Result] = {}
@@ -73,12 +73,12 @@ class Checkpoint:
         """`by_tool` is the tool's own wish to ask. Then only a denial is final now."""
 
         def pauses(verdict: Verdict) -> bool:
-            if verdict.decision == "allow" or self._seam.has_approver:
+            if verdict.decision == "allow" or self._bridge.has_approver:
                 return by_tool
             return bool(verdict.input == call.input)  # the SDK can show nothing but the model's own arguments
 
         self.stop_if_interrupted(context)
-        result = await self._seam.decide(call, pause=pauses)
+        result = await self._bridge.decide(call, pause=pauses)
         if result.outcome == "denied" and self._is_unanswered(result) and result.input != call.input:
             advice = (
                 f"To have it put to a person, call it again with this input: {json.dumps(result.input, default=str)}"
@@ -98,11 +98,11 @@ class Checkpoint:
         self.stop_if_interrupted(context)
         earlier = self.take(context, call)
         if not approved(call.id or ""):
-            return earlier or self._noted(context, await self._seam.decide(call))
+            return earlier or self._noted(context, await self._bridge.decide(call))
         _, shown = self._paused.pop((call.id, call.digest), (call, None))
         if shown or not approved(f"not {call.id}"):
-            return self._noted(context, await self._seam.decide(call, reply=Reply(Approval("allow"), shown)))
-        result = self._noted(context, await self._seam.decide(call))  # nobody has seen this input
+            return self._noted(context, await self._bridge.decide(call, reply=Reply(Approval("allow"), shown)))
+        result = self._noted(context, await self._bridge.decide(call))  # nobody has seen this input
         return replace(result, output=f"{result.output}\n{_ALWAYS}") if self._is_unanswered(result) else result
 
     async def audit_rejections(self, context: Context) -> None:
@@ -112,16 +112,16 @@ class Checkpoint:
             if own and context.is_tool_approved(call.name, call.id or "") is False and key in self._paused:
                 del self._paused[key]
                 note = context.get_rejection_message(call.name, call.id or "") or ""
-                await self._seam.decide(call, reply=Reply(Approval("deny", note), shown))
+                await self._bridge.decide(call, reply=Reply(Approval("deny", note), shown))
 
     async def handoff(self, context: Context, handoff: Handoff[Any, Any], arguments: str) -> str:
         """The arguments to hand off with. The SDK cannot pause here."""
         name = handoff.tool_name
         # Read-only unless the gate was told otherwise, since all that the target does is judged call by call.
-        spec = self._seam.gate.tools.get(name) or Tool(name=name, kind="readonly", confined=False)
-        call = HostCall(name, _parsed(arguments), None, Foreign(handoff.input_json_schema, spec=spec))
+        spec = self._bridge.gate.tools.get(name) or Tool(name=name, kind="readonly", confined=False)
+        call = HostCall(name, _parsed(arguments), None, HostTool(handoff.input_json_schema, spec=spec))
         self.stop_if_interrupted(context)
-        result = self._noted(context, await self._seam.decide(call))
+        result = self._noted(context, await self._bridge.decide(call))
         if not result.allowed:
             raise RefusedHandoff(f"{result.text}\n{_NO_PAUSE}" if self._is_unanswered(result) else result.text)
         return arguments if result.input == call.input else json.dumps(result.input)
@@ -137,7 +137,7 @@ class Checkpoint:
             raise _Interrupted(result)
 
     def _is_unanswered(self, result: Result) -> bool:
-        return result.verdict.decision == "ask" and not result.allowed and not self._seam.has_approver
+        return result.verdict.decision == "ask" and not result.allowed and not self._bridge.has_approver
 
     def _noted(self, context: Context, result: Result) -> Result:
         if result.interrupt and (result.outcome == "denied" or _run(context) not in self._interrupts):
@@ -176,7 +176,7 @@ def _twin(tool: AgentTool, checkpoint: Checkpoint) -> AgentTool:
 
 def _function(twin: FunctionTool, tool: FunctionTool, checkpoint: Checkpoint) -> None:
     schema, invoke = tool.params_json_schema, twin.on_invoke_tool
-    foreign = Foreign(schema, getattr(tool.mcp_annotations, "destructive_hint", None) is True)
+    foreign = HostTool(schema, getattr(tool.mcp_annotations, "destructive_hint", None) is True)
 
     def call_of(input: Any, call_id: str) -> HostCall:
         return HostCall(tool.qualified_name, input, call_id, foreign)
@@ -210,7 +210,7 @@ def _function(twin: FunctionTool, tool: FunctionTool, checkpoint: Checkpoint) ->
 
 def _custom(twin: CustomTool, tool: CustomTool, checkpoint: Checkpoint) -> None:
     def call_of(text: str, call_id: str) -> HostCall:
-        return HostCall(tool.name, {"input": text}, call_id, Foreign())
+        return HostCall(tool.name, {"input": text}, call_id, HostTool())
 
     async def run(context: ToolContext[Any], text: str) -> Any:
         result = await checkpoint.judgement(context, call_of(text, context.tool_call_id))
@@ -231,7 +231,7 @@ def _shell(twin: ShellTool, tool: ShellTool, checkpoint: Checkpoint) -> None:
     def call_of(action: Any, call_id: str) -> HostCall:
         # An executor may give the commands one shell or one each, and either reading can hide what the other does.
         each = {"each": [{"command": line} for line in action.commands]} if len(action.commands) > 1 else {}
-        return HostCall(tool.name, {"command": "\n".join(action.commands), **each}, call_id, Foreign(spec=spec))
+        return HostCall(tool.name, {"command": "\n".join(action.commands), **each}, call_id, HostTool(spec=spec))
 
     async def run(request: ShellCommandRequest) -> Any:
         call = call_of(request.data.action, request.data.call_id)
@@ -254,7 +254,7 @@ def _local_shell(twin: LocalShellTool, tool: LocalShellTool, checkpoint: Checkpo
         settings = [f"{name}={value}" for name, value in (action.env or {}).items()]
         words = [*(["sudo", "-u", action.user] if action.user else []), *(["env", *settings] if settings else [])]
         input = {"command": shlex.join([*words, *action.command]), "cwd": action.working_directory}
-        call = HostCall(tool.name, input, request.data.call_id, Foreign(spec=spec))
+        call = HostCall(tool.name, input, request.data.call_id, HostTool(spec=spec))
         result = await checkpoint.judgement(request.ctx_wrapper, call)
         if not result.allowed:
             return result.text
@@ -274,7 +274,7 @@ def _apply_patch(twin: ApplyPatchTool, tool: ApplyPatchTool, checkpoint: Checkpo
             spec = Tool(name=tool.name, kind="write", deletes="path", writes="move_to", confined=False)
         else:
             spec = Tool(name=tool.name, kind="write", writes=("path", "move_to"), confined=False)
-        return HostCall(tool.name, input, call_id, Foreign(spec=spec))
+        return HostCall(tool.name, input, call_id, HostTool(spec=spec))
 
     class Editor:
         async def edit(self, operation: ApplyPatchOperation) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from gatepost.errors import UsageError
-from gatepost.hosts import jsontext
+from gatepost.hosts.agents import json_text
 
 MAX_SETTINGS = 8_000_000
 """Bytes."""
@@ -82,7 +82,7 @@ class SettingsFile:
     def data(self) -> Any:
         """What `text` holds now."""
         try:
-            return jsontext.read_json(self._bare(self.text))
+            return json_text.read_json(self._bare(self.text))
         except ValueError as error:
             raise self.refusal(str(error)) from error
 
@@ -119,7 +119,7 @@ class SettingsFile:
         return True
 
     def _bare(self, text: str) -> str:
-        return jsontext.without_comments(text) if self._layout.comments else text
+        return json_text.without_comments(text) if self._layout.comments else text
 
     def _read(self) -> bytes:
         if not os.path.exists(self.path):

@@ -1,0 +1,1 @@
+"""Coding agents. Each has one file here, which holds its `Host` record."""
