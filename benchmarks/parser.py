@@ -14,9 +14,9 @@ import subprocess
 import sys
 import time
 
-from gatepost.shell.cursor import MAX_LENGTH
-from gatepost.shell.parser import parse
-from gatepost.shell.syntax import ParseError
+from gatepost.shell.syntax.cursor import MAX_LENGTH
+from gatepost.shell.syntax.parser import parse
+from gatepost.shell.syntax.tree import ParseError
 
 # What comes first, what is repeated up to the size limit, and what comes last.
 LARGE = [

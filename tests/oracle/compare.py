@@ -11,7 +11,7 @@ from itertools import islice
 from gatepost import Gate, policy
 from gatepost.actions import Delete, Dynamic, Read, Run, Unknown, Write
 from gatepost.paths.workspace import within
-from gatepost.shell.invocation import Found
+from gatepost.shell.catalogue.invocation import Found
 from oracle import runner
 from oracle.lines import Lines
 

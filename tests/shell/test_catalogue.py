@@ -7,7 +7,7 @@ import pytest
 
 from gatepost.actions import Dynamic, Option, Shape, Tree
 from gatepost.shell.catalogue import BUILT_IN
-from gatepost.shell.invocation import FileUse, Found, Inner, Script, Transfer
+from gatepost.shell.catalogue.invocation import FileUse, Found, Inner, Script, Transfer
 
 
 def read(line):

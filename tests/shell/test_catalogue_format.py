@@ -11,7 +11,7 @@ from gatepost.errors import PolicyError
 from gatepost.shell.catalogue import BUILT_IN
 from gatepost.shell.catalogue.forms import load_reader
 from gatepost.shell.catalogue.index import DATA
-from gatepost.shell.invocation import FileUse, Found, Inner
+from gatepost.shell.catalogue.invocation import FileUse, Found, Inner
 
 COMMANDS = list(BUILT_IN.commands())
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatepost.shell.catalogue.effects import ScriptEffects
-from gatepost.shell.catalogue.jq import analyse
+from gatepost.shell.catalogue.scripts import ScriptEffects
+from gatepost.shell.catalogue.scripts.jq import analyse
 
 
 @pytest.mark.parametrize(

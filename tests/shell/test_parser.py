@@ -3,10 +3,10 @@
 import msgspec
 import pytest
 
-from gatepost.shell import syntax
-from gatepost.shell.cursor import MAX_LENGTH, MAX_NESTING, MAX_PIECES
-from gatepost.shell.parser import parse
-from gatepost.shell.syntax import Arithmetic, Parameter, ParseError, Simple, Text, Word
+from gatepost.shell.syntax import tree as syntax
+from gatepost.shell.syntax.cursor import MAX_LENGTH, MAX_NESTING, MAX_PIECES
+from gatepost.shell.syntax.parser import parse
+from gatepost.shell.syntax.tree import Arithmetic, Parameter, ParseError, Simple, Text, Word
 
 PLACES = ("start", "end", "line_ends")
 

@@ -15,9 +15,9 @@ import msgspec
 import pytest
 import support
 
-from gatepost.shell import syntax
-from gatepost.shell.parser import parse
-from gatepost.shell.syntax import ParseError, Simple, Word
+from gatepost.shell.syntax import tree as syntax
+from gatepost.shell.syntax.parser import parse
+from gatepost.shell.syntax.tree import ParseError, Simple, Word
 
 SCALE = int(os.environ.get("PARSER_FUZZ_SCALE", "1"))
 SEED = int(os.environ.get("PARSER_FUZZ_SEED", "1"))

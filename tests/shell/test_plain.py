@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from gatepost import Gate
 from gatepost.shell import analysis
-from gatepost.shell.builtins import BUILTINS
-from gatepost.shell.plain import plain_words
-from gatepost.shell.programs import BUILTIN_NAMES
-from gatepost.shell.simple_parser import RESERVED
+from gatepost.shell.analysis.builtins import BUILTINS
+from gatepost.shell.analysis.plain import plain_words
+from gatepost.shell.analysis.programs import BUILTIN_NAMES
+from gatepost.shell.syntax import RESERVED
 
 PROGRAMS = ["cat", "grep", "sed", "rm", "python", "git", "timeout", "./x", "time", "if", "cd", "x=1", "sh"]
 ARGUMENTS = ["-n", "-r", "-c", "notes.txt", ".env", "src", "1p", "5", "a=b", "''", "log", "2"]

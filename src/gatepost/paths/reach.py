@@ -14,7 +14,7 @@ from gatepost.actions import Tree
 from gatepost.paths.workspace import nearest_with
 
 if TYPE_CHECKING:
-    from gatepost.paths.ignoring import Ignoring
+    from gatepost.paths.ignore_files import Ignoring
 
 MAX_ENTRIES = 50_000
 """How many directory entries are looked at for one call."""
@@ -57,7 +57,7 @@ class Walker:
         return found
 
     def _walk(self, top: str, tree: Tree) -> Reach:
-        from gatepost.paths.ignoring import Ignoring
+        from gatepost.paths.ignore_files import Ignoring
 
         files: list[str] = []
         links: list[str] = []

@@ -12,8 +12,8 @@ from gatepost.paths.places import Protected
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import Workspace
 from gatepost.rules.faults import guarded
+from gatepost.shell.analysis.mentions import SpelledCommands
 from gatepost.shell.catalogue import Catalogue
-from gatepost.shell.mentions import SpelledCommands
 from gatepost.steps import Step, Steps
 from gatepost.tools.effects import Effects
 from gatepost.tools.inputs import copy_input, rewrite_field

@@ -10,7 +10,7 @@ from msgspec import Struct
 from gatepost.audit import default_redactor
 from gatepost.errors import PolicyError
 from gatepost.rules.rule import Rule
-from gatepost.shell.simple_parser import RESERVED
+from gatepost.shell.syntax import RESERVED
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.verdicts import Decision
 from gatepost.workbench.toml_text import is_writable

@@ -26,7 +26,7 @@ from gatepost.rules.rule import Rule
 from gatepost.rules.syntax import parse_target, parse_tool_name
 from gatepost.rules.targets import Command, Paths, Target, ToolName
 from gatepost.shell.catalogue import Catalogue
-from gatepost.shell.simple_parser import RESERVED
+from gatepost.shell.syntax import RESERVED
 from gatepost.text import brief
 from gatepost.verdicts import STRICTNESS
 from gatepost.workbench.breadth import anything_allowed_by, with_all_hosts

@@ -13,10 +13,10 @@ from gatepost.actions import Dynamic, Option
 from gatepost.errors import PolicyError, nearest
 from gatepost.shell.catalogue.entries import Command, Entry, check_entry, compile_entry, merge
 from gatepost.shell.catalogue.forms import interpret, load_reader
+from gatepost.shell.catalogue.invocation import Invocation
 from gatepost.shell.catalogue.options import could_be_any_option, is_option, parse, take_option
 from gatepost.shell.catalogue.reading import Reading, after, certain_start, spills
 from gatepost.shell.catalogue.versions import QUERIES, asks_for_version
-from gatepost.shell.invocation import Invocation
 from gatepost.text import brief
 
 DATA = os.path.join(os.path.dirname(__file__), "data")

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from gatepost.actions import Dynamic, Option, Shape, Tree
 from gatepost.shell.catalogue.entries import Command, Operands, OptionSpec
-from gatepost.shell.invocation import FileUse, Found, Inner, Invocation, Script, Transfer
+from gatepost.shell.catalogue.invocation import FileUse, Found, Inner, Invocation, Script, Transfer
 from gatepost.text import brief
 
 Access: TypeAlias = Literal["read", "write", "delete"]

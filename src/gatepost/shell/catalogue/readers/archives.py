@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
+from gatepost.shell.catalogue.invocation import FileUse
 from gatepost.shell.catalogue.options import could_be_any_option, is_option, take_option, unbundled
 from gatepost.shell.catalogue.readers.files import joined, suffixed
 from gatepost.shell.catalogue.readers.filters import MOST, excludes
 from gatepost.shell.catalogue.reading import PART, WHOLE, Reading, certain_start
-from gatepost.shell.invocation import FileUse
 from gatepost.text import brief
 
 _REMOTE = regex(r"[^/]+:")

@@ -7,9 +7,9 @@ from typing import Literal
 
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
+from gatepost.shell.catalogue.invocation import Transfer
 from gatepost.shell.catalogue.readers.filters import includes
 from gatepost.shell.catalogue.reading import WHOLE, Reading, after, certain_start, spills
-from gatepost.shell.invocation import Transfer
 
 _DD_SETTINGS = (
     "bs",

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gatepost.actions import Dynamic, Option, Tree
+from gatepost.shell.catalogue.invocation import Found
 from gatepost.shell.catalogue.readers.filters import MOST, depth, excludes, includes
 from gatepost.shell.catalogue.reading import FoundMany, Reading, certain_start, spills
-from gatepost.shell.invocation import Found
 from gatepost.text import brief
 
 _LEADING = frozenset({"-H", "-L", "-P", "-E", "-X", "-s", "-x", "-O0", "-O1", "-O2", "-O3", "--"})

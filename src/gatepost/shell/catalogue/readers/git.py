@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
+from gatepost.shell.catalogue.invocation import FileUse, Found
 from gatepost.shell.catalogue.readers.filters import MOST, includes, name_part
 from gatepost.shell.catalogue.readers.git_config import check_settings
 from gatepost.shell.catalogue.reading import PART, WHOLE, Access, Reading, spills
-from gatepost.shell.invocation import FileUse, Found
 
 _TRACKED = Tree(tracked=True, skip_file="':!*{}'", skip_dir="':!*{}/*'")
 # What git tracks already, `git diff` shows anyway. Only a new file is exposed by being added.

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 
 from gatepost.actions import Dynamic
 from gatepost.regexes import regex
+from gatepost.shell.catalogue.invocation import FileUse
 from gatepost.shell.catalogue.options import parse
 from gatepost.shell.catalogue.reading import Reading, certain_start
-from gatepost.shell.invocation import FileUse
 from gatepost.text import brief
 
 _HARMLESS = regex(

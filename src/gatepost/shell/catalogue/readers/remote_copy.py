@@ -6,10 +6,10 @@ import re
 
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
+from gatepost.shell.catalogue.invocation import Transfer
 from gatepost.shell.catalogue.readers.files import joined
 from gatepost.shell.catalogue.readers.filters import excludes
 from gatepost.shell.catalogue.reading import PART, Reading, certain_start, spills
-from gatepost.shell.invocation import Transfer
 
 _REMOTE = regex(r"(?:(?:rsync|scp)://([^/]*)/|((?:[^/:@]*@)?\[[^/]*\]|[^/:]+):)")
 _PLAIN_SSH_SETTING = regex(

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 from gatepost.actions import Dynamic
 from gatepost.regexes import regex
-from gatepost.shell.catalogue import sed as sed_scripts
-from gatepost.shell.catalogue.effects import NO_EFFECTS, ScriptEffects
+from gatepost.shell.catalogue.invocation import FileUse
 from gatepost.shell.catalogue.readers.files import suffixed
 from gatepost.shell.catalogue.reading import Reading, certain_start, spills
-from gatepost.shell.invocation import FileUse
+from gatepost.shell.catalogue.scripts import NO_EFFECTS, ScriptEffects
+from gatepost.shell.catalogue.scripts import sed as sed_scripts
 from gatepost.text import brief
 
 _ONLY_CHANGE_OUTPUT = frozenset(("-n", "-E"))
@@ -84,7 +84,7 @@ def _bsd_script(reading: Reading, word: str) -> None:
 
 
 def awk(reading: Reading) -> None:
-    from gatepost.shell.catalogue.awk import analyse
+    from gatepost.shell.catalogue.scripts.awk import analyse
 
     scripts, files = reading.values("-e"), reading.operands
     if not reading.has("-e", "-f", "-E"):
@@ -102,7 +102,7 @@ def awk(reading: Reading) -> None:
 
 
 def jq(reading: Reading) -> None:
-    from gatepost.shell.catalogue.jq import analyse
+    from gatepost.shell.catalogue.scripts.jq import analyse
 
     files = reading.operands
     if files and not reading.has("-f"):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Tree
 from gatepost.regexes import regex
+from gatepost.shell.catalogue.invocation import FileUse
 from gatepost.shell.catalogue.readers.filters import (
     MOST,
     depth,
@@ -18,7 +19,6 @@ from gatepost.shell.catalogue.readers.filters import (
     names_of_type,
 )
 from gatepost.shell.catalogue.reading import WHOLE, Reading, certain_start
-from gatepost.shell.invocation import FileUse
 
 _BRACES = regex(r"([^{}]*)\{([^{}]*)\}([^{}]*)")
 

@@ -1,0 +1,106 @@
+"""Brace expansion, which comes before every other."""
+
+from __future__ import annotations
+
+import re
+from typing import TypeAlias
+
+from gatepost.regexes import regex
+from gatepost.shell.analysis.limits import LimitReached
+from gatepost.shell.syntax.tree import Part, Text
+
+MAX_WORDS = 4096
+MAX_BRACES = 64
+
+_Atom: TypeAlias = str | Part
+_SEQUENCE = regex(r"(-?\d{1,9})\.\.(-?\d{1,9})(?:\.\.(-?\d{1,9}))?|([a-z])\.\.([a-z])|([A-Z])\.\.([A-Z])", re.ASCII)
+_PUNCTUATION = regex(r"([{},])")
+_NAME_BEFORE_BRACE = regex(r"\$\w+(?:\{|[,}].*\w)|\$[{,}](?<!\$\{)")
+
+
+class OddBraces(Exception):
+    """Bash's rules for these braces are not followed here."""
+
+
+def expand_braces(parts: tuple[Part, ...], written: str) -> list[tuple[Part, ...]]:
+    atoms: list[_Atom] = []
+    for part in parts:
+        if isinstance(part, Text) and not part.quoted:
+            atoms += filter(None, _PUNCTUATION.split(part.value))
+        else:
+            atoms.append(part)
+    if "{" not in atoms or "}" not in atoms:
+        return [parts]
+    if atoms.count("{") > MAX_BRACES:
+        raise LimitReached(f"the limit of {MAX_BRACES} braces in a word")
+    words = _expand(atoms)
+    if words == [atoms] and "," not in atoms:
+        return [parts]
+    # Braces that are left over pair up in surprising ways, and `$x{a,b}` makes new names.
+    leftover = "," in atoms and any("{" in word or "}" in word for word in words)
+    if leftover or _NAME_BEFORE_BRACE.search(written) or any(isinstance(a, str) and "$" in a for a in atoms):
+        raise OddBraces
+    return [_parts(word) for word in words]
+
+
+def _expand(atoms: list[_Atom]) -> list[list[_Atom]]:
+    for start, atom in enumerate(atoms):
+        if atom == "{" and (found := _group(atoms, start)):
+            end, choices = found
+            middles = [word for choice in choices for word in _expand(choice)]
+            tails = _expand(atoms[end + 1 :])
+            _check(len(middles) * len(tails) * (1 + len(atoms) // 64))
+            return [atoms[:start] + middle + tail for middle in middles for tail in tails]
+    return [atoms]
+
+
+def _group(atoms: list[_Atom], start: int) -> tuple[int, list[list[_Atom]]] | None:
+    """The end of the group that opens at `start`, and its choices."""
+    choices: list[list[_Atom]] = [[]]
+    depth = 0
+    for at in range(start + 1, len(atoms)):
+        atom = atoms[at]
+        if depth == 0 and atom == "}":
+            if len(choices) > 1:
+                return at, choices
+            items = _sequence(choices[0])
+            return (at, [[item] for item in items]) if items else None
+        if depth == 0 and atom == ",":
+            choices.append([])
+        else:
+            depth += (atom == "{") - (atom == "}")
+            choices[-1].append(atom)
+    return None
+
+
+def _sequence(atoms: list[_Atom]) -> list[str]:
+    if not any(isinstance(atom, str) and ".." in atom for atom in atoms):
+        return []
+    found = _SEQUENCE.fullmatch(atoms[0]) if len(atoms) == 1 and isinstance(atoms[0], str) else None
+    if not found:
+        raise OddBraces
+    first, last, step = found[1], found[2], abs(int(found[3] or 1)) or 1
+    low, high = (int(first), int(last)) if first else (ord(found[4] or found[6]), ord(found[5] or found[7]))
+    values = range(low, high + 1, step) if low <= high else range(low, high - 1, -step)
+    _check(len(values))
+    if not first:
+        return [chr(value) for value in values]
+    padded = any(len(end.removeprefix("-")) > 1 and end.removeprefix("-")[0] == "0" for end in (first, last))
+    return [f"{value:0{max(len(first), len(last)) if padded else 1}d}" for value in values]
+
+
+def _check(count: int) -> None:
+    if count > MAX_WORDS:
+        raise LimitReached(f"the limit of {MAX_WORDS:,} words from braces")
+
+
+def _parts(atoms: list[_Atom]) -> tuple[Part, ...]:
+    parts: list[Part] = []
+    for atom in atoms:
+        if not isinstance(atom, str):
+            parts.append(atom)
+        elif parts and isinstance(parts[-1], Text) and not parts[-1].quoted:
+            parts[-1] = Text(parts[-1].value + atom, quoted=False)
+        else:
+            parts.append(Text(atom, quoted=False))
+    return tuple(parts)

@@ -1,0 +1,390 @@
+"""From a word as written to the words that a command gets."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from itertools import takewhile
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from gatepost.actions import Dynamic, Span
+from gatepost.regexes import regex
+from gatepost.shell.analysis import variables
+from gatepost.shell.analysis.arithmetic import assigned_by, is_valid
+from gatepost.shell.analysis.assignments import is_name, set_variable
+from gatepost.shell.analysis.globbing import Chunk, expand_glob, is_pattern, is_shuffled, may_find_dots, name_test
+from gatepost.shell.analysis.line import PIPE_PATH, Line
+from gatepost.shell.analysis.state import NUMBER, UNKNOWN, Number, State, Value, is_number, merged
+from gatepost.shell.syntax.tree import Arithmetic, Parameter, Part, Simple, Substitution, Text, Word
+
+ASSIGNMENT = regex(r"[A-Za-z_]\w*\+?=", re.ASCII)
+_BLANKS = regex(r"[ \t\n]+")
+_TILDE = regex(r"^~[^/]*")
+_TILDE_IN_VALUE = regex(r"(?:^|(?<=:))~[^/:]*")
+_CERTAIN_START = regex(r"[^*?\[\s\\]*")
+_CONSTANT = regex(r"\s*(\w+)\s*=\s*(?:0|[1-9]\d*)\s*", re.ASCII)
+_MAX_TRIMMED = 512
+_PIECE_COST = 256
+"""The characters that one more piece or field costs as much as."""
+_PROMPT_SPECIAL = frozenset("$`\\!")
+_NEVER_FAILING = frozenset(("-", ":-", "+", ":+", "#", "##", "%", "%%", "/", "//", "/#", "/%"))
+
+
+class _Piece(Struct, frozen=True):
+    text: str
+    quoted: bool
+    expanded: bool = False
+    """It came from an expansion, so unless quoted it splits at blanks."""
+
+
+_NEXT_FIELD = _Piece("\0next", True)
+_ANY_FIELDS = _Piece(UNKNOWN, False, True)
+_Pieces: TypeAlias = list[_Piece]
+
+
+class Expansion:
+    """Expands the words of one command, in one state. Some expansions assign, so `state` may change."""
+
+    __slots__ = ("globs", "line", "shuffled", "state")
+
+    def __init__(self, line: Line, state: State) -> None:
+        self.line = line
+        self.state = state
+        self.globs: tuple[tuple[str, str], ...] = ()
+        self.shuffled = False
+
+    def fields(self, word: Word) -> list[str]:
+        """A command's word, with every expansion."""
+        if word.literal is not None:
+            return [word.literal]
+        written = self._written(word)
+        alternatives = [word.parts]
+        if "{" in written:
+            from gatepost.shell.analysis.braces import OddBraces, expand_braces
+
+            try:
+                alternatives = expand_braces(word.parts, written)
+            except OddBraces:
+                self._pieces(word.parts, word)
+                self.line.unknown("braces that bash may expand in a way that is not followed", self._span(word))
+                return [Dynamic(written, splits=True)]
+        self.line.step(len(alternatives) // 4)
+        whole = alternatives[0] is word.parts  # what braces make no longer counts as an assignment
+        return [field for parts in alternatives for field in self._fields(self._tildes(parts, whole=whole), word)]
+
+    def text(self, word: Word, *, value: bool = False) -> str:
+        """A word that is neither split nor globbed. `value` is for the right side of an assignment."""
+        if word.literal is not None:
+            return word.literal
+        pieces = self._pieces(self._tildes(word.parts, value=value), word)
+        if _NEXT_FIELD in pieces or any(type(piece.text) is not str for piece in pieces):
+            return self._dynamic([_Piece(piece.text, True) for piece in pieces], word)
+        return "".join(piece.text for piece in pieces)
+
+    def arithmetic(self, word: Word, *, parted_by: str = "") -> bool:
+        """Account for `word` being evaluated. True if that certainly ends without an error."""
+        pieces = self._pieces(self._tildes(word.parts), word)
+        # A number glued to letters would make a name, so it stands as one that nothing can be glued to.
+        text = "".join("(0)" if isinstance(piece.text, Number) else piece.text for piece in pieces)
+        glued = "(0)" in text and re.search(r"[A-Za-z_]\w{0,64}\(0\)", text)
+        known = all(type(piece.text) is str or isinstance(piece.text, Number) for piece in pieces) and not glued
+        expressions = text.split(parted_by, 2) if parted_by else (text,)
+        valid = [self.evaluate(expression if known else UNKNOWN, self._span(word)) for expression in expressions]
+        return all(valid)
+
+    def evaluate(self, expression: str, span: Span) -> bool:
+        """`arithmetic`, for text that is already expanded."""
+        if isinstance(expression, Number):
+            return True
+        self.line.spend(96 * len(expression))
+        before = self.state
+        assigned = assigned_by(expression, before) if type(expression) is str else None
+        valid = assigned is not None and is_valid(expression, before)
+        if not valid:
+            self.line.may_abort(before)
+        if assigned is None:
+            self.line.unknown("arithmetic on something other than plain numbers can run commands", span)
+            self.state = self.state.forgetful(moved=False)
+        for name in assigned or ():
+            # After an error, a variable keeps the value that it had.
+            certain = valid or is_number(before.variables.get(name, UNKNOWN)) or _starts_with_constant(expression, name)
+            self.state = set_variable(self.line, self.state, name, NUMBER if certain else UNKNOWN, span)
+        return valid
+
+    def _written(self, word: Word) -> str:
+        return self.line.source[word.start : word.end]
+
+    def _span(self, word: Word) -> Span:
+        return self.line.span(word.start, word.end)
+
+    def _tildes(self, parts: tuple[Part, ...], *, value: bool = False, whole: bool = True) -> tuple[Part | _Piece, ...]:
+        if not any(isinstance(part, Text) and not part.quoted and "~" in part.value for part in parts):
+            return parts
+        first = parts[0]
+        # `dd if=~/x` looks like an assignment, and bash expands it as one.
+        named = None
+        if whole and not value and isinstance(first, Text) and not first.quoted:
+            named = ASSIGNMENT.match(first.value)
+        result: list[Part | _Piece] = []
+        for at, part in enumerate(parts):
+            if not isinstance(part, Text) or part.quoted or (at and not (value or named)):
+                result.append(part)
+                continue
+            done = named.end() if named and not at else 0
+            result.append(Text(part.value[:done], False))
+            text, done = part.value[done:], 0
+            for found in (_TILDE_IN_VALUE if value or named else _TILDE).finditer(text):
+                if at and not found.start():
+                    continue
+                cut_short = found.end() == len(text) and at < len(parts) - 1
+                home = UNKNOWN if cut_short else self._home(found[0])
+                result += (Text(text[done : found.start()], False), _Piece(home, True))
+                done = found.end()
+            result.append(Text(text[done:], False))
+        return tuple(result)
+
+    def _home(self, tilde: str) -> str:
+        if tilde in ("~", "~+", "~-"):
+            return self.state.text_of({"~": "HOME", "~+": "PWD", "~-": "OLDPWD"}[tilde])
+        return os.path.expanduser(tilde) if re.fullmatch(r"~[A-Za-z_][\w.-]*", tilde, re.ASCII) else UNKNOWN
+
+    def _pieces(self, parts: tuple[Part | _Piece, ...], word: Word) -> _Pieces:
+        pieces: _Pieces = []
+        for part in parts:
+            match part:
+                case Text():
+                    pieces.append(_Piece(part.value, part.quoted))
+                case Parameter():
+                    pieces += self._parameter(part, word)
+                case Substitution():
+                    pieces.append(_Piece(self._output(part), part.quoted or part.kind != "$", True))
+                case Arithmetic():
+                    self.arithmetic(part.expression)
+                    pieces.append(_Piece(NUMBER, part.quoted, True))
+                case _Piece():
+                    pieces.append(part)
+        self.line.spend(sum(len(piece.text) + _PIECE_COST for piece in pieces))
+        return pieces
+
+    def _output(self, part: Substitution) -> str:
+        if part.kind != "$":
+            self.line.unordered = True
+        elif len(part.body.commands) == 1 and (constant := self._constant(part.body.commands[0])) is not None:
+            return constant
+        piped = self.line.piped
+        self.line.piped |= part.kind == ">"
+        self.line.apart(part.body, [self.state])
+        self.line.piped = piped
+        return UNKNOWN if part.kind == "$" else PIPE_PATH
+
+    def _constant(self, command: object) -> str | None:
+        """The output of `cat <<'EOF'` and of `pwd`, which are only ways to write text."""
+        if not isinstance(command, Simple) or command.assignments or len(command.words) != 1:
+            return None
+        program, redirects = command.words[0].literal, command.redirects
+        if program in self.state.functions or "PATH" in self.state.variables:
+            return None
+        if program == "cat" and len(redirects) == 1 and redirects[0].operator == "<<" and not redirects[0].fd:
+            body = redirects[0].target.literal
+            return None if body is None else body.rstrip("\n")
+        return self.state.pwd if program == "pwd" and not (redirects or self.line.is_adrift(self.state)) else None
+
+    def _parameter(self, part: Parameter, word: Word) -> _Pieces:
+        index = self._subscript(part.subscript) if part.subscript else None
+        many = index in ("@", "*") or part.name in ("@", "*")
+        value = self._lookup(part.name, index)
+        if (plain := self._plain_indirection(part, value)) is not None:
+            return [_Piece(plain, part.quoted, True)]
+        if part.operator == "@P" or (part.prefix == "!" and not (index in ("@", "*") and not part.operator)):
+            if part.operator not in ("*", "@"):
+                self.line.unknown("an indirect or prompt expansion can run commands", self._span(word))
+            many = True
+        if part.operator:
+            value = self._operate(part, value, word)
+        if part.prefix:
+            value = NUMBER if part.prefix == "#" else UNKNOWN
+        if isinstance(value, str):
+            spreads = many and not isinstance(value, Number)
+            return [_ANY_FIELDS if spreads else _Piece(value, part.quoted, True)]
+        if "*" in (index, part.name) and part.quoted:
+            joinable = "IFS" not in self.state.variables and all(type(item) is str for item in value)
+            return [_Piece(" ".join(value) if joinable else UNKNOWN, True, True)]
+        if not value:  # whether the quotes around no items leave an empty word depends on what else they hold
+            return [] if len(word.parts) == 1 else [_ANY_FIELDS]
+        return [piece for item in value for piece in (_NEXT_FIELD, _Piece(item, part.quoted, True))][1:]
+
+    def _plain_indirection(self, part: Parameter, value: Value) -> str | None:
+        """The value of `${x@P}` or `${!x}`, if `x` holds text that leads to nothing more than text."""
+        if type(value) is not str:
+            return None
+        if (part.prefix, part.operator) == ("", "@P") and _PROMPT_SPECIAL.isdisjoint(value):
+            return value
+        if (part.prefix, part.operator) == ("!", "") and is_name(value):
+            target = self._lookup(value, None)
+            return target if isinstance(target, str) else None
+        return None
+
+    def _subscript(self, word: Word) -> str:
+        written = self._written(word)
+        if written in ("@", "*") or (written.isascii() and written.isdigit() and len(written) < 9):
+            if written[0] == "0" and len(written) > 1:
+                self.line.may_abort(self.state)
+            return written
+        self.arithmetic(word)
+        self.line.may_abort(self.state)  # it may be out of range
+        return UNKNOWN
+
+    def _lookup(self, name: str, index: str | None) -> Value:
+        arguments = self.state.arguments
+        if name in variables.SET_BY_BASH:
+            everywhere = self.state.dialect == "bash" or not is_name(name)
+            return NUMBER if name in variables.NUMBERS and everywhere else UNKNOWN
+        if name in ("@", "*"):
+            return UNKNOWN if arguments is None else arguments[1:]
+        if name.isdigit():
+            return UNKNOWN if arguments is None or len(name) > 8 else _item(arguments, int(name))
+        value = self.state.variables.get(name, UNKNOWN)
+        if index is None or value is UNKNOWN:
+            return self.state.text_of(name)
+        items = (value,) if isinstance(value, str) else value
+        if index in ("@", "*"):
+            return items
+        return _item(items, int(index)) if index.isdigit() and index == str(int(index)) else UNKNOWN
+
+    def _operate(self, part: Parameter, value: Value, word: Word) -> Value:
+        operator, argument = part.operator, part.argument
+        before = self.state
+        if operator not in _NEVER_FAILING and not (operator in ("=", ":=") and self._is_assignable(part)):
+            self.line.may_abort(before)
+        if operator == ":" and argument:
+            self.arithmetic(argument, parted_by=":")
+        pieces = self._pieces(argument.parts, word) if argument and operator != ":" else []
+        # The argument may not be expanded at all, so what it assigns may or may not be.
+        for name, assigned in self.state.variables.items() if self.state is not before else ():
+            if before.variables.get(name) != assigned and not is_number(before.variables.get(name, UNKNOWN)):
+                self.state = self.state.assign(name, UNKNOWN)
+        if operator in ("=", ":=") and is_name(part.name) and not (type(value) is str and value and not part.subscript):
+            self.state = self.state.with_array(part.name) if part.subscript else self.state
+            self.state = set_variable(self.line, self.state, part.name, UNKNOWN, self._span(word))
+        if type(value) is str:
+            if value and operator.lstrip(":") in ("-", "=", "?"):
+                return value
+            if operator in ("#", "##", "%", "%%") and all(type(piece.text) is str for piece in pieces):
+                self.line.spend(_PIECE_COST * (8 + min(len(value), _MAX_TRIMMED)))
+                return _trimmed(value, operator, pieces)
+        if any(piece is _ANY_FIELDS or piece is _NEXT_FIELD for piece in pieces):
+            return (UNKNOWN, UNKNOWN)  # `"${x:-$@}"` makes several words
+        return UNKNOWN
+
+    def _is_assignable(self, part: Parameter) -> bool:
+        return bool(is_name(part.name)) and part.name not in self.state.typed and part.name not in variables.SET_BY_BASH
+
+    def _fields(self, parts: tuple[Part | _Piece, ...], word: Word) -> list[str]:
+        pieces = self._pieces(parts, word)
+        odd_blanks = "IFS" in self.state.variables
+        for piece in pieces:
+            bare = piece.expanded and not piece.quoted
+            if type(piece.text) is not str or (bare and (odd_blanks or "\\" in piece.text)):
+                return [self._dynamic(pieces, word)]
+            if bare:
+                self.line.spend(_PIECE_COST * sum(map(piece.text.count, " \t\n")))
+        return [field for chunks in _split(pieces) for field in self._globbed(chunks, word)]
+
+    def _dynamic(self, pieces: _Pieces, word: Word) -> Dynamic:
+        written = self._written(word)
+        odd_blanks = "IFS" in self.state.variables
+        if len(pieces) == 1 and isinstance(pieces[0].text, Number) and (pieces[0].quoted or not odd_blanks):
+            return Number(written)
+        prefix, growing, splits = "", True, False
+        for piece in pieces:
+            literal = type(piece.text) is str and piece is not _NEXT_FIELD and not (odd_blanks and piece.expanded)
+            start = "" if not literal else piece.text if piece.quoted else _start(piece.text)
+            whole = literal and start == piece.text
+            solid = piece.quoted or whole or (isinstance(piece.text, Number) and not odd_blanks)
+            splits |= piece is _NEXT_FIELD or not solid
+            prefix += start if growing else ""
+            growing &= whole
+        if splits and not self.state.plain_globs:
+            self.line.may_abort(self.state)  # with `failglob`
+        self.line.hints.append("".join(piece.text if type(piece.text) is str else " " for piece in pieces))
+        return Dynamic(written, prefix, splits)
+
+    def _globbed(self, chunks: list[Chunk], word: Word) -> list[str]:
+        text = "".join(text for text, _ in chunks)
+        if not is_pattern(chunks):
+            return [text]
+        paths, certain = expand_glob(self.line, chunks, self.state.cwd)
+        # Among several matches, one that looks like an option takes its neighbour, and the locale decides which.
+        if not certain or not self.state.plain_globs or (len(paths) > 1 and any(path[0] == "-" for path in paths)):
+            self.line.hints += paths
+            if not self.state.plain_globs:
+                self.line.may_abort(self.state)
+            return [Dynamic(self._written(word), _start(text), splits=True)]
+        if len(paths) > 1:
+            self.globs += ((paths[0], paths[-1]),)
+            self.shuffled |= is_shuffled(paths)
+        if may_find_dots(chunks):
+            return [Dynamic(self._written(word), _start(text), splits=True), *paths]
+        return paths or [text]
+
+
+def expanding(line: Line, states: list[State], work: Callable[[Expansion], object]) -> list[State]:
+    """The states after `work` has expanded some words in each."""
+    after = []
+    for state in states:
+        line.step()
+        expansion = Expansion(line, state)
+        work(expansion)
+        after.append(expansion.state)
+    return merged(after)
+
+
+def _starts_with_constant(expression: str, name: str) -> bool:
+    """Whether `name` is set before anything can go wrong, as in `i = 0, j = 0`."""
+    statements = takewhile(bool, (_CONSTANT.fullmatch(statement) for statement in expression.split(",")))
+    return any(statement and statement[1] == name for statement in statements)
+
+
+def _item(items: tuple[str, ...], at: int) -> str:
+    return items[at] if at < len(items) else ""
+
+
+def _start(text: str) -> str:
+    """What certainly stays at the start of unquoted `text`."""
+    found = _CERTAIN_START.match(text)
+    return found[0] if found else ""
+
+
+def _split(pieces: _Pieces) -> list[list[Chunk]]:
+    fields: list[list[Chunk]] = [[]]
+    for piece in pieces:
+        if piece is _NEXT_FIELD:
+            fields.append([])
+            continue
+        texts = _BLANKS.split(piece.text) if piece.expanded and not piece.quoted else (piece.text,)
+        for at, text in enumerate(texts):
+            if at:
+                fields.append([])
+            if text or piece.quoted:
+                fields[-1].append((text, piece.quoted))
+    return [field for field in fields if field]
+
+
+def _trimmed(value: str, operator: str, pattern: _Pieces) -> str:
+    """`${x#pattern}` and its kin. A pattern with quoted wildcards is not followed: here quotes have their own rules."""
+    text = "".join(piece.text for piece in pattern)
+    plain = not any(char in text for char in "\\~\0") and not any(
+        piece.quoted and is_pattern([(piece.text, False)]) for piece in pattern
+    )
+    test = name_test([(text, False)]) if plain and len(value) <= _MAX_TRIMMED and value.isascii() else None
+    if test is None:
+        return UNKNOWN
+    sizes = range(len(value) + 1)
+    for size in sizes if len(operator) == 1 else reversed(sizes):
+        cut = size if operator[0] == "#" else len(value) - size
+        if test(value[:cut] if operator[0] == "#" else value[cut:]):
+            return value[cut:] if operator[0] == "#" else value[:cut]
+    return value

@@ -1,0 +1,123 @@
+"""Pathname expansion, against the disk."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import translate
+from itertools import pairwise
+from typing import TypeAlias
+
+from gatepost.paths.reach import MAX_ENTRIES
+from gatepost.paths.workspace import within
+from gatepost.regexes import regex
+from gatepost.shell.analysis.limits import LimitReached
+from gatepost.shell.analysis.line import Line
+
+Chunk: TypeAlias = tuple[str, bool]
+"""Some of a word's text, and whether it is quoted."""
+
+_PUNCTUATION = regex(r"[\W_]")
+_SPECIAL = regex(r"[*?\[]")
+_ODD_BRACKET = regex(r"\[.*(?:\[[:=.]|[^ -~]|\\|--|&&|~~|\|\|)", re.DOTALL)
+
+
+def is_pattern(chunks: Sequence[Chunk]) -> bool:
+    bare = "".join("x" if quoted else text for text, quoted in chunks)
+    return "*" in bare or "?" in bare or 0 <= bare.find("[") < bare.rfind("]")
+
+
+def name_test(chunks: Sequence[Chunk]) -> Callable[[str], bool | None] | None:
+    """A test of text against a pattern, which gives None where the locale decides. None if it is not followed here."""
+    bare = "".join(text for text, quoted in chunks if not quoted)
+    pattern = "".join(_SPECIAL.sub(r"[\g<0>]", text) if quoted else text.replace("[^", "[!") for text, quoted in chunks)
+    if len(pattern) > 1024 or ("[" in bare and (_ODD_BRACKET.search(pattern) or _quotes_in_brackets(chunks))):
+        return None
+    try:
+        fits = re.compile(translate(pattern)).match
+    except re.error:
+        return None
+    if "?" in bare or "[" in bare:  # these take one character, or in the C locale one byte
+        return lambda name: fits(name) is not None if name.isascii() else None
+    return lambda name: fits(name) is not None
+
+
+def _quotes_in_brackets(chunks: Sequence[Chunk]) -> bool:
+    shape = "".join("\0" if quoted else text for text, quoted in chunks)
+    return re.search(r"\[[!^]?\]?[^\]]*\0|\[.*\[\^", shape) is not None
+
+
+def expand_glob(line: Line, chunks: Sequence[Chunk], cwd: str | None) -> tuple[list[str], bool]:
+    """The paths that fit as the disk is now, in order, and whether they are certainly those that bash will find."""
+    paths, certain = [""], True
+    names = _names(chunks)
+    for at, name in enumerate(names):
+        slash = "/" if at < len(names) - 1 else ""
+        if not is_pattern(name):
+            # Shells differ on whether a doubled slash after a pattern stays.
+            certain &= bool(name) or not slash or not any(map(is_pattern, names[:at]))
+            paths = [path + "".join(text for text, _ in name) + slash for path in paths]
+            continue
+        found: list[str] = []
+        for folder in paths:
+            fitting, sure = _fitting(line, folder, name, cwd, folders_only=bool(slash))
+            found += (folder + entry + slash for entry in fitting)
+            certain &= sure
+        line.step(len(found) // 4)
+        paths = found
+    if not is_pattern(names[-1]):
+        certain &= not line.pending()
+        paths = [path for path in paths if os.path.lexists(os.path.join(cwd or "/", path))]
+    return sorted(paths), certain
+
+
+def may_find_dots(chunks: Sequence[Chunk]) -> bool:
+    """Whether a pattern fits `.` or `..`, which dash and bash before 5.2 find, and later bash does not."""
+    tests = (name_test(name) for name in _names(chunks) if is_pattern(name) and name[0][0].startswith("."))
+    return any(test and (test(".") or test("..")) for test in tests)
+
+
+def is_shuffled(paths: list[str]) -> bool:
+    """Whether a locale that passes over case, or punctuation too, puts sorted `paths` in another order."""
+    folded = [path.lower() for path in paths]
+    letters = [_PUNCTUATION.sub("", path) for path in folded]
+    ordered = all(a < b for keys in (folded, letters) for a, b in pairwise(keys))
+    return not (ordered and all(map(str.isascii, paths)))
+
+
+def _names(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
+    names: list[list[Chunk]] = [[]]
+    for text, quoted in chunks:
+        for at, piece in enumerate(text.split("/")):
+            if at:
+                names.append([])
+            if piece:
+                names[-1].append((piece, quoted))
+    return names
+
+
+def _fitting(line: Line, folder: str, name: list[Chunk], cwd: str | None, folders_only: bool) -> tuple[list[str], bool]:
+    places = line.places(folder or ".", cwd)
+    line.step(2 + sum(len(text) for text, _ in name) // 3)
+    test = name_test(name)
+    if not places:
+        return [], False
+    entries = line.walker.entries(places[0].path)
+    if entries is None:
+        raise LimitReached(f"the limit of {MAX_ENTRIES:,} directory entries")
+    dotted = name[0][0].startswith(".")
+    candidates = [entry.name for entry in entries if not folders_only or os.path.isdir(entry.path)]
+    if test is None:
+        return candidates, False
+    results = {entry: test(entry) for entry in candidates if dotted or entry[0] != "."}
+    certain = len(places) == 1 and None not in results.values()
+    here = places[0].path
+    for change in line.pending():
+        if change.kind in ("fill", "remove", "carry") and within(here, change.path):
+            certain = False
+        elif within(change.path, here) and change.path != here:
+            entry, deeper, _ = change.path[len(here) :].lstrip("/").partition("/")
+            if test(entry) is not False and (dotted or entry[0] != "."):
+                certain &= entry in results and (bool(deeper) or change.kind == "create")
+    return [entry for entry, fits in results.items() if fits is not False], certain

@@ -1,0 +1,115 @@
+"""What text that is not understood seems to name: files, and commands."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from gatepost.actions import Dynamic, Mention, Run, Shape, Unknown, Use
+from gatepost.paths.disk import lexical, resolve
+from gatepost.regexes import regex
+from gatepost.shell.analysis.limits import LimitReached
+from gatepost.shell.analysis.line import Line
+from gatepost.shell.catalogue import Catalogue
+
+MAX_PATHS = 5000
+MAX_SPELLINGS = 500
+SYSTEM_FOLDERS = frozenset(("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"))
+
+_SCRIPTS = (".sh", ".bash", ".py")
+_SIMPLE = re.compile(r"[\w./+][\w./+-]*").fullmatch
+_HOME = regex(r"\$HOME\b|\$\{HOME\}")
+_SEPARATOR = regex(r"(?:\$\w+|[)}])/?|\\[nt]|[\s'\"`=,:;|&<>({\[\]@\\\0]+")
+_QUOTING = str.maketrans("", "", "'\"\\")
+_STATEMENT = regex(r"[;&|\n()`]")
+_WORD = regex(r"[^\s'\",\[\]=!\\]+")
+
+
+def files_named(line: Line, words: Iterable[str], text: str, cwd: str) -> tuple[Mention, ...]:
+    """The files that `words` name, whole or as an option's value, and those found inside them or in `text`."""
+    whole: list[str] = []
+    texts = [text] if text else []
+    for word in words:
+        if _SIMPLE(word):
+            whole.append(word)
+            continue
+        texts.append(word)
+        if type(word) is str and "\n" not in word:
+            whole += _values(word)
+    paths = dict.fromkeys(whole)
+    if texts:
+        paths |= dict.fromkeys(_paths_in(line, "\n".join(texts), cwd))
+    if len(paths) > MAX_PATHS:  # most of what has a slash in so much text is no path
+        here = {entry.name for entry in line.walker.entries(cwd) or ()}
+        paths = {path: None for path in paths if path[0] in "/~." or "/." in path or path.partition("/")[0] in here}
+    if len(paths) > MAX_PATHS:
+        raise LimitReached(f"the limit of {MAX_PATHS:,} paths in text that is not understood")
+    mentions = []
+    for path in paths:
+        if path.startswith("~/"):
+            path = line.workspace.home + path[1:]
+        for place in line.places(path, cwd) or ():
+            # A bare word such as `check` is taken for a file only if there is one.
+            if place.kind != "missing" or "/" in path or "." in path:
+                mentions.append(Mention(place.path, lexical(path, cwd)))
+    return tuple(mentions)
+
+
+def _values(word: str) -> Iterator[str]:
+    """`word` itself if it could be a path, and what follows `--name=`, `-x` or `@`."""
+    spaced = " " in word
+    for value in (word, word.partition("=")[2], word[2:] if word[:1] == "-" != word[1:2] else "", word.lstrip("@")):
+        if value and value[0] != "-" and len(value) < 1024 and not (spaced and any(c in value for c in "();")):
+            yield value
+
+
+def _paths_in(line: Line, text: str, cwd: str) -> Iterator[str]:
+    line.spend(5 * len(text))
+    text = _HOME.sub("~", text)
+    tokens = set(_SEPARATOR.split(text)) | set(_SEPARATOR.split(text.translate(_QUOTING)))
+    here = {entry.name for entry in line.walker.entries(cwd) or ()}
+    patterns = 0
+    for token in sorted(token for token in tokens if token in here or "/" in token or "*" in token or "?" in token):
+        if len(token) > 1024 or not any(map(str.isalnum, token)):
+            continue
+        if "*" not in token and "?" not in token:
+            yield token
+        elif not token.startswith(("/*", "*")) and (patterns := patterns + 1) <= 32:
+            from gatepost.shell.analysis.globbing import expand_glob
+
+            yield from expand_glob(line, [(token, False)], cwd)[0][:100]
+
+
+class SpelledCommands:
+    """The commands that an action's arguments or text spell, as `flock l git push` spells `git push`."""
+
+    def __init__(self, action: Run | Unknown | Use, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        if isinstance(action, Run):
+            lists = [action.argv[1:]]
+            texts = [action.stdin, *(word for word in action.argv[1:] if not _SIMPLE(word))]
+        else:
+            lists, texts = [], [action.text]
+        statements = {statement for text in texts if text for statement in _STATEMENT.split(text)}
+        lists += (tuple(_WORD.findall(statement)) for statement in statements)
+        self.programs: dict[str, list[tuple[tuple[str, ...], int]]] = {}
+        for words in lists:
+            for at, word in enumerate(words):
+                folder, _, name = word.lower().rpartition("/")
+                if folder in ("", ".") or folder.endswith("bin") or name.endswith(_SCRIPTS):
+                    self.programs.setdefault(name, []).append((words, at))
+
+    def shapes(self, program: str) -> Iterator[Shape]:
+        places = self.programs.get(program, ())
+        if len(places) > MAX_SPELLINGS:
+            yield Shape((program,), operands=(Dynamic("…", splits=True),), open=True)
+            return
+        for words, at in places:
+            yield self._catalogue.read((program, *words[at + 1 : at + 64])).shape
+
+
+def is_system_program(path: str, line: Line) -> bool:
+    """Whether `path` is in a folder of the system's, which an agent working inside the roots cannot fill."""
+    place = resolve(folder) if (folder := os.path.dirname(path)) in SYSTEM_FOLDERS else None
+    return place is not None and not line.workspace.contains(place.path)

@@ -1,0 +1,165 @@
+"""What is known of a shell at one point in a line. Where the line branches, there are several of these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gatepost.actions import Dynamic
+from gatepost.shell.analysis.limits import MAX_STATES, LimitReached
+
+if TYPE_CHECKING:
+    from gatepost.shell.syntax.tree import Function
+
+
+class Number(Dynamic):
+    """An integer that is not known in advance. Arithmetic may read it, and it never splits."""
+
+
+# No real value holds a NUL, so these are never equal to one.
+UNKNOWN = Dynamic("\0unknown")
+NUMBER = Number("\0number")
+
+Value: TypeAlias = str | tuple[str, ...]
+
+
+class State(Struct, frozen=True):
+    cwd: str | None
+    """Canonical. None if it is not known."""
+    variables: Mapping[str, Value]
+    """A name that is not here has whatever the environment gave it."""
+    exported: frozenset[str] = frozenset()
+    typed: frozenset[str] = frozenset()
+    """Variables with an attribute, such as read-only, that keeps an assignment from simply taking effect."""
+    arrays: frozenset[str] = frozenset()
+    """Variables that may be arrays. Assigning text to one leaves its other items as they are."""
+    local: frozenset[str] | None = None
+    """The running function's local variables. None outside a function."""
+    arguments: tuple[str, ...] | None = None
+    """`$0`, `$1` and so on, if they are known."""
+    functions: Mapping[str, Function] = {}
+    pwd: str | None = None
+    """`cwd` as `cd` was told it, links unresolved."""
+    stack: tuple[str | None, ...] = ()
+    plain_globs: bool = True
+    """False once an option has changed how globs expand."""
+    dialect: str = "bash"
+
+    def assign(self, name: str, value: Value) -> State:
+        is_array = isinstance(value, tuple)
+        if name in self.typed or (name in self.arrays and not is_array):
+            value = UNKNOWN
+        return replace(self.with_array(name) if is_array else self, variables={**self.variables, name: value})
+
+    def given(self, words: Sequence[str], *, ordered: bool = True) -> State:
+        """This shell with `words` for `$1` and so on."""
+        first = self.arguments[0] if self.arguments else UNKNOWN
+        known = ordered and not any(map(splits, words))
+        return replace(self, arguments=(first, *map(stored, words)) if known else None)
+
+    def with_array(self, name: str) -> State:
+        return replace(self, arrays=self.arrays | {name})
+
+    def with_type(self, name: str) -> State:
+        return replace(self, typed=self.typed | {name})
+
+    def text_of(self, name: str) -> str:
+        value = self.variables.get(name, UNKNOWN)
+        return value if isinstance(value, str) else value[0] if value else ""
+
+    def forgetful(self, *, moved: bool = True) -> State:
+        """This shell at some later time, after anything has been done to its variables."""
+        variables = {name: UNKNOWN for name in self.variables if name != "HOME"}
+        later = replace(self, variables={**self.variables, **variables}, arguments=None)
+        return replace(later, cwd=None, pwd=None, stack=()) if moved else later
+
+    def child(self, dialect: str, env: Iterable[tuple[str, str]] = ()) -> State:
+        """A new shell that this one starts."""
+        kept = (self.exported | {"HOME", "PWD", "CDPATH"}) - self.arrays
+        added = {name: stored(value) for name, value in env}
+        variables = {name: value for name, value in self.variables.items() if name in kept and isinstance(value, str)}
+        variables |= added
+        for name in ("IFS", "OLDPWD"):
+            variables.pop(name, None)
+        # It believes `PWD` only if that leads to where it is.
+        pwd = self.pwd if variables.get("PWD") == self.pwd else self.cwd
+        trusted = variables.get("PWD") == pwd or self.pwd == self.cwd
+        variables["PWD"] = pwd if pwd and variables.get("PWD") == pwd else UNKNOWN
+        return State(self.cwd if trusted else None, variables, self.exported | added.keys(), pwd=pwd, dialect=dialect)
+
+
+Outcome: TypeAlias = tuple[list[State], list[State]]
+"""The states in which a command may end: having succeeded, and having failed."""
+
+
+def stored(value: str) -> str:
+    """`value` as a variable holds it."""
+    return value if type(value) is str else NUMBER if isinstance(value, Number) else UNKNOWN
+
+
+def splits(word: str) -> bool:
+    return isinstance(word, Dynamic) and word.splits
+
+
+def combined(outcomes: list[Outcome]) -> Outcome:
+    return merged(*(succeeded for succeeded, _ in outcomes)), merged(*(failed for _, failed in outcomes))
+
+
+def merged(*groups: list[State]) -> list[State]:
+    """The distinct states among `groups`."""
+    states: list[State] = []
+    for group in groups:
+        for state in group:
+            if state not in states:
+                states.append(state)
+                if len(states) > MAX_STATES:
+                    states = joined(states)
+    return states
+
+
+def joined(states: list[State]) -> list[State]:
+    """Fewer states that cover all of `states`: one for each set of functions, since those are code."""
+    result: list[State] = []
+    for state in states:
+        alike = next((at for at, other in enumerate(result) if other.functions == state.functions), None)
+        if alike is None:
+            result.append(state)
+        elif result[alike] != state:
+            result[alike] = _join(result[alike], state)
+    if len(result) > MAX_STATES:
+        raise LimitReached(f"the limit of {MAX_STATES} branches that define different functions")
+    return result
+
+
+def _join(a: State, b: State) -> State:
+    names = a.variables.keys() | b.variables.keys()
+    same_place = (a.cwd, a.pwd) == (b.cwd, b.pwd)
+    values = {name: _either(a.variables.get(name, UNKNOWN), b.variables.get(name, UNKNOWN)) for name in names}
+    half_exported = a.exported ^ b.exported
+    return State(
+        cwd=a.cwd if same_place else None,
+        pwd=a.pwd if same_place else None,
+        variables=values | dict.fromkeys(half_exported, UNKNOWN),
+        exported=a.exported | b.exported,
+        typed=a.typed | b.typed | half_exported,
+        arrays=a.arrays | b.arrays,
+        local=None if a.local is None or b.local is None else a.local | b.local,
+        arguments=a.arguments if a.arguments == b.arguments else None,
+        functions=a.functions,
+        stack=a.stack if a.stack == b.stack else (None,),
+        plain_globs=a.plain_globs and b.plain_globs,
+        dialect=b.dialect if a.dialect == "bash" else a.dialect,
+    )
+
+
+def _either(a: Value, b: Value) -> Value:
+    return a if a == b else NUMBER if is_number(a) and is_number(b) else UNKNOWN
+
+
+def is_number(value: Value) -> bool:
+    if type(value) is str:
+        return value.isascii() and value.removeprefix("-").isdigit()
+    return isinstance(value, Number)
