@@ -105,7 +105,7 @@ def test_an_async_session_waits_without_blocking_its_loop_and_withdraws_with_its
             id = await ids.get()
             dropped.cancel()
             await asyncio.wait([dropped])
-            assert office.desk.store.look(id).ending == "withdrawn"
+            assert office.desk.store.find_request(id).ending == "withdrawn"
 
     asyncio.run(main())
     assert (office.workspace / "new.txt").read_text() == "hi"
@@ -122,7 +122,7 @@ def test_on_request_may_be_async_and_its_failure_withdraws_the_request(local):
 def test_a_request_that_somebody_else_ended_is_made_again(office):
     result = office.start("make")
     (first,) = office.pending()
-    office.desk.store.close(first.id, "withdrawn")
+    office.desk.store.end_request(first.id, "withdrawn")
     office.desk.approve(office.pending()[0].id)
     assert result.result().allowed
 

@@ -34,6 +34,6 @@ def test_the_proxy_asks_through_the_inbox_and_withdraws_what_its_client_cancels(
             assert (found[0].call.tool, found[0].call.input) == ("mcp__app__store", {"why": "second"})
             fleet.desk.approve(found[0].id)
             assert (await call).content[0].text == "unset"
-            assert fleet.desk.store.look(first.id).ending == "withdrawn"
+            assert fleet.desk.store.find_request(first.id).ending == "withdrawn"
 
     asyncio.run(main())

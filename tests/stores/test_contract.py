@@ -58,12 +58,12 @@ def test_requests_are_listed_oldest_first_with_their_calls(agent, approver):
 @pytest.mark.parametrize("answer", [YES, NO])
 def test_an_answer_is_spent_once_and_only_on_its_call(agent, approver, answer):
     id = left(agent)
-    assert agent.spend(id, "call", "early") is None
+    assert agent.take_answer(id, "call", "early") is None
     approver.answer(id, answer)
-    assert agent.spend(id, "another call", "a") is None
-    assert agent.spend(id, "call", "a") == answer
-    assert agent.spend(id, "call", "b") is None
-    assert agent.spend(id, "call", "a") == answer, "the same taker may ask again after a lost connection"
+    assert agent.take_answer(id, "another call", "a") is None
+    assert agent.take_answer(id, "call", "a") == answer
+    assert agent.take_answer(id, "call", "b") is None
+    assert agent.take_answer(id, "call", "a") == answer, "the same taker may ask again after a lost connection"
     assert left(agent) != id
 
 
@@ -79,7 +79,7 @@ def test_of_racing_approvers_and_takers_one_wins(agent, approver):
 
     with ThreadPoolExecutor(8) as pool:
         (winner,) = filter(None, pool.map(answer, "abcdefgh"))
-        (taken,) = filter(None, pool.map(lambda taker: agent.spend(id, "call", taker), "abcdefgh"))
+        (taken,) = filter(None, pool.map(lambda taker: agent.take_answer(id, "call", taker), "abcdefgh"))
     assert [taken.approver] == [winner] == [grant.approver for grant in approver.grants()]
 
 
@@ -87,9 +87,9 @@ def test_of_racing_approvers_and_takers_one_wins(agent, approver):
     ("end", "problem"),
     [
         (lambda agent, approver, id: approver.answer(id, NO), "was already denied by bo"),
-        (lambda agent, approver, id: agent.close(id, "withdrawn"), "was withdrawn"),
-        (lambda agent, approver, id: agent.close(id, "expired"), "has expired"),
-        (lambda agent, approver, id: agent.close(id, "lifted"), "was covered by a grant"),
+        (lambda agent, approver, id: agent.end_request(id, "withdrawn"), "was withdrawn"),
+        (lambda agent, approver, id: agent.end_request(id, "expired"), "has expired"),
+        (lambda agent, approver, id: agent.end_request(id, "lifted"), "was covered by a grant"),
     ],
 )
 def test_a_request_that_is_over_takes_no_answer_and_keeps_no_call(agent, approver, end, problem):
@@ -112,8 +112,8 @@ def test_withdrawing_voids_an_unspent_answer_but_expiring_does_not(agent, approv
     withdrawn, late = left(agent, "a"), left(agent, "b")
     for id, ending in ((withdrawn, "withdrawn"), (late, "expired")):
         approver.answer(id, YES)
-        agent.close(id, ending)
-    assert (agent.spend(withdrawn, "a", "t"), agent.spend(late, "b", "t")) == (None, YES)
+        agent.end_request(id, ending)
+    assert (agent.take_answer(withdrawn, "a", "t"), agent.take_answer(late, "b", "t")) == (None, YES)
 
 
 def test_a_request_expires_with_nobody_waiting(agent, approver):
@@ -121,7 +121,7 @@ def test_a_request_expires_with_nobody_waiting(agent, approver):
     time.sleep(0.06)
     with pytest.raises(UsageError, match="has expired"):
         approver.answer(id, YES)
-    assert (approver.pending(), approver.look(id).ending) == ([], "expired")
+    assert (approver.pending(), approver.find_request(id).ending) == ([], "expired")
     assert left(agent) != id
 
 
@@ -144,14 +144,14 @@ def test_a_killed_process_s_request_is_taken_over_and_a_live_one_s_is_not(agent,
             id = other.stdout.readline().strip()
             own = left(agent)
             assert own != id
-            agent.close(own, "withdrawn")
+            agent.end_request(own, "withdrawn")
         finally:
             other.kill()
     eventually(lambda: not approver.pending()[0].waiting)
     if answered:
         approver.answer(id, YES)
     with ask(agent) as again:
-        assert (again, agent.spend(again, "call", "t")) == (id, YES if answered else None)
+        assert (again, agent.take_answer(again, "call", "t")) == (id, YES if answered else None)
 
 
 def test_grants_hold_in_their_own_project_and_session(agent, approver):
@@ -174,22 +174,22 @@ def test_a_grant_ends_when_it_expires_or_is_revoked(agent, approver):
 def test_revoking_a_grant_voids_the_unspent_answer_that_made_it(agent, approver):
     approver.answer(id := left(agent), YES, grant := Grant(scope="always"))
     approver.revoke(grant.id)
-    assert agent.spend(id, "call", "t") is None
+    assert agent.take_answer(id, "call", "t") is None
 
 
 def test_old_history_is_dropped_and_what_is_pending_is_not(agent, approver, monkeypatch):
     pending, done = left(agent, "a"), left(agent, "b")
-    agent.close(done, "withdrawn")
-    approver.tidy()
-    assert approver.look(done)
+    agent.end_request(done, "withdrawn")
+    approver.clean_up()
+    assert approver.find_request(done)
     monkeypatch.setattr(store, "HISTORY", -1)
-    approver.tidy()
-    assert (approver.look(done), approver.look(pending).status) == (None, "pending")
+    approver.clean_up()
+    assert (approver.find_request(done), approver.find_request(pending).status) == (None, "pending")
 
 
 def test_a_watcher_hears_of_answers_and_grants(agent, approver):
     id, heard = left(agent), threading.Event()
-    with agent.watch(heard.set, (id, store.GRANTS)):
+    with agent.watch(heard.set, (id, store.GRANTS_TOPIC)):
         for change in (
             lambda: None,
             lambda: approver.answer(id, YES),

@@ -80,7 +80,7 @@ def test_what_is_settled_stays_so(postgres):
     open_store(postgres.approver).answer(id, Answer(decision="deny", approver="ada"))
     with pytest.raises(psycopg.IntegrityError):
         sql(postgres.approver, "UPDATE requests SET answer = '{}'")
-    assert open_store(postgres.agent).spend(id, "call", "t")
+    assert open_store(postgres.agent).take_answer(id, "call", "t")
     with pytest.raises(psycopg.IntegrityError):
         sql(postgres.agent, "UPDATE requests SET ending = NULL, taker = NULL")
 

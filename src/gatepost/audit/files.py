@@ -21,7 +21,7 @@ def rotated_numbers(path: str) -> list[int]:
     return sorted(int(found[1]) for entry in os.listdir(folder) if (found := pattern.fullmatch(entry)))
 
 
-def content(line: bytes) -> bytes:
+def strip_line(line: bytes) -> bytes:
     """A line without what an editor may add to it."""
     return line.removeprefix(_BOM).strip()
 
@@ -34,4 +34,4 @@ def lines_backwards(fd: int) -> Iterator[bytes]:
         position -= size
         lines = (os.pread(fd, size, position) + rest).split(b"\n")
         rest = lines.pop(0) if position else b""
-        yield from filter(None, map(content, reversed(lines)))
+        yield from filter(None, map(strip_line, reversed(lines)))

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from gatepost.audit import chain
 from gatepost.audit.event import TYPE, VERSION, Event
-from gatepost.audit.files import content, rotated_name, rotated_numbers
+from gatepost.audit.files import rotated_name, rotated_numbers, strip_line
 from gatepost.audit.log import AuditError
 from gatepost.errors import UsageError
 from gatepost.text import brief, visible
@@ -35,7 +35,7 @@ class LogReader:
     """The events of a log, oldest first. The counts are of the lines passed over so far."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = path
+        self.path = path
         self.torn = 0
         """Lines that start as a JSON object, and break off."""
         self.foreign = 0
@@ -43,7 +43,7 @@ class LogReader:
 
     def __iter__(self) -> Iterator[Entry]:
         self.torn = self.foreign = 0
-        for file, number, line in _lines(self._path):
+        for file, number, line in _lines(self.path):
             if event := self.parse(line):
                 yield Entry(event, file, number)
 
@@ -178,5 +178,5 @@ def _numbered(file: BinaryIO, name: str, size: int = sys.maxsize) -> Iterator[_L
     while raw := file.readline(size):
         size -= len(raw)
         number += 1
-        if line := content(raw):
+        if line := strip_line(raw):
             yield name, number, line

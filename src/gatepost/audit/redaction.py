@@ -6,7 +6,7 @@ from typing import Any
 
 from gatepost.audit.jsonable import jsonable, put
 from gatepost.audit.names import is_secret_name
-from gatepost.audit.shapes import find_secrets
+from gatepost.audit.secrets import find_secrets
 
 REDACTED = "__REDACTED__"
 """What stands for a secret. It means nothing to a shell, a glob or a URL, so a masked command still parses."""

@@ -74,7 +74,7 @@ def _show(entry: Entry) -> None:
     who = f"{call.agent}{f' of {call.host}' if call.host else ''} ({call.requester}) asks to use {call.tool}"
     out.print(Text.assemble((entry.id, "bold"), "  ", visible(who)), soft_wrap=True)
     if call.command is not None:
-        for row in display.marked(call.command, call.deciding_spans, "yellow", max(out.width - 2, 20)):
+        for row in display.command_rows(call.command, call.deciding_spans, "yellow", max(out.width - 2, 20)):
             out.print(row, soft_wrap=True)
     for name, value in call.other_fields.items():
         for row in display.field_rows(name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)):

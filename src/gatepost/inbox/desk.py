@@ -17,8 +17,8 @@ from gatepost.inbox.wording import timestamp
 from gatepost.rules.rule import Strings
 from gatepost.stores import open_store
 from gatepost.stores.grants import Duration, check_terms, checked_rules, rule_set, seconds
-from gatepost.stores.records import Answer, Grant, Pending, Record, Scope, local_user
-from gatepost.stores.store import not_pending
+from gatepost.stores.records import Answer, Grant, PendingRequest, Scope, StoredRequest, local_user
+from gatepost.stores.store import not_pending_error
 from gatepost.text import brief, visible
 
 MAX_NOTE = 10_000
@@ -48,7 +48,7 @@ class Entry(Struct, frozen=True):
     """The real call, with nothing masked."""
     waiting: bool
     """False if the agent's process is gone. The answer is then kept for its next try."""
-    record: Record
+    record: StoredRequest
 
     def as_dict(self) -> dict[str, Any]:
         record, remaining = self.record, self.record.remaining
@@ -120,19 +120,19 @@ class Desk:
     def _find(self, id: str) -> Entry:
         found = self.store.pending(id=_id(id))
         if not found:
-            raise not_pending(id, self.store.look(_id(id)))
+            raise not_pending_error(id, self.store.find_request(_id(id)))
         return _entry(found[0])
 
     def _tidy(self, grant: Grant | None) -> None:
         """A waiting call sees a new grant by itself. One whose process is gone would stay in the inbox for nothing."""
         with suppress(GatepostError):  # the answer is given, and that must not look like a failure
-            self.store.tidy()
+            self.store.clean_up()
             for entry in self.pending() if grant and grant.rules else ():
                 if grant and not entry.waiting and _covers(grant, entry):
-                    self.store.close(entry.id, "lifted")
+                    self.store.end_request(entry.id, "lifted")
 
 
-def _entry(pending: Pending) -> Entry:
+def _entry(pending: PendingRequest) -> Entry:
     return Entry(pending.record.id, shown.read(pending.call), pending.waiting, pending.record)
 
 

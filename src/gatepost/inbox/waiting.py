@@ -17,7 +17,7 @@ from gatepost.signals import Signal
 from gatepost.stores import StoreDown, StoreError, open_store
 from gatepost.stores.grants import Duration, seconds, session_key, summary_of
 from gatepost.stores.records import Summary, local_user, new_id
-from gatepost.stores.store import GRANTS, Store
+from gatepost.stores.store import GRANTS_TOPIC, Store
 from gatepost.text import brief, visible
 
 OUTAGE = 20.0
@@ -81,7 +81,7 @@ class _Wait:
     def result(self) -> Approval | None:
         """None if the request is gone."""
         woken, signal, down_since = threading.Event(), self._request.signal, None
-        with self._store.watch(woken.set, (self._id, GRANTS)), signal.on_cancel(woken.set):
+        with self._store.watch(woken.set, (self._id, GRANTS_TOPIC)), signal.on_cancel(woken.set):
             while not self._over:
                 woken.clear()
                 if signal.cancelled:
@@ -103,7 +103,7 @@ class _Wait:
 
     def _progress(self) -> Approval | None:
         store, id = self._store, self._id
-        record = store.look(id)
+        record = store.find_request(id)
         if record and not (record.answer or record.ending):
             if record.remaining is not None:  # one that was taken over keeps its own expiry
                 self._deadline = min(time.monotonic() + record.remaining, self._deadline or float("inf"))
@@ -111,9 +111,9 @@ class _Wait:
             if not lifted and self._left() != 0:
                 return None
             # An answer that got there first stands.
-            store.close(id, "lifted" if lifted else "expired")
-            record = store.look(id)
-        if record and record.answer and (answer := store.spend(id, self._call, self._taker)):
+            store.end_request(id, "lifted" if lifted else "expired")
+            record = store.find_request(id)
+        if record and record.answer and (answer := store.take_answer(id, self._call, self._taker)):
             return Kept(answer.decision, answer.note, scope=answer.scope, approver=answer.approver)
         if record and record.ending == "lifted":
             return LIFTED
@@ -125,4 +125,4 @@ class _Wait:
 
 def _withdraw(store: Store, id: str) -> None:
     with suppress(StoreError):  # the call is cancelled all the same, and the inbox shows that nobody waits for it
-        store.close(id, "withdrawn")
+        store.end_request(id, "withdrawn")

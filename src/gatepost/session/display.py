@@ -42,7 +42,7 @@ def show_call(out: Console, verdict: Verdict) -> None:
     """The command with its deciding parts marked, or the tool and its input."""
     command = command_of(verdict)
     if command is not None:
-        for line in marked(command, deciding_spans(verdict), COLOURS[verdict.decision], max(out.width - 2, 20)):
+        for line in command_rows(command, deciding_spans(verdict), COLOURS[verdict.decision], max(out.width - 2, 20)):
             out.print(line, soft_wrap=True)
     else:
         out.print(Text(f"  {visible(verdict.tool)}", "bold"))
@@ -98,7 +98,7 @@ def _source(finding: Finding, verdict: Verdict) -> Text:
     return Text(visible(source.removeprefix(f"{verdict.workspace}/")))
 
 
-def marked(command: str, spans: Iterable[Span], colour: str, width: int) -> Iterator[Text]:
+def command_rows(command: str, spans: Iterable[Span], colour: str, width: int) -> Iterator[Text]:
     """The command's rows, each followed by a row of carets if some of it decided. Carets show without colour too."""
     marks = bytearray(len(command))
     for start, end in spans:

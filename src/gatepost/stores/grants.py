@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Action
 from gatepost.audit import default_redactor
-from gatepost.audit.shapes import find_secrets
+from gatepost.audit.secrets import find_secrets
 from gatepost.errors import PolicyError, UsageError
 from gatepost.paths.workspace import nearest_with
 from gatepost.rules.call import Call

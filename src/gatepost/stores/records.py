@@ -44,7 +44,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     """Tells an approver whose connection broke whether the answer in the store is its own."""
 
 
-class Record(Struct, frozen=True, kw_only=True):
+class StoredRequest(Struct, frozen=True, kw_only=True):
     """A request, without the call itself."""
 
     id: str
@@ -65,8 +65,8 @@ class Record(Struct, frozen=True, kw_only=True):
         return self.ending or ("expired" if self.remaining is not None and self.remaining <= 0 else "pending")
 
 
-class Pending(Struct, frozen=True):
-    record: Record
+class PendingRequest(Struct, frozen=True):
+    record: StoredRequest
     call: str
     """The real call, as the agent's side wrote it for the approver."""
     waiting: bool

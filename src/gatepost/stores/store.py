@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from gatepost.errors import UsageError
 from gatepost.stores import StoreError
-from gatepost.stores.records import Answer, Ending, Grant, Pending, Record, Summary, new_id
+from gatepost.stores.records import Answer, Ending, Grant, PendingRequest, StoredRequest, Summary, new_id
 from gatepost.text import brief
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ ANSWER_LIFETIME = DAY
 SESSION_LIFETIME = 7 * DAY
 """No host says when a session is over, so its grants end after this at the latest."""
 HISTORY = 30 * DAY
-GRANTS = "grants"
+GRANTS_TOPIC = "grants"
 """The topic of a change to the grants. That of a change to a request is its id."""
 
 _COLUMNS = "id, session, call_id, summary, created, changed, expires - epoch(), answer, ending"
@@ -101,10 +101,10 @@ class Store:
         finally:
             database.release(id)
 
-    def look(self, id: str) -> Record | None:
+    def find_request(self, id: str) -> StoredRequest | None:
         return next(map(_record, self._rows(f"SELECT {_COLUMNS} FROM requests WHERE id = ?", id)), None)
 
-    def spend(self, id: str, call: str, taker: str) -> Answer | None:
+    def take_answer(self, id: str, call: str, taker: str) -> Answer | None:
         """The answer to `call`, for the first `taker` that asks and for no other."""
 
         def work(run: Run) -> Answer | None:
@@ -117,7 +117,7 @@ class Store:
 
         return self.database.perform(work)
 
-    def close(self, id: str, ending: Ending) -> None:
+    def end_request(self, id: str, ending: Ending) -> None:
         """End a request that has no answer. One that is withdrawn also loses an answer that was not yet taken."""
         condition = "ending IS NULL" if ending == "withdrawn" else _OPEN
         self._rows(f"UPDATE requests SET ending = ? WHERE id = ? AND {condition}", ending, id)
@@ -127,7 +127,7 @@ class Store:
 
     # The approver's side.
 
-    def pending(self, *, limit: int | None = None, id: str | None = None) -> list[Pending]:
+    def pending(self, *, limit: int | None = None, id: str | None = None) -> list[PendingRequest]:
         """Oldest first."""
 
         def work(run: Run) -> Sequence[Any]:
@@ -137,12 +137,12 @@ class Store:
         one = f"SELECT {_COLUMNS}, call FROM requests WHERE id = ? AND {_OPEN} AND {_LIVE}"
         rows = self.database.perform(work) if id is None else self._rows(one, id)
         waited_for = self.database.claimed([row[0] for row in rows])
-        return [Pending(_record(row[:-1]), row[-1], row[0] in waited_for) for row in rows]
+        return [PendingRequest(_record(row[:-1]), row[-1], row[0] in waited_for) for row in rows]
 
     def count_pending(self) -> int:
         return int(self._rows(f"SELECT count(*) FROM requests WHERE {_OPEN} AND {_LIVE}")[0][0])
 
-    def recent(self, limit: int) -> list[Record]:
+    def recent(self, limit: int) -> list[StoredRequest]:
         """Requests that are no longer pending, newest first."""
         rows = self._rows(f"SELECT {_COLUMNS} FROM requests WHERE NOT ({_OPEN}) ORDER BY changed DESC LIMIT ?", limit)
         return list(map(_record, rows))
@@ -159,13 +159,13 @@ class Store:
             )
             record = next(map(_record, run(f"SELECT {_COLUMNS} FROM requests WHERE id = ?", id)), None)
             if record is None or record.answer != answer:
-                raise not_pending(id, record)
+                raise not_pending_error(id, record)
             if grant:
                 _add_grant(run, grant, lifetime, id)
 
         self.database.perform(work, atomic=True)
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         """Drop what can no longer be used, and old history."""
 
         def work(run: Run) -> None:
@@ -234,7 +234,7 @@ class Store:
         return [replace(_decode(body, Grant), created=created, expires=expires) for body, created, expires in rows]
 
 
-def not_pending(id: str, record: Record | None) -> UsageError:
+def not_pending_error(id: str, record: StoredRequest | None) -> UsageError:
     if record is None:
         return UsageError(f"there is no request `{brief(id)}`", help="see `gatepost approvals list`")
     if record.answer:
@@ -268,13 +268,13 @@ def _decode(text: str, shape: type[T]) -> T:
         raise StoreError(f"the store holds a damaged record: {error}") from error
 
 
-def _record(row: Sequence[Any]) -> Record:
+def _record(row: Sequence[Any]) -> StoredRequest:
     id, session, call_id, text, created, changed, remaining, answer, ending = row
     try:
         summary = _decode(text, Summary)
     except StoreError:  # agents write these, and one of them must not hide the others' requests
         summary = _UNREADABLE
-    return Record(
+    return StoredRequest(
         id=id,
         session=session,
         call_id=call_id,

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from gatepost.actions import Span
 from gatepost.inbox import Desk, Entry
 from gatepost.inbox.wording import grant_terms
-from gatepost.stores.records import Grant, Record
+from gatepost.stores.records import Grant, StoredRequest
 from gatepost.text import visible
 
 Piece: TypeAlias = tuple[str, bool, bool]
@@ -75,7 +75,7 @@ def _call(entry: Entry) -> dict[str, Any]:
     }
 
 
-def _decision(record: Record) -> dict[str, Any]:
+def _decision(record: StoredRequest) -> dict[str, Any]:
     summary, answer = record.summary, record.answer
     details = [f"{summary.tool} for {summary.agent} ({summary.requester})"]
     if answer:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from gatepost.audit import Entry, Event, LogReader
-from gatepost.audit.files import content, rotated_name, rotated_numbers
+from gatepost.audit.files import rotated_name, rotated_numbers, strip_line
 from gatepost.errors import UsageError
 from gatepost.paths.workspace import within
 from gatepost.tools.inputs import strings_in
@@ -88,7 +88,7 @@ class Follower(LogReader):
     """A reader that waits for more, through rotations. It gives None each time that it has caught up."""
 
     def follow(self) -> Iterator[Entry | None]:
-        path, done = os.path.realpath(os.path.expanduser(self._path)), -1
+        path, done = os.path.realpath(os.path.expanduser(self.path)), -1
         while True:
             try:
                 live = open(path, "rb")  # noqa: SIM115
@@ -113,7 +113,7 @@ class Follower(LogReader):
             closed = path is None or not _is(file, path)  # asked first, so that its last lines are still read
             while (line := line + file.readline()).endswith(b"\n") or (closed and line):
                 number += 1
-                if content(line) and (event := self.parse(content(line))):
+                if strip_line(line) and (event := self.parse(strip_line(line))):
                     yield Entry(event, file.name, number)
                 line = b""
             if closed or os.fstat(file.fileno()).st_size < file.tell():

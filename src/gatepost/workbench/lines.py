@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from gatepost.audit.files import content
+from gatepost.audit.files import strip_line
 from gatepost.errors import UsageError
 
 MAX_LINE = 32_000_000
@@ -20,5 +20,5 @@ def numbered_lines(readline: Callable[[int], bytes], path: str) -> Iterator[tupl
             while line and not line.endswith(b"\n"):
                 line = readline(MAX_LINE)
             yield number, None
-        elif line := content(line):
+        elif line := strip_line(line):
             yield number, line
