@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 from hosts.drivers import DEPLOY, ClaudeAgentSDK, LangChain, OpenAIAgents, PydanticAI
@@ -232,6 +233,81 @@ class TestOpenAIAgents:
         state.reject(state.get_interruptions()[0], always_reject=True)
         asyncio.run(Runner.run(agent, state))
         assert [(event["call_id"], event["outcome"]) for event in events[2:]] == [("agent-1", "denied")]
+
+    @pytest.mark.parametrize("way", ["agent", "handoff", "tool"])
+    def test_a_run_restored_in_another_process_is_gated_in_the_agent_that_it_had_reached(self, driver, workspace, way):
+        from agents import Runner, RunState, handoff
+
+        from gatepost.hosts.openai_agents import protect
+
+        def build(permission, first_turns, second_turns, **options):
+            second = driver.agent(*second_turns, name="second")
+            links = {
+                "agent": {"handoffs": [second]},
+                "handoff": {"handoffs": [handoff(second)]},
+                "tool": {"tools": [second.as_tool("transfer_to_second", "Helps.")]},
+            }
+            return protect(driver.agent(*first_turns, **links[way]), Gate(workspace, permission), **options)
+
+        first = build(policy(ask=[DEPLOY]), [[("transfer_to_second", {"input": "go"})]], [[PROD]])
+        saved = asyncio.run(Runner.run(first, "go")).to_state().to_string()
+        events = []
+        first = build(LIMITS, [], [], on_event=events.append)
+        state = asyncio.run(RunState.from_string(first, saved))
+        state.approve(state.get_interruptions()[0])
+        asyncio.run(Runner.run(first, state))
+        assert driver.ran == []
+        assert [event["outcome"] for event in events if event["tool"] == DEPLOY] == ["denied"]
+
+    def test_an_sdk_whose_inner_agents_cannot_be_found_is_refused(self, driver, finish, monkeypatch):
+        from agents import Agent
+
+        agent = driver.agent()
+        monkeypatch.setattr(Agent, "as_tool", lambda *given: agent.tools[0])
+        with pytest.raises(UsageError, match="this version of the OpenAI Agents SDK"):
+            finish(agent)
+
+    @pytest.mark.parametrize(
+        ("name", "input", "pauses"),
+        [
+            ("plain", {"target": "test", "copies": 1}, False),
+            ("plain", {"target": "prod", "copies": 1}, True),
+            ("plain", {"target": "test"}, True),  # the tool's callback would not see the default
+            ("plain", {"target": "test", "copies": "1"}, True),  # nor the converted value
+            ("lowered", {"target": "PROD"}, True),  # nor what a validator makes of the input
+            ("by_hand", {"target": "test"}, False),
+            ("by_hand", {"target": "prod"}, True),
+        ],
+    )
+    def test_a_tools_own_callback_pauses_the_run_just_as_without_the_gate(self, driver, workspace, name, input, pauses):
+        from agents import FunctionTool, Runner, function_tool
+        from pydantic import AfterValidator
+
+        from gatepost.hosts.openai_agents import protect
+
+        async def is_prod(context, input, call_id):
+            return input["target"] == "prod"
+
+        def plain(target: str, copies: int = 1) -> str:
+            return "done"
+
+        def lowered(target: Annotated[str, AfterValidator(str.lower)]) -> str:
+            return "done"
+
+        tools = [function_tool(function, needs_approval=is_prod) for function in (plain, lowered)]
+        tools.append(FunctionTool("by_hand", "", {}, lambda *given: asyncio.sleep(0, "done"), needs_approval=is_prod))
+        bare, gated = (driver.agent([(name, input)], tools=tools) for _ in range(2))
+        protect(gated, Gate(workspace, policy()))
+        assert [bool(asyncio.run(Runner.run(agent, "go")).interruptions) for agent in (bare, gated)] == [pauses] * 2
+
+    def test_a_needs_approval_of_the_wrong_type_is_still_an_error(self, driver, finish):
+        from agents import UserError
+
+        agent = driver.agent([STAGING])
+        agent.tools[0].needs_approval = None
+        with pytest.raises(UserError, match="needs_approval"):
+            finish(agent)
+        assert driver.ran == []
 
     def test_an_agent_used_as_a_tool_is_gated_and_can_pause(self, driver, finish):
         inner = driver.agent([STAGING, PROD], name="inner").as_tool("helper", "Helps.")

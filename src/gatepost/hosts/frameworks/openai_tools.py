@@ -7,268 +7,272 @@ import dataclasses
 import json
 import shlex
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from inspect import isawaitable
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
-from agents import (
-    AgentsException,
-    ApplyPatchOperation,
-    ApplyPatchResult,
-    ApplyPatchTool,
-    ComputerTool,
-    CustomTool,
-    FunctionTool,
-    Handoff,
-    LocalShellCommandRequest,
-    LocalShellTool,
-    RunContextWrapper,
-    ShellCommandRequest,
-    ShellTool,
-    ToolGuardrailFunctionOutput,
-    ToolInputGuardrail,
-    ToolInputGuardrailData,
-)
-from agents import Tool as AgentTool
+import agents
 from agents.tool_context import ToolContext
-from agents.util._approvals import evaluate_function_tool_approval
 from msgspec.structs import replace
 
 from gatepost.errors import UsageError
-from gatepost.hosts.frameworks.bridge import (
-    FrameworkBridge,
-    HostCall,
-    Interrupted,
-    Recent,
-    Reply,
-    Shown,
-    note_of,
-)
+from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, Interrupted, Recent, Reply, Shown, note_of
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.session.approvals import Approval
 from gatepost.session.results import Result
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import Verdict
 
-Context = RunContextWrapper[Any]
-_ALWAYS = "`always_approve` does not answer for the gate: approve one call at a time, or add an allow rule"
-_NO_PAUSE = "A handoff cannot pause the run: it needs an allow rule, or `on_approval`."
+T = TypeVar("T")
+Context = agents.RunContextWrapper[Any]
+_ALWAYS_APPROVE = "`always_approve` does not answer for the gate: approve one call at a time, or add an allow rule"
+_CANNOT_PAUSE = "A handoff cannot pause the run: it needs an allow rule, or `on_approval`."
 
 
-class RefusedHandoff(AgentsException):
-    """Its message is for the model."""
+class RefusedHandoff(agents.AgentsException):
+    """The gate did not allow a handoff. The message is for the model."""
 
 
-class Checkpoint:
-    """The SDK asks whether a call needs approval, and later runs it. This carries one judgement between the two."""
+class _RunInterrupted(Interrupted, agents.AgentsException):
+    """An `Interrupted` that reaches the caller as it is. The SDK wraps every exception that is not one of its own."""
+
+
+class CallDecider:
+    """Decides each call once, although the SDK first asks whether it needs approval and only later runs it."""
 
     def __init__(self, bridge: FrameworkBridge) -> None:
         self._bridge = bridge
-        self._judged: Recent[tuple[int, str | None, str], Result] = Recent()
-        self._paused: Recent[tuple[str | None, str], tuple[HostCall, Shown]] = Recent()
+        self._results: Recent[tuple[int, str | None, str], Result] = Recent()
+        self._paused: Recent[tuple[str, str], tuple[HostCall, Shown]] = Recent()
         self._interrupts: dict[int, Result] = {}
-        self.twins: Recent[int, tuple[AgentTool, dict[str, Any], AgentTool]] = Recent()
+        self.tool_copies: Recent[int, tuple[agents.Tool, dict[str, Any], agents.Tool]] = Recent()
 
-    async def needs_approval(self, context: Context, call: HostCall, by_tool: bool) -> bool:
-        """`by_tool` is the tool's own wish to ask. Then only a denial is final now."""
+    async def needs_approval(self, context: Context, call: HostCall, tool_asks: bool) -> bool:
+        """Say whether the run must pause for this call. `tool_asks` is what the tool's own `needs_approval` said."""
 
         def pauses(verdict: Verdict) -> bool:
             if verdict.decision == "allow" or self._bridge.has_approver:
-                return by_tool
-            return bool(verdict.input == call.input)  # the SDK can show nothing but the model's own arguments
+                return tool_asks
+            return bool(verdict.input == call.input)  # The SDK's pause can show only the model's own arguments.
 
-        self.stop_if_interrupted(context)
-        result = await self._bridge.decide(call, pause=pauses)
-        if result.outcome == "denied" and self._is_unanswered(result) and result.input != call.input:
-            advice = (
-                f"To have it put to a person, call it again with this input: {json.dumps(result.input, default=str)}"
-            )
-            result = replace(result, output=f"{result.output}\n{advice}")
-        self.keep(context, call, self._noted(context, result))
+        result = await self._decide(context, call, pause=pauses)
         if result.outcome == "deferred":
-            self._paused[call.id, call.digest] = call, Shown.of(call, result.verdict)
+            self._paused[call.id or "", call.digest] = call, Shown.of(call, result.verdict)
+        elif result.outcome == "denied" and result.input != call.input:
+            input = json.dumps(result.input, default=str)
+            result = self._with_advice(result, f"To have it put to a person, call it again with this input: {input}")
+        self.save_result(context, call, result)
         return result.outcome == "deferred"
 
-    async def judgement(self, context: Context, call: HostCall) -> Result:
-        """What `needs_approval` found a moment ago; or, once a person has approved, what holds now."""
-
-        def approved(call_id: str) -> bool:
-            return context.is_tool_approved(call.name, call_id) is True
-
+    async def authorize(self, context: Context, call: HostCall) -> Result:
+        """Return what `needs_approval` has just decided. A call that a person approved in a pause is judged again."""
         self.stop_if_interrupted(context)
-        earlier = self.take(context, call)
-        if not approved(call.id or ""):
-            return earlier or self._noted(context, await self._bridge.decide(call))
-        _, shown = self._paused.pop((call.id, call.digest), (call, None))
-        if shown or not approved(f"not {call.id}"):
-            return self._noted(context, await self._bridge.decide(call, reply=Reply(Approval("allow"), shown)))
-        result = self._noted(context, await self._bridge.decide(call))  # nobody has seen this input
-        return replace(result, output=f"{result.output}\n{_ALWAYS}") if self._is_unanswered(result) else result
+        saved = self.pop_result(context, call)
+        if not context.is_tool_approved(call.name, call.id or ""):
+            return saved or await self._decide(context, call)
+        _, shown = self._paused.pop((call.id or "", call.digest), (call, None))
+        # After `always_approve` the SDK says yes for any id, even a made-up one, and nobody has seen this input.
+        if not shown and context.is_tool_approved(call.name, f"not {call.id}"):
+            return self._with_advice(await self._decide(context, call), _ALWAYS_APPROVE)
+        return await self._decide(context, call, reply=Reply(Approval("allow"), shown))
 
-    async def audit_rejections(self, context: Context) -> None:
-        """A rejected call reaches no hook, but the context of its run holds the answer."""
-        for key, (call, shown) in list(self._paused.items()):
-            own = call.id in context._tool_invocations  # `always_reject` answers for any id
-            if own and context.is_tool_approved(call.name, call.id or "") is False and key in self._paused:
-                del self._paused[key]
-                note = context.get_rejection_message(call.name, call.id or "") or ""
-                await self._bridge.decide(call, reply=Reply(Approval("deny", note), shown))
-
-    async def handoff(self, context: Context, handoff: Handoff[Any, Any], arguments: str) -> str:
-        """The arguments to hand off with. The SDK cannot pause here."""
+    async def authorize_handoff(self, context: Context, handoff: agents.Handoff[Any, Any], arguments: str) -> str:
+        """Return the arguments to hand off with, or raise `RefusedHandoff`. The SDK cannot pause for a handoff."""
         name = handoff.tool_name
-        # Read-only unless the gate was told otherwise, since all that the target does is judged call by call.
+        # A handoff is read-only unless the gate was told otherwise, because each call of its target is judged.
         spec = self._bridge.gate.tools.get(name) or Tool(name=name, kind="readonly", confined=False)
-        call = HostCall(name, _parsed(arguments), None, HostTool(handoff.input_json_schema, spec=spec))
-        self.stop_if_interrupted(context)
-        result = self._noted(context, await self._bridge.decide(call))
+        call = HostCall(name, _parse_arguments(arguments), None, HostTool(handoff.input_json_schema, spec=spec))
+        result = await self._decide(context, call)
         if not result.allowed:
-            raise RefusedHandoff(f"{result.text}\n{_NO_PAUSE}" if self._is_unanswered(result) else result.text)
+            raise RefusedHandoff(self._with_advice(result, _CANNOT_PAUSE).text)
         return arguments if result.input == call.input else json.dumps(result.input)
 
-    def keep(self, context: Context, call: HostCall, result: Result) -> None:
-        self._judged[_run(context), call.id, call.digest] = result
+    async def audit_rejections(self, context: Context, agent: agents.Agent[Any]) -> None:
+        """Record the paused calls of this run that a person rejected. The SDK calls no hook for them."""
+        for (call_id, digest), (call, shown) in list(self._paused.items()):
+            # After `always_reject` the SDK says no for any id, including those that other runs are waiting on.
+            rejected = context.is_tool_approved(call.name, call_id) is False and _run_has_call(context, agent, call_id)
+            if rejected and self._paused.pop((call_id, digest), None) is not None:
+                note = context.get_rejection_message(call.name, call_id) or ""
+                await self._bridge.decide(call, reply=Reply(Approval("deny", note), shown))
 
-    def take(self, context: Context, call: HostCall) -> Result | None:
-        return self._judged.pop((_run(context), call.id, call.digest), None)
+    def save_result(self, context: Context, call: HostCall, result: Result) -> None:
+        self._results[_run_id(context), call.id, call.digest] = result
+
+    def pop_result(self, context: Context, call: HostCall) -> Result | None:
+        return self._results.pop((_run_id(context), call.id, call.digest), None)
 
     def stop_if_interrupted(self, context: Context) -> None:
-        if result := self._interrupts.get(_run(context)):
-            raise _Interrupted(result)
+        if result := self._interrupts.get(_run_id(context)):
+            raise _RunInterrupted(result)
 
-    def _is_unanswered(self, result: Result) -> bool:
-        return result.verdict.decision == "ask" and not result.allowed and not self._bridge.has_approver
-
-    def _noted(self, context: Context, result: Result) -> Result:
-        if result.interrupt and (result.outcome == "denied" or _run(context) not in self._interrupts):
-            self._interrupts[_run(context)] = result
-            weakref.finalize(context.usage, self._interrupts.pop, _run(context), None)
+    async def _decide(self, context: Context, call: HostCall, **options: Any) -> Result:
+        """Take the call through the session. If that ends the run, remember why for as long as the run exists."""
+        self.stop_if_interrupted(context)
+        result, run = await self._bridge.decide(call, **options), _run_id(context)
+        if result.interrupt and (result.outcome == "denied" or run not in self._interrupts):
+            self._interrupts[run] = result
+            weakref.finalize(context.usage, self._interrupts.pop, run, None)
         return result
 
+    def _with_advice(self, result: Result, advice: str) -> Result:
+        """Tell the model what to do, if the call was refused only because nobody could be asked."""
+        unanswered = result.verdict.decision == "ask" and not result.allowed and not self._bridge.has_approver
+        return replace(result, output=f"{result.output}\n{advice}") if unanswered else result
 
-class _Interrupted(Interrupted, AgentsException):
-    """The SDK lets only its own exceptions out as they are."""
 
-
-def _run(context: Context) -> int:
-    """Stands for a run. Its usage is the one thing that all its contexts share, those of inner agents too."""
+def _run_id(context: Context) -> int:
+    """Identify a run by its usage counter, the one object that all its contexts share, even those of inner agents."""
     return id(context.usage)
 
 
-def gated(tool: AgentTool, checkpoint: Checkpoint) -> AgentTool:
-    if not isinstance(tool, ShellTool | ApplyPatchTool):
-        return _twin(tool, checkpoint)
-    # The SDK resumes a paused call of these only on the very same object.
-    known = checkpoint.twins.get(id(tool))
-    if known is None or known[1] != vars(tool):
-        known = checkpoint.twins[id(tool)] = tool, dict(vars(tool)), _twin(tool, checkpoint)
-    return known[2]
+def _run_has_call(context: Context, agent: agents.Agent[Any], call_id: str) -> bool:
+    """Say whether the call belongs to this run. If it does, the SDK refuses to look up another call with its id."""
+    other = agents.ToolApprovalItem(agent, {"type": "function_call", "call_id": call_id, "name": "?", "arguments": ""})
+    try:
+        context.get_approval_status("?", call_id, current_invocation=other)
+    except agents.ModelBehaviorError:
+        return True
+    return False
 
 
-def _twin(tool: AgentTool, checkpoint: Checkpoint) -> AgentTool:
-    for kind, gate in _KINDS.items():
-        if isinstance(tool, kind):
-            twin = copy.copy(tool)
-            gate(twin, tool, checkpoint)
-            return twin
-    return tool  # the provider runs it
+def gated_tool(tool: agents.Tool, decider: CallDecider) -> agents.Tool:
+    """Return a copy of the tool that runs only what the gate allows. A tool that the provider runs stays as it is."""
+    match tool:
+        case agents.FunctionTool():
+            return _gated_function(tool, decider)
+        case agents.CustomTool():
+            return _gated_custom_tool(tool, decider)
+        case agents.LocalShellTool():
+            return _gated_local_shell(tool, decider)
+        case agents.ShellTool() | agents.ApplyPatchTool():
+            # The SDK resumes a paused call of these only on the same object, so a copy lasts until the tool changes.
+            _, fields, gated = decider.tool_copies.get(id(tool), (tool, None, tool))
+            if fields != vars(tool):
+                is_shell = isinstance(tool, agents.ShellTool)
+                make_copy: Callable[..., agents.Tool] = _gated_shell if is_shell else _gated_apply_patch
+                gated = make_copy(tool, decider)
+                decider.tool_copies[id(tool)] = tool, dict(vars(tool)), gated
+            return gated
+        case agents.ComputerTool():
+            fix = "give it to an agent that the protected one cannot reach"
+            raise UsageError("a `ComputerTool` cannot be gated", help=fix)
+    return tool
 
 
-def _function(twin: FunctionTool, tool: FunctionTool, checkpoint: Checkpoint) -> None:
-    schema, invoke = tool.params_json_schema, twin.on_invoke_tool
-    foreign = HostTool(schema, getattr(tool.mcp_annotations, "destructive_hint", None) is True)
+def _gated_function(tool: agents.FunctionTool, decider: CallDecider) -> agents.FunctionTool:
+    gated = copy.copy(tool)
+    invoke = gated.on_invoke_tool
+    host_tool = HostTool(tool.params_json_schema, getattr(tool.mcp_annotations, "destructive_hint", None) is True)
 
     def call_of(input: Any, call_id: str) -> HostCall:
-        return HostCall(tool.qualified_name, input, call_id, foreign)
+        return HostCall(tool.qualified_name, input, call_id, host_tool)
 
-    async def needs_approval(context: Context, input: dict[str, Any], call_id: str) -> bool:
-        own = await evaluate_function_tool_approval(tool, context, json.dumps(input), call_id)
-        return await checkpoint.needs_approval(context, call_of(input, call_id), own.outcome != "invoke")
-
-    async def guardrail(data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
-        """A refusal from here reaches the model even if the tool has an output schema."""
-        context = data.context
-        call = call_of(_parsed(context.tool_arguments), context.tool_call_id)
-        result = await checkpoint.judgement(context, call)
-        # Guardrails may be set to run before the prompt too. The tool itself still refuses a deferred call.
+    async def guardrail(data: agents.ToolInputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
+        """Refuse in a guardrail, because its message reaches the model even if the tool has an output schema."""
+        call = call_of(_parse_arguments(data.context.tool_arguments), data.context.tool_call_id)
+        result = await decider.authorize(data.context, call)
+        # Guardrails can be set to run before the pause too, so a deferred call passes here. `run` still refuses it.
         if not result.allowed and result.outcome != "deferred":
-            return ToolGuardrailFunctionOutput.reject_content(result.text)
-        checkpoint.keep(context, call, result)
-        return ToolGuardrailFunctionOutput.allow()
+            return agents.ToolGuardrailFunctionOutput.reject_content(result.text)
+        decider.save_result(data.context, call, result)
+        return agents.ToolGuardrailFunctionOutput.allow()
 
     async def run(context: ToolContext[Any], arguments: str) -> Any:
-        call = call_of(_parsed(arguments), context.tool_call_id)
-        result = checkpoint.take(context, call) or await checkpoint.judgement(context, call)
+        call = call_of(_parse_arguments(arguments), context.tool_call_id)
+        result = decider.pop_result(context, call) or await decider.authorize(context, call)
         if not result.allowed:
             return result.text
         output = await invoke(context, arguments if result.input == call.input else json.dumps(result.input))
         return output if tool.output_json_schema else _with_note(output, result)
 
-    twin.needs_approval, twin.on_invoke_tool = needs_approval, run
-    twin.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), ToolInputGuardrail(guardrail, "gatepost")]
+    gated.needs_approval, gated.on_invoke_tool = _approval_hook(decider, partial(_function_asks, tool), call_of), run
+    own_guardrails = tool.tool_input_guardrails or ()
+    gated.tool_input_guardrails = [*own_guardrails, agents.ToolInputGuardrail(guardrail, "gatepost")]
+    return gated
 
 
-def _custom(twin: CustomTool, tool: CustomTool, checkpoint: Checkpoint) -> None:
+def _function_asks(tool: Any, context: Context, input: dict[str, Any], call_id: str) -> Any:
+    """Evaluate a function tool's own `needs_approval` as the SDK would.
+
+    A decorated function may get other values than its callback sees, through defaults, conversions or validators. The
+    SDK then asks without consulting the callback. So does this, and it also asks if the SDK does not say.
+    """
+    if isinstance(tool.needs_approval, bool):
+        return tool.needs_approval
+    if not callable(tool.needs_approval):
+        raise agents.UserError(f"`needs_approval` of `{tool.name}` must be a bool or a function")
+    if hasattr(tool, "__wrapped__"):
+        prepare = getattr(tool.on_invoke_tool, "prepare_arguments", None)
+        if not (prepare and getattr(prepare(json.dumps(input), tool.name), "unchanged", False)):
+            return True
+    return tool.needs_approval(context, copy.deepcopy(input), call_id)
+
+
+def _gated_custom_tool(tool: agents.CustomTool, decider: CallDecider) -> agents.CustomTool:
     def call_of(text: str, call_id: str) -> HostCall:
         return HostCall(tool.name, {"input": text}, call_id, HostTool())
 
     async def run(context: ToolContext[Any], text: str) -> Any:
-        result = await checkpoint.judgement(context, call_of(text, context.tool_call_id))
+        result = await decider.authorize(context, call_of(text, context.tool_call_id))
         if not result.allowed:
             return result.text
-        return _with_note(await _settled(tool.on_invoke_tool(context, result.input["input"])), result)
+        return _with_note(await awaited(tool.on_invoke_tool(context, result.input["input"])), result)
 
-    asks = _asking(checkpoint, tool.runtime_needs_approval(), call_of)
-    twin.on_invoke_tool = run
-    twin.__dict__["runtime_needs_approval"] = lambda: asks  # a subclass may not go by `needs_approval`
+    # The SDK calls `runtime_needs_approval`, and a subclass's version of it may ignore the `needs_approval` field.
+    hook = _approval_hook(decider, tool.runtime_needs_approval(), call_of)
+    return _copy_with(tool, on_invoke_tool=run, runtime_needs_approval=lambda: hook)
 
 
-def _shell(twin: ShellTool, tool: ShellTool, checkpoint: Checkpoint) -> None:
+def _gated_shell(tool: agents.ShellTool, decider: CallDecider) -> agents.ShellTool:
     if (execute := tool.executor) is None:
-        return  # it runs in the provider's container
+        return tool  # It runs in the provider's container.
     spec = Tool(name=tool.name, kind="execute", command=("command", "each.command"), confined=False)
 
     def call_of(action: Any, call_id: str) -> HostCall:
-        # An executor may give the commands one shell or one each, and either reading can hide what the other does.
+        # An executor may run the commands in one shell or in one each, so they are judged both together and apart.
         each = {"each": [{"command": line} for line in action.commands]} if len(action.commands) > 1 else {}
         return HostCall(tool.name, {"command": "\n".join(action.commands), **each}, call_id, HostTool(spec=spec))
 
-    async def run(request: ShellCommandRequest) -> Any:
+    async def run(request: agents.ShellCommandRequest) -> Any:
         call = call_of(request.data.action, request.data.call_id)
-        result = await checkpoint.judgement(request.ctx_wrapper, call)
+        result = await decider.authorize(request.ctx_wrapper, call)
         if not result.allowed:
             return result.text
         if result.input != call.input:
             action = dataclasses.replace(request.data.action, commands=[result.input["command"]])
             request = dataclasses.replace(request, data=dataclasses.replace(request.data, action=action, raw=None))
-        return _with_note(await _settled(execute(request)), result)
+        return _with_note(await awaited(execute(request)), result)
 
-    twin.needs_approval, twin.executor = _asking(checkpoint, tool.needs_approval, call_of), run
+    return _copy_with(tool, executor=run, needs_approval=_approval_hook(decider, tool.needs_approval, call_of))
 
 
-def _local_shell(twin: LocalShellTool, tool: LocalShellTool, checkpoint: Checkpoint) -> None:
+def _gated_local_shell(tool: agents.LocalShellTool, decider: CallDecider) -> agents.LocalShellTool:
     spec = Tool(name=tool.name, kind="execute", command="command", cwd="cwd", confined=False)
 
-    async def run(request: LocalShellCommandRequest) -> Any:
+    async def run(request: agents.LocalShellCommandRequest) -> Any:
+        """Judge the request as the shell line that does the same, with its user and its environment."""
         action = request.data.action
-        settings = [f"{name}={value}" for name, value in (action.env or {}).items()]
-        words = [*(["sudo", "-u", action.user] if action.user else []), *(["env", *settings] if settings else [])]
-        input = {"command": shlex.join([*words, *action.command]), "cwd": action.working_directory}
+        variables = [f"{name}={value}" for name, value in (action.env or {}).items()]
+        prefix = [*(["sudo", "-u", action.user] if action.user else []), *(["env", *variables] if variables else [])]
+        input = {"command": shlex.join([*prefix, *action.command]), "cwd": action.working_directory}
         call = HostCall(tool.name, input, request.data.call_id, HostTool(spec=spec))
-        result = await checkpoint.judgement(request.ctx_wrapper, call)
+        result = await decider.authorize(request.ctx_wrapper, call)
         if not result.allowed:
             return result.text
         changes = {"working_directory": result.input.get("cwd")}
         if result.input["command"] != input["command"]:
             changes |= {"command": ["bash", "-c", result.input["command"]], "env": {}, "user": None}
         data = request.data.model_copy(update={"action": action.model_copy(update=changes)})
-        return _with_note(await _settled(tool.executor(dataclasses.replace(request, data=data))), result)
+        return _with_note(await awaited(tool.executor(dataclasses.replace(request, data=data))), result)
 
-    twin.executor = run
+    return _copy_with(tool, executor=run)
 
 
-def _apply_patch(twin: ApplyPatchTool, tool: ApplyPatchTool, checkpoint: Checkpoint) -> None:
-    def call_of(operation: ApplyPatchOperation, call_id: str | None) -> HostCall:
+def _gated_apply_patch(tool: agents.ApplyPatchTool, decider: CallDecider) -> agents.ApplyPatchTool:
+    def call_of(operation: agents.ApplyPatchOperation, call_id: str | None) -> HostCall:
         input = {"type": operation.type, "path": operation.path, "diff": operation.diff, "move_to": operation.move_to}
         if operation.type == "delete_file" or operation.move_to:
             spec = Tool(name=tool.name, kind="write", deletes="path", writes="move_to", confined=False)
@@ -276,56 +280,49 @@ def _apply_patch(twin: ApplyPatchTool, tool: ApplyPatchTool, checkpoint: Checkpo
             spec = Tool(name=tool.name, kind="write", writes=("path", "move_to"), confined=False)
         return HostCall(tool.name, input, call_id, HostTool(spec=spec))
 
-    class Editor:
-        async def edit(self, operation: ApplyPatchOperation) -> Any:
-            assert operation.ctx_wrapper is not None
-            result = await checkpoint.judgement(operation.ctx_wrapper, call_of(operation, operation.call_id))
-            if not result.allowed:
-                return ApplyPatchResult("failed", result.text)
-            # The kind of change is not open to rewriting, as the call was described by it.
-            changes = {name: result.input.get(name) for name in ("path", "diff")}
-            moved = result.input.get("move_to") if operation.move_to else None
-            operation = dataclasses.replace(operation, **changes, move_to=moved)
-            return _with_note(await _settled(getattr(tool.editor, operation.type)(operation)), result)
+    async def edit(operation: agents.ApplyPatchOperation) -> Any:
+        assert operation.ctx_wrapper is not None
+        result = await decider.authorize(operation.ctx_wrapper, call_of(operation, operation.call_id))
+        if not result.allowed:
+            return agents.ApplyPatchResult("failed", result.text)
+        # A rewrite cannot change the kind of operation or add a move, because the call was judged as that kind.
+        changes = {name: result.input.get(name) for name in ("path", "diff")}
+        move_to = result.input.get("move_to") if operation.move_to else None
+        operation = dataclasses.replace(operation, **changes, move_to=move_to)
+        return _with_note(await awaited(getattr(tool.editor, operation.type)(operation)), result)
 
-        create_file = update_file = delete_file = edit
-
-    twin.needs_approval, twin.editor = _asking(checkpoint, tool.needs_approval, call_of), Editor()
+    editor = SimpleNamespace(create_file=edit, update_file=edit, delete_file=edit)
+    return _copy_with(tool, editor=editor, needs_approval=_approval_hook(decider, tool.needs_approval, call_of))
 
 
-def _computer(twin: object, tool: object, checkpoint: Checkpoint) -> None:
-    raise UsageError("a `ComputerTool` cannot be gated", help="give it to an agent that the protected one cannot reach")
+def _approval_hook(decider: CallDecider, own: Any, call_of: Callable[[Any, str], HostCall]) -> Callable[..., Any]:
+    """Make a `needs_approval` callback that consults the gate as well as the tool's `own` setting."""
 
-
-_KINDS: dict[type, Callable[[Any, Any, Checkpoint], None]] = {
-    FunctionTool: _function,
-    CustomTool: _custom,
-    ShellTool: _shell,
-    LocalShellTool: _local_shell,
-    ApplyPatchTool: _apply_patch,
-    ComputerTool: _computer,
-}
-
-
-def _asking(
-    checkpoint: Checkpoint, own: Any, call_of: Callable[[Any, str], HostCall]
-) -> Callable[[Context, Any, str], Awaitable[bool]]:
     async def needs_approval(context: Context, input: Any, call_id: str) -> bool:
-        by_tool = await _settled(own(context, input, call_id)) if callable(own) else own
-        return await checkpoint.needs_approval(context, call_of(input, call_id), bool(by_tool))
+        tool_asks = await awaited(own(context, input, call_id)) if callable(own) else own
+        return await decider.needs_approval(context, call_of(input, call_id), bool(tool_asks))
 
     return needs_approval
 
 
-async def _settled(value: Any) -> Any:
+def _copy_with(tool: T, **attributes: Any) -> T:
+    """Copy a tool with some attributes replaced. Unlike `dataclasses.replace`, this works for any subclass."""
+    copied = copy.copy(tool)
+    for name, value in attributes.items():
+        setattr(copied, name, value)
+    return copied
+
+
+async def awaited(value: Any) -> Any:
+    """Return the result of a callback that may be either sync or async."""
     return await value if isawaitable(value) else value
 
 
-def _parsed(arguments: str) -> Any:
+def _parse_arguments(arguments: str) -> Any:
     try:
         return json.loads(arguments or "{}")
     except (ValueError, RecursionError):
-        return arguments  # the gate refuses it
+        return arguments  # The gate refuses input that is not an object.
 
 
 def _with_note(output: Any, result: Result) -> Any:
