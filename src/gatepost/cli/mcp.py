@@ -8,7 +8,7 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 from gatepost.cli import note
 from gatepost.cli.common import add_inbox_options, add_policy_options, inbox_of, open_gate
 from gatepost.errors import UsageError
-from gatepost.hosts.mcp.names import checked_host, checked_name, name_of_command, tidied
+from gatepost.hosts.mcp.names import checked_name, host_of_url, name_from_text, name_of_command
 from gatepost.paths.places import default_audit_log
 
 
@@ -54,10 +54,10 @@ def main(arguments: Namespace) -> int:
 def _name(arguments: Namespace, command: list[str]) -> str:
     if bool(command) == bool(arguments.url):
         raise UsageError("name one server", help="put its command after `--`, or give `--url`")
-    host = checked_host(arguments.url) if arguments.url else None
+    host = host_of_url(arguments.url) if arguments.url else None
     if arguments.name is not None:
         return checked_name(arguments.name)
-    return tidied(host) if host else name_of_command(command)
+    return name_from_text(host) if host else name_of_command(command)
 
 
 def _token(arguments: Namespace) -> str | None:

@@ -1,4 +1,4 @@
-"""The gate as LangChain middleware."""
+"""Middleware that gates the tool calls of a LangChain agent."""
 
 from __future__ import annotations
 
@@ -45,50 +45,50 @@ Pause = dict[str, Any]
 class Gatepost(AgentMiddleware[Any, Any]):
     """Gates every tool call of an agent: `create_agent(model, tools, middleware=[…, Gatepost(gate)])`.
 
-    List it last, so that it judges what other middleware has rewritten.
+    List it last, so that it judges what other middleware has rewritten. `gate` is a gate, which takes session
+    `options`, or an open session. `cwd` is the folder that the tools work in, if you know it.
     """
 
     def __init__(self, gate: Source, *, cwd: PathLike | None = None, **options: Unpack[SessionOptions]) -> None:
-        """`gate` is a gate, with session options, or an open session. `cwd` is where the tools work, if you know."""
         self._bridge = FrameworkBridge(gate, "langchain", options, cwd)
         self.session = self._bridge.session
         self._interrupts: Recent[str | None, Result] = Recent()
 
-    # On resume LangGraph runs a wrapper again from its top, and only `interrupt` hands over the answer. Were the call
-    # judged anew first, a policy that now allows it would skip that, and a rejection with it. So each judgement is a
-    # task, whose result the checkpoint keeps.
+    # When a run resumes, LangGraph runs the wrapper again from the top, and only `interrupt` returns the answer. If the
+    # call were judged again first, a policy that now allows it would skip `interrupt` and lose a rejection. So each
+    # judgement is a task, whose result the checkpoint keeps. Streams show the task under its function's name.
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Output]) -> Output:
-        if _turn_of(request.state) in self._interrupts:
-            return _failure(request, NOT_STARTED)
-        call = _Call(request)
+        if _turn_id(request.state) in self._interrupts:
+            return _error_message(request, NOT_STARTED)
+        call = _PausableCall(request)
 
         def gatepost() -> Pause | None:
-            return call.note(self._bridge.decide_blocking(call.given, pause=True, reply=call.reply))
+            return call.record(self._bridge.decide_blocking(call.host_call, pause=True, reply=call.reply))
 
         while call.can_pause and (pause := task(gatepost)().result()):
-            call.wait(pause)
-        result = call.result or self._bridge.decide_blocking(call.given, reply=call.reply)
+            call.wait_for_answer(pause)
+        result = call.result or self._bridge.decide_blocking(call.host_call, reply=call.reply)
         if not result.allowed:
             return self._refusal(request, result)
-        return _with_note(handler(call.to_run(result)), result)
+        return _with_note(handler(_with_input(request, result.input)), result)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Output]]
     ) -> Output:
-        if _turn_of(request.state) in self._interrupts:
-            return _failure(request, NOT_STARTED)
-        call = _Call(request)
+        if _turn_id(request.state) in self._interrupts:
+            return _error_message(request, NOT_STARTED)
+        call = _PausableCall(request)
 
         async def gatepost() -> Pause | None:
-            return call.note(await self._bridge.decide(call.given, pause=True, reply=call.reply))
+            return call.record(await self._bridge.decide(call.host_call, pause=True, reply=call.reply))
 
         while call.can_pause and (pause := await task(gatepost)()):
-            call.wait(pause)
-        result = call.result or await self._bridge.decide(call.given, reply=call.reply)
+            call.wait_for_answer(pause)
+        result = call.result or await self._bridge.decide(call.host_call, reply=call.reply)
         if not result.allowed:
             return self._refusal(request, result)
-        return _with_note(await handler(call.to_run(result)), result)
+        return _with_note(await handler(_with_input(request, result.input)), result)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
         self._stop_if_interrupted(request)
@@ -101,75 +101,72 @@ class Gatepost(AgentMiddleware[Any, Any]):
         return await handler(request)
 
     def _refusal(self, request: ToolCallRequest, result: Result) -> ToolMessage:
-        turn = _turn_of(request.state)
+        """Tell the model why its call did not run. If that also ends the run, remember the denial that caused it."""
+        turn = _turn_id(request.state)
         if result.interrupt and (result.outcome == "denied" or turn not in self._interrupts):
             self._interrupts[turn] = result
-        return _failure(request, result.text)
+        return _error_message(request, result.text)
 
     def _stop_if_interrupted(self, request: ModelRequest[Any]) -> None:
-        """Only now, so that every call of the turn has its result and the thread can go on later."""
-        if result := self._interrupts.pop(_turn_of(request.state), None):
+        """End the run before the next model request, when every call has a result and the thread can go on later."""
+        if result := self._interrupts.pop(_turn_id(request.state), None):
             raise Interrupted(result, request.state["messages"])
 
 
-def _turn_of(state: Any) -> str | None:
-    """The id of the model's last message, which the calls of one turn share."""
+def _turn_id(state: Any) -> str | None:
+    """Identify the current turn by the model's last message, which all the calls of the turn share."""
     return next((message.id for message in reversed(state["messages"]) if isinstance(message, AIMessage)), None)
 
 
-def _failure(request: ToolCallRequest, text: str) -> ToolMessage:
+def _error_message(request: ToolCallRequest, text: str) -> ToolMessage:
     return ToolMessage(text, tool_call_id=request.tool_call["id"], name=request.tool_call["name"], status="error")
 
 
-class _Call:
-    """One tool call, through however many pauses."""
+class _PausableCall:
+    """One tool call, with the latest answer that a person gave to it and, once it is decided, its result."""
 
     def __init__(self, request: ToolCallRequest) -> None:
-        self._request = request
         given, tool = request.tool_call, request.tool
         schema = convert_to_openai_tool(tool).get("function", {}).get("parameters") if tool else None
-        name = tool.name if tool else given["name"]  # other middleware may have put another tool in its place
-        self.given = HostCall(name, given["args"], given["id"], HostTool(schema, _destructive(tool)))
+        name = tool.name if tool else given["name"]  # Other middleware may have put another tool in its place.
+        self.host_call = HostCall(name, given["args"], given["id"], HostTool(schema, _is_destructive(tool)))
         self.can_pause = request.runtime.config.get("configurable", {}).get("thread_id") is not None
         self.reply: Reply | None = None
         self.result: Result | None = None
 
-    def note(self, result: Result) -> Pause | None:
+    def record(self, result: Result) -> Pause | None:
+        """Keep a final result. For a call that must wait for a person, return what the checkpoint should store."""
         if result.outcome != "deferred":
             self.result = result
             return None
-        return {
-            "v": 1,
-            "question": question(result),
-            "shown": msgspec.to_builtins(Shown.of(self.given, result.verdict)),
-        }
+        shown = Shown.of(self.host_call, result.verdict)
+        return {"v": 1, "question": question(result), "shown": msgspec.to_builtins(shown)}
 
-    def wait(self, pause: Pause) -> None:
-        approval, shown = _approval(interrupt(pause["question"])), msgspec.convert(pause["shown"], Shown)
+    def wait_for_answer(self, pause: Pause) -> None:
+        """Pause the graph. When it resumes, take the person's answer, and their edit of the input if they made one."""
+        approval, shown = _parse_answer(interrupt(pause["question"])), msgspec.convert(pause["shown"], Shown)
+        self.reply = Reply(replace(approval, updated_input=None), shown)
         if approval.decision == "allow" and approval.updated_input is not None:
-            self.given = replace(self.given, input=approval.updated_input)
-            approval = replace(approval, updated_input=None)
-        elif approval.decision == "allow" and shown.given != self.given.digest:  # the thread's state was changed
-            self.reply = None
-            return
-        self.reply = Reply(approval, shown)
+            self.host_call = replace(self.host_call, input=approval.updated_input)
+        elif approval.decision == "allow" and shown.given != self.host_call.digest:
+            self.reply = None  # The call was changed in the thread's state, so the approval was for another one.
 
-    def to_run(self, result: Result) -> ToolCallRequest:
-        if result.input == self._request.tool_call["args"]:
-            return self._request
-        return self._request.override(tool_call={**self._request.tool_call, "args": result.input})
+
+def _with_input(request: ToolCallRequest, input: dict[str, Any]) -> ToolCallRequest:
+    unchanged = input == request.tool_call["args"]
+    return request if unchanged else request.override(tool_call={**request.tool_call, "args": input})
 
 
 class _Answer(Struct, frozen=True, forbid_unknown_fields=True):
-    """Unknown fields are refused, since a misspelt `updated_input` must not approve the input as it was."""
+    """A person's answer. Unknown fields are refused, so a misspelt `updated_input` cannot approve the old input."""
 
     decision: Literal["allow", "deny"]
     note: str = ""
     updated_input: dict[str, Any] | None = None
 
 
-def _approval(given: object) -> Approval:
-    """Whatever is not understood is a no."""
+def _parse_answer(given: object) -> Approval:
+    """Read the value that a run was resumed with. Anything that is not understood is a refusal."""
     try:
         answer = msgspec.convert({"decision": given} if isinstance(given, str) else given, _Answer)
     except msgspec.ValidationError as error:
@@ -177,7 +174,8 @@ def _approval(given: object) -> Approval:
     return Approval(answer.decision, answer.note, answer.updated_input)
 
 
-def _destructive(tool: BaseTool | None) -> bool:
+def _is_destructive(tool: BaseTool | None) -> bool:
+    """Say whether the tool comes from an MCP server that marks it as destructive."""
     hints: Any = tool.metadata if tool else None
     for key in ("mcp", "tool", "annotations", "destructive_hint"):
         hints = hints.get(key) if isinstance(hints, Mapping) else None

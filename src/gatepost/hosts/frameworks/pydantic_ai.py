@@ -1,10 +1,10 @@
-"""The gate as a Pydantic AI capability."""
+"""A capability that gates the tool calls of a Pydantic AI agent."""
 
 from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -42,7 +42,6 @@ __all__ = ["Gatepost", "Interrupted"]
 
 Args = dict[str, Any]
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())
-_OWN = "gatepost"
 
 
 class Gatepost(AbstractCapability[Any]):
@@ -57,26 +56,26 @@ class Gatepost(AbstractCapability[Any]):
         cwd: PathLike | None = None,
         **options: Unpack[SessionOptions],
     ) -> None:
-        """`gate` is a gate, with session options, or an open session or child.
+        """`gate` is a gate, which takes session `options`, or an open session or child session.
 
-        `tools` names those of the gate's own tools that the model gets; the session runs them. Without `pause`, an
-        ask that has no approver is denied. `cwd` is where the agent's other tools work, if you know.
+        `tools` names the gate's own tools that the model gets, which the session runs. With `pause=False`, an ask that
+        has no approver is denied. `cwd` is the folder that the agent's other tools work in, if you know it.
         """
         self._bridge = FrameworkBridge(gate, "pydantic-ai", options, cwd)
         self.session = self._bridge.session
-        self._offered = _offered(tools, self._bridge)
+        self._session_tools = _runnable_tools(tools, self.session.tools)
         self._pause = pause
         self._paused: Recent[str | None, tuple[HostCall, Shown | None]] = Recent()
-        self._mark = os.urandom(8).hex()
+        self._marker = os.urandom(8).hex()  # It marks the tools that this session runs, and no other tool can guess it.
         self._interrupt: Result | None = None
         self._notes: dict[str, str] = {}
 
     @classmethod
     def get_serialization_name(cls) -> None:
-        return None
+        return None  # A gate cannot be built from an agent's spec file.
 
     def get_ordering(self) -> CapabilityOrdering:
-        """After the other capabilities' rewrites, even those of one that asks to be innermost too."""
+        """Run after every other capability has rewritten the input, even one that also asks to be innermost."""
         others = [kind for kind in AbstractCapability.__subclasses__() if kind is not Gatepost]
         return CapabilityOrdering(position="innermost", wrapped_by=others)
 
@@ -86,15 +85,15 @@ class Gatepost(AbstractCapability[Any]):
         return run
 
     def get_toolset(self) -> AbstractToolset[Any] | None:
-        return _OwnTools(self) if self._offered else None
+        return _SessionToolset(self) if self._session_tools else None
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
-        """A call that was refused in a pause reaches no hook of a tool's, so its event is written here."""
+        """Record the calls that a person refused during a pause. The framework calls no tool hook for them."""
         if isinstance(node, CallToolsNode) and node.tool_call_results:
             for part in node.model_response.tool_calls:
                 if isinstance(answer := node.tool_call_results.get(part.tool_call_id), ToolDenied):
-                    own = any(tool.name == part.tool_name for tool in self._offered)
-                    call = HostCall(part.tool_name, part.args_as_dict(), part.tool_call_id, None if own else HostTool())
+                    host_tool = None if part.tool_name in self._session_tools else HostTool()
+                    call = HostCall(part.tool_name, part.args_as_dict(), part.tool_call_id, host_tool)
                     call, shown = self._paused.pop(call.id, (call, None))
                     await self._bridge.decide(call, reply=Reply(Approval("deny", answer.message), shown))
         return node
@@ -102,9 +101,9 @@ class Gatepost(AbstractCapability[Any]):
     async def after_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Args
     ) -> Args:
-        """An external tool does not run here, so it is judged now. Its caller gets the model's own input."""
+        """Judge an external tool, which never reaches `before_tool_execute`. Its input cannot be rewritten."""
         if tool_def.kind == "external":
-            result = await self._bridge.decide(HostCall(call.tool_name, args, call.tool_call_id, _foreign(tool_def)))
+            result = await self._bridge.decide(HostCall(call.tool_name, args, call.tool_call_id, _host_tool(tool_def)))
             self._interrupt = self._interrupt or (result if result.interrupt else None)
             if not result.allowed:
                 raise ToolFailed(result.text)
@@ -115,14 +114,16 @@ class Gatepost(AbstractCapability[Any]):
     async def before_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Args
     ) -> Args:
-        if (tool_def.metadata or {}).get(_OWN) == self._mark:
-            return args  # the session judges it as it runs it
+        """Judge a call that the framework is about to run, and return the arguments that it may run with."""
+        if (tool_def.metadata or {}).get("gatepost") == self._marker:
+            return args  # The session judges this call when it runs it.
         input = _as_input(args, tool_def)
-        result = await self._decide(ctx, HostCall(call.tool_name, input, call.tool_call_id, _foreign(tool_def)))
+        result = await self._decide(ctx, HostCall(call.tool_name, input, call.tool_call_id, _host_tool(tool_def)))
         if result.note:
             self._notes[call.tool_call_id] = note_of(result)
         if result.input == input:
             return args
+        # The framework does not validate what a hook returns, so the rewritten input is validated here.
         assert ctx.tool_manager is not None
         assert ctx.tool_manager.tools is not None
         validator = ctx.tool_manager.tools[call.tool_name].args_validator
@@ -130,14 +131,14 @@ class Gatepost(AbstractCapability[Any]):
             changed: Args = validator.validate_python(result.input, context=ctx.validation_context)
         except ValidationError as error:
             raise ToolFailed(f"The call did not run, as its rewritten input is invalid: {error}") from error
-        # What was not rewritten stays the very object that it was: JSON does not hold every value.
+        # An argument that was not rewritten keeps its original object, because JSON cannot hold every value.
         return changed | {name: args[name] for name in args if name in input and input[name] == result.input.get(name)}
 
     async def after_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Args, result: Any
     ) -> Any:
-        note = self._notes.pop(call.tool_call_id, None)
-        if note is None:
+        """Add the approver's note to the tool's output."""
+        if (note := self._notes.pop(call.tool_call_id, None)) is None:
             return result
         if isinstance(result, ToolReturn):
             return replace(result, return_value=[result.return_value, note])
@@ -146,7 +147,7 @@ class Gatepost(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        if self._interrupt:  # only now, so that every call of the turn has its result
+        if self._interrupt:  # The run ends only here, so that every call of the turn has its result.
             raise Interrupted(self._interrupt, request_context.messages)
         return request_context
 
@@ -156,7 +157,7 @@ class Gatepost(AbstractCapability[Any]):
         return result
 
     async def _decide(self, ctx: RunContext[Any], call: HostCall) -> Result:
-        """The result of an allowed call. Any other leaves by the framework's own exceptions."""
+        """Return the result of an allowed call. For any other, raise the framework's exception to pause or skip it."""
         if self._interrupt:
             raise SkipToolExecution(ToolDenied(NOT_STARTED))
         reply = Reply(Approval("allow"), self._paused.pop(call.id, (call, None))[1]) if ctx.tool_call_approved else None
@@ -171,8 +172,8 @@ class Gatepost(AbstractCapability[Any]):
         return result
 
 
-class _OwnTools(AbstractToolset[Any]):
-    """gatepost's own tools. The session runs them, so the sandbox and file confinement apply."""
+class _SessionToolset(AbstractToolset[Any]):
+    """Offers the gate's own tools to the model. The session runs them, so its sandbox and file confinement apply."""
 
     def __init__(self, capability: Gatepost) -> None:
         self._capability = capability
@@ -189,12 +190,12 @@ class _OwnTools(AbstractToolset[Any]):
                     name=tool.name,
                     description=tool.description,
                     parameters_json_schema=copy.deepcopy(dict(tool.input_schema or {"type": "object"})),
-                    metadata={_OWN: self._capability._mark},
+                    metadata={"gatepost": self._capability._marker},
                 ),
                 max_retries=ctx.max_retries,
-                args_validator=_ANY_OBJECT,  # the gate validates, so that invalid calls are audited too
+                args_validator=_ANY_OBJECT,  # The gate validates the input, so invalid calls are audited too.
             )
-            for tool in self._capability._offered
+            for tool in self._capability._session_tools.values()
         }
 
     async def call_tool(self, name: str, tool_args: Args, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> str:
@@ -204,26 +205,26 @@ class _OwnTools(AbstractToolset[Any]):
         return result.text
 
 
-def _offered(tools: Iterable[str | Tool], bridge: FrameworkBridge) -> list[Tool]:
-    runnable = {name: tool for name, tool in bridge.session.tools.items() if tool.run}
+def _runnable_tools(tools: Iterable[str | Tool], known: Mapping[str, Tool]) -> dict[str, Tool]:
+    runnable = {name: tool for name, tool in known.items() if tool.run}
     names = [tools] if isinstance(tools, str) else [tool if isinstance(tool, str) else tool.name for tool in tools]
     for name in names:
         if name not in runnable:
             raise UsageError(f"the session has no tool `{name}` to run", help=nearest(name, runnable))
-    return [runnable[name] for name in names]
+    return {name: runnable[name] for name in names}
 
 
-def _foreign(tool_def: ToolDefinition) -> HostTool:
+def _host_tool(tool_def: ToolDefinition) -> HostTool:
     hints = tool_def.annotations
     return HostTool(tool_def.parameters_json_schema, bool(hints and hints.destructive))
 
 
 def _as_input(args: Args, tool_def: ToolDefinition) -> Args:
-    """Validated arguments, in the shape of the tool's schema. A lone model parameter is flattened there."""
+    """Turn validated arguments into JSON that fits the tool's schema, which inlines a lone Pydantic model's fields."""
     input: Args = to_jsonable_python(args, fallback=str, bytes_mode="base64")
     if len(input) == 1:
         ((name, value),) = input.items()
-        declared = set(_foreign(tool_def).parameters)
-        if isinstance(value, dict) and name not in declared and declared and declared.issuperset(value):
+        declared = set(_host_tool(tool_def).parameters)
+        if isinstance(value, dict) and declared and name not in declared and declared.issuperset(value):
             return value
     return input

@@ -1,10 +1,11 @@
-"""What the tools of the reference filesystem server do with their paths."""
+"""Describes which files the tools of `@modelcontextprotocol/server-filesystem` read, write and delete."""
 
 from __future__ import annotations
 
 import os
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from gatepost.actions import Delete, FileAction, Read, Tree, Write
@@ -16,7 +17,7 @@ SERVER = "secure-filesystem-server"
 
 _READERS = """read_file read_text_file read_media_file get_file_info list_directory list_directory_with_sizes
 directory_tree search_files"""
-_ROLES: dict[str, dict[str, type[FileAction]]] = {
+_PATH_FIELDS: dict[str, dict[str, type[FileAction]]] = {
     **{name: {"path": Read} for name in _READERS.split()},
     "read_multiple_files": {"paths": Read},
     "write_file": {"path": Write},
@@ -24,41 +25,35 @@ _ROLES: dict[str, dict[str, type[FileAction]]] = {
     "create_directory": {"path": Write},
     "move_file": {"source": Delete, "destination": Write},
 }
-_TRAITS = {Read: "reads", Write: "writes", Delete: "deletes"}
+_TOOL_ATTRIBUTES = {Read: "reads", Write: "writes", Delete: "deletes"}
 
 
 def traits(tool: str, parameters: frozenset[str]) -> dict[str, Any]:
-    """The parts of a `Tool` that say what it touches. They say nothing of its kind, so they never spare a prompt."""
-    roles = _ROLES.get(tool)
-    if roles is None or not parameters.issuperset(roles):
+    """Return the attributes of a `Tool` that name its paths. They do not set its kind, so they never avoid a prompt."""
+    fields = _PATH_FIELDS.get(tool)
+    if fields is None or not parameters.issuperset(fields):
         return {}
-    moves = tool == "move_file"  # the others that take a folder only list names
+    moves = tool == "move_file"  # Only a move reaches the files inside a folder. The other tools list their names.
 
     def implies(input: Input, cwd: str) -> Iterator[Touch]:
-        for field, kind in roles.items():
+        for field, kind in fields.items():
             for _, given in strings_in(input.get(field)):
                 path = absolute(given, cwd)
-                if (found := _as_found(path)) != os.path.realpath(path):
+                if (found := _path_that_server_opens(path)) != os.path.realpath(path):
                     yield Touch(kind, found, Tree() if moves else None)
 
-    return {_TRAITS[kind]: field for field, kind in roles.items()} | {"recursive": moves, "implies": implies}
+    return {_TOOL_ATTRIBUTES[kind]: field for field, kind in fields.items()} | {"recursive": moves, "implies": implies}
 
 
-def _as_found(path: str) -> str:
-    """For a name that does not exist, the server takes one that is the same in Unicode's composed form."""
+def _path_that_server_opens(path: str) -> str:
+    """Resolve a path as the server does. For a missing name, it takes one that is equal in Unicode's composed form."""
     if os.path.exists(path):
         return os.path.realpath(path)
     found = "/"
     for part in filter(None, path.split("/")):
         if not os.path.lexists(os.path.join(found, part)):
             composed = unicodedata.normalize("NFC", part)
-            part = next((name for name in _names(found) if unicodedata.normalize("NFC", name) == composed), part)
+            with suppress(OSError):
+                part = next((n for n in os.listdir(found) if unicodedata.normalize("NFC", n) == composed), part)
         found = os.path.join(found, part)
     return os.path.realpath(found)
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []

@@ -1,4 +1,4 @@
-"""The server's name in rules. It comes from the user's own command line: what a server calls itself could be a lie."""
+"""Finds the server's name for rules. It comes from the user's command line, because a server could lie about it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from gatepost.errors import UsageError
 from gatepost.text import brief
 
-# No `__`, at the end either: `mcp__a__b__c` must not be a tool of two servers.
+# A name cannot hold `__` or end in `_`, or else `mcp__a__b__c` could be a tool of two different servers.
 _NAME = r"[A-Za-z0-9]+(?:(?:-+|_)[A-Za-z0-9]+)*"
 _RUNNERS = r"npx|bunx|uvx|pipx|pnpm|yarn|uv|node|bun|deno|python[\d.]*|run|dlx|exec|-y|--yes|-q|--quiet|-m|-u"
 _FIX = "give one with `--name`: letters and digits, with `-` or a single `_` between them"
@@ -23,16 +23,16 @@ def checked_name(name: str) -> str:
 
 
 def name_of_command(command: Sequence[str]) -> str:
-    """`filesystem`, for `npx -y @modelcontextprotocol/server-filesystem@latest`."""
+    """Derive a name from a command: `npx -y @modelcontextprotocol/server-filesystem@latest` gives `filesystem`."""
     program = next((word for word in command if not re.fullmatch(_RUNNERS, os.path.basename(word))), "-")
     if program.startswith("-"):
         raise UsageError("the command does not show the server's name", help=_FIX)
     name = re.sub(r"(?:@|==).*|\.(?:py|[cm]?js|ts|sh)$", "", os.path.basename(program))
-    return tidied(re.sub(r"^(?:mcp[-_])?(?:server[-_])?|(?:[-_]mcp)?(?:[-_]server)?$", "", name))
+    return name_from_text(re.sub(r"^(?:mcp[-_])?(?:server[-_])?|(?:[-_]mcp)?(?:[-_]server)?$", "", name))
 
 
-def checked_host(url: str) -> str:
-    """The errors do not repeat the URL, which may hold a secret."""
+def host_of_url(url: str) -> str:
+    """Return the host of an HTTP URL. The errors do not repeat the URL, because it may hold a secret."""
     try:
         parts = urlsplit(url)
     except ValueError as error:
@@ -42,5 +42,5 @@ def checked_host(url: str) -> str:
     return parts.hostname
 
 
-def tidied(name: str) -> str:
-    return checked_name(re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-"))
+def name_from_text(text: str) -> str:
+    return checked_name(re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-"))

@@ -1,4 +1,4 @@
-"""The server that the client sees."""
+"""The MCP server that the client talks to. It forwards what the gate allows to the real server."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import anyio
-from mcp import Client, types
+from mcp import types
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
@@ -18,9 +18,9 @@ from mcp.shared.subscriptions import ToolsListChanged
 from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, note_of
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.hosts.mcp import filesystem
-from gatepost.hosts.mcp.asking import Asking, Context
-from gatepost.hosts.mcp.changes import Changes
 from gatepost.hosts.mcp.descriptions import files_of, is_wholly_denied, refusing, spec_of, tool_name
+from gatepost.hosts.mcp.elicitation import ClientPrompts, Context
+from gatepost.hosts.mcp.notifications import ChangeForwarder
 from gatepost.hosts.mcp.upstream import Upstream
 from gatepost.session.results import Result
 from gatepost.tools.spec import Tool
@@ -29,13 +29,13 @@ from gatepost.tools.spec import Tool
 async def serve(upstream: Upstream, bridge: FrameworkBridge, folders: Sequence[str] = ()) -> None:
     """Serve on standard input and output until the client leaves. `folders` are those on the server's command line."""
     async with upstream.connected(), stdio_server() as (read, write), anyio.create_task_group() as group:
-        server = _Proxy(upstream, bridge, folders).server(Changes(upstream, group))
+        server = _Proxy(upstream, bridge, folders).server(ChangeForwarder(upstream, group))
         await server.run(read, write, server.create_initialization_options(NotificationOptions(True, True, True)))
         group.cancel_scope.cancel()
 
 
-class _Hold:
-    """One call's hold on a lock, which the session lets go of while a person is asked."""
+class _CallLock:
+    """One call's use of a shared lock. The session releases it while a person is asked, and takes it again after."""
 
     def __init__(self, lock: asyncio.Lock) -> None:
         self._lock, self._held = lock, False
@@ -48,7 +48,7 @@ class _Hold:
             self._held = False
             self._lock.release()
 
-    async def __aenter__(self) -> _Hold:
+    async def __aenter__(self) -> _CallLock:
         await self.take()
         return self
 
@@ -57,35 +57,38 @@ class _Hold:
 
 
 class _Proxy:
+    """Handles the client's requests. Tool calls and reads of `file:` resources are judged, and the rest pass."""
+
     def __init__(self, upstream: Upstream, bridge: FrameworkBridge, folders: Sequence[str]) -> None:
-        self._upstream, self._bridge, self._asking = upstream, bridge, Asking(bridge)
+        self._upstream, self._client = upstream, upstream.client
+        self._bridge, self._prompts = bridge, ClientPrompts(bridge)
         self._info = upstream.client.server_info or types.Implementation(name=upstream.name, version="")
         self._is_filesystem = self._info.name == filesystem.SERVER
-        own = (bridge.gate.workspace, os.getcwd())
-        self._folders = (*folders, *own) if self._is_filesystem else (*own, *folders)
+        # These are the folders where the server may start a relative path, with the likeliest first.
+        local = (bridge.gate.workspace, os.getcwd())
+        self._folders = (*folders, *local) if self._is_filesystem else (*local, *folders)
         self._policy = bridge.gate._stand()[0]
-        self._files = asyncio.Lock()
+        self._file_lock = asyncio.Lock()
 
-    def server(self, changes: Changes) -> Server[Any]:
-        """It offers what the server behind it offers. What has no handler here does not get through."""
-        client = self._upstream.client
+    def server(self, changes: ChangeForwarder) -> Server[Any]:
+        """Build a server that offers what the real one offers. A request with no handler here is not forwarded."""
+        client, info = self._client, self._info
         offers = client.server_capabilities
         handlers: dict[str, Any] = {"on_subscriptions_listen": changes.listen}
         if offers.tools:
             handlers |= {"on_list_tools": self.list_tools, "on_call_tool": self.call_tool}
         if offers.resources:
-            handlers["on_list_resources"] = self._listing(Client.list_resources)
-            handlers["on_list_resource_templates"] = self._listing(Client.list_resource_templates)
+            handlers["on_list_resources"] = self._list_handler(client.list_resources)
+            handlers["on_list_resource_templates"] = self._list_handler(client.list_resource_templates)
             handlers["on_read_resource"] = self.read_resource
             if offers.resources.subscribe:
                 handlers |= {"on_subscribe_resource": changes.subscribe, "on_unsubscribe_resource": changes.unsubscribe}
         if offers.prompts:
-            handlers |= {"on_list_prompts": self._listing(Client.list_prompts), "on_get_prompt": self.get_prompt}
+            handlers |= {"on_list_prompts": self._list_handler(client.list_prompts), "on_get_prompt": self.get_prompt}
         if offers.completions:
             handlers["on_completion"] = self.complete
-        info = self._info
         server = Server(info.name, version=info.version, title=info.title, instructions=client.instructions, **handlers)
-        server.add_notification_handler("notifications/initialized", types.NotificationParams, changes.greet)
+        server.add_notification_handler("notifications/initialized", types.NotificationParams, changes.on_initialized)
         return server
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
@@ -98,23 +101,20 @@ class _Proxy:
     async def call_tool(
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        await self._notice_new_policy()
+        await self._announce_policy_change()
         name, listed = tool_name(self._upstream.name, params.name), await self._upstream.tool(params.name)
         spec = self._spec(listed) if listed else refusing(name, "the server has no such tool")
         call = HostCall(name, params.arguments or {}, None, HostTool(spec.input_schema, spec=spec), self._folders)
-        # One call could move a link into place between the judging of another and its running.
-        async with _Hold(self._files) if spec.reads or spec.writes or spec.deletes else nullcontext() as hold:
-            result = await self._asking.decide(context, call, params, hold)
+        # Calls on files take turns. Otherwise one could move a link into place after another has been judged.
+        async with _CallLock(self._file_lock) if spec.reads or spec.writes or spec.deletes else nullcontext() as hold:
+            result = await self._prompts.decide(context, call, params, hold)
             if not isinstance(result, Result):
                 return result
             if not result.allowed:
                 return types.CallToolResult(content=[types.TextContent(text=result.text)], is_error=True)
-            progress = context.session.report_progress
-            output = await self._upstream.send(
-                lambda client: client.call_tool(
-                    params.name, result.input, progress_callback=progress, meta=_meta(context)
-                )
-            )
+            progress, meta = context.session.report_progress, _meta(context)
+            request = self._client.call_tool(params.name, result.input, progress_callback=progress, meta=meta)
+            output = await self._upstream.send(request)
         if result.note:
             output.content.append(types.TextContent(text=note_of(result)))
         return output
@@ -123,42 +123,40 @@ class _Proxy:
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult | types.InputRequiredResult:
         if paths := files_of(params.uri):
-            # The URI may name no file of this machine, so its paths are held against denies and asks only.
+            # The URI may name no file of this machine, so only deny and ask rules apply to its paths.
             spec = Tool(name=tool_name(self._upstream.name, "resources/read"), kind="readonly", confined=False)
             call = HostCall(spec.name, {"uri": params.uri, "paths": paths}, None, HostTool(spec=spec), self._folders)
-            result = await self._asking.decide(context, call, params)
+            result = await self._prompts.decide(context, call, params)
             if not isinstance(result, Result):
                 return result
             if not result.allowed:
                 raise MCPError(types.INVALID_PARAMS, result.text)
-        return await self._upstream.send(lambda client: client.read_resource(params.uri, meta=_meta(context)))
+        return await self._upstream.send(self._client.read_resource(params.uri, meta=_meta(context)))
 
     async def get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
-        return await self._upstream.send(
-            lambda client: client.get_prompt(params.name, params.arguments, meta=_meta(context))
-        )
+        return await self._upstream.send(self._client.get_prompt(params.name, params.arguments, meta=_meta(context)))
 
     async def complete(self, context: Context, params: types.CompleteRequestParams) -> types.CompleteResult:
         argument, known = params.argument.model_dump(), params.context.arguments if params.context else None
-        return await self._upstream.send(lambda client: client.complete(params.ref, argument, known))
+        return await self._upstream.send(self._client.complete(params.ref, argument, known))
 
-    def _listing(self, method: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    def _list_handler(self, list_page: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
         async def handler(context: Context, params: types.PaginatedRequestParams | None) -> Any:
-            return await self._upstream.send(lambda client: method(client, cursor=params.cursor if params else None))
+            return await self._upstream.send(list_page(cursor=params.cursor if params else None))
 
         return handler
 
     def _spec(self, tool: types.Tool) -> Tool:
         return spec_of(tool, self._upstream.name, self._bridge.gate, is_filesystem=self._is_filesystem)
 
-    async def _notice_new_policy(self) -> None:
-        """It may hide other tools than the last one did."""
+    async def _announce_policy_change(self) -> None:
+        """Have the client list the tools again after the policy changed, because it may now hide different ones."""
         before, self._policy = self._policy, self._bridge.gate._stand()[0]
         if self._policy is not before:
             await self._upstream.events.publish(ToolsListChanged())
 
 
 def _meta(context: Context) -> Any:
-    """The client's own metadata, without what is about its connection to the proxy."""
-    own = ("io.modelcontextprotocol/", "progress_token", "progressToken")
-    return {key: value for key, value in (context.meta or {}).items() if not key.startswith(own)} or None
+    """Return the request's metadata, without the keys that belong to the client's connection to the proxy."""
+    prefixes = ("io.modelcontextprotocol/", "progress_token", "progressToken")
+    return {key: value for key, value in (context.meta or {}).items() if not key.startswith(prefixes)} or None

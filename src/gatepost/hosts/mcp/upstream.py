@@ -1,12 +1,12 @@
-"""The server behind the proxy."""
+"""The proxy's connection to the real MCP server."""
 
 from __future__ import annotations
 
 import asyncio
 import warnings
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -23,60 +23,59 @@ from gatepost.text import brief
 
 T = TypeVar("T")
 
-START_LIMIT = 120
-"""Seconds for a server to start and answer. `npx` may have to fetch it first."""
+START_TIMEOUT = 120
+"""How many seconds a server has to start and answer. `npx` may have to download it first."""
 MAX_PAGES = 1000
 
 
-class Unreachable(GatepostError):
-    """The server did not start, or has gone."""
-
-
 class Upstream:
+    """A client of the real server. It caches the list of tools, and publishes the server's changes on `events`."""
+
     def __init__(self, name: str, target: StdioServerParameters | str, token: str | None = None) -> None:
         self.name = name
         self.events = InMemorySubscriptionBus()
-        remote: dict[str, Any] = {"keep_open_on_network_error": True, "auth": BearerAuth(token) if token else None}
+        over_http: dict[str, Any] = {"keep_open_on_network_error": True, "auth": BearerAuth(token) if token else None}
         self.client = Client(
             target,
-            message_handler=self._heard,
+            message_handler=self._on_notification,
             cache=None,
-            validate_tool_results=False,  # the client behind the proxy does
-            **(remote if isinstance(target, str) else {}),
+            validate_tool_results=False,  # The proxy's own client validates them.
+            **(over_http if isinstance(target, str) else {}),
         )
         self._tools: dict[str, types.Tool] = {}
-        self._watchers: dict[str, int] = {}
+        self._watchers: Counter[str] = Counter()
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             try:
-                async with asyncio.timeout(START_LIMIT):
+                async with asyncio.timeout(START_TIMEOUT):
                     await stack.enter_async_context(self.client)
             except Exception as error:
                 remote = isinstance(self.client.server, str)
                 fix = "check that it works without gatepost, and read what it printed"
                 fix = "check the URL, and pass `--token-env` if it needs a token" if remote else fix
-                raise Unreachable(f"the server `{self.name}` did not answer: {_cause(error)}", help=fix) from error
-            with suppress(MCPError):  # it has no changes to tell of
+                raise GatepostError(f"the server `{self.name}` did not answer: {_cause(error)}", help=fix) from error
+            with suppress(MCPError):  # A server need not report changes.
                 await stack.enter_async_context(
                     self._listening(tools_list_changed=True, prompts_list_changed=True, resources_list_changed=True)
                 )
             yield
 
-    async def send(self, request: Callable[[Client], Awaitable[T]]) -> T:
+    async def send(self, request: Awaitable[T]) -> T:
+        """Await a request of `client`, and turn a lost connection into an error that the proxy's client can read."""
         try:
-            return await request(self.client)
+            return await request
         except ConnectionClosedError as error:
             problem = f"gatepost: the server `{self.name}` has stopped or cannot be reached"
             raise MCPError(types.INTERNAL_ERROR, problem) from error
 
     async def tools(self) -> dict[str, types.Tool]:
-        """Its whole list, fresh."""
+        """Fetch every page of the server's list of tools."""
         found: dict[str, types.Tool] = {}
         cursor = None
         for _ in range(MAX_PAGES):
-            page = await self.send(partial(Client.list_tools, cursor=cursor))
+            page = await self.send(self.client.list_tools(cursor=cursor))
             found |= {tool.name: tool for tool in page.tools}
             if not (cursor := page.next_cursor):
                 self._tools = found
@@ -88,14 +87,14 @@ class Upstream:
 
     @asynccontextmanager
     async def watching(self, uri: str) -> AsyncIterator[None]:
-        """Have changes of a resource published as events."""
+        """Publish the changes of one resource on `events` while the block runs."""
         if self._is_modern:
             async with self._listening(resource_subscriptions=[uri]):
                 yield
             return
-        warnings.filterwarnings("ignore", category=MCPDeprecationWarning)  # it is this server's only way
-        await self.send(lambda client: client.subscribe_resource(uri))
-        self._watchers[uri] = self._watchers.get(uri, 0) + 1
+        warnings.filterwarnings("ignore", category=MCPDeprecationWarning)  # An older server has only this way.
+        await self.send(self.client.subscribe_resource(uri))
+        self._watchers[uri] += 1
         try:
             yield
         finally:
@@ -110,7 +109,7 @@ class Upstream:
 
     @asynccontextmanager
     async def _listening(self, **wanted: Any) -> AsyncIterator[None]:
-        """A newer server speaks of changes only while it is asked to. They reach `_heard` too."""
+        """Keep a request open, as a newer server reports changes only then. They also reach `_on_notification`."""
         if not self._is_modern:
             yield
             return
@@ -125,7 +124,7 @@ class Upstream:
             yield
             group.cancel_scope.cancel()
 
-    async def _heard(self, message: types.ServerNotification | Exception) -> None:
+    async def _on_notification(self, message: types.ServerNotification | Exception) -> None:
         if isinstance(message, Exception):
             return
         wire = message.model_dump(by_alias=True, mode="json")
@@ -136,10 +135,11 @@ class Upstream:
 
 
 def _cause(error: BaseException) -> str:
-    while inner := error.exceptions[0] if isinstance(error, BaseExceptionGroup) else None:
-        error = inner
+    """Say in a few words why the connection failed."""
+    if isinstance(error, BaseExceptionGroup):
+        return _cause(error.exceptions[0])
     if isinstance(error, TimeoutError):
-        return f"it was silent for {START_LIMIT} seconds"
+        return f"it was silent for {START_TIMEOUT} seconds"
     if isinstance(error, OSError) and error.filename:
         return f"`{error.filename}`: {(error.strerror or '').lower()}"
     if isinstance(error, MCPError) and not error.__cause__:

@@ -1,4 +1,4 @@
-"""An ask, put to the client's user by elicitation."""
+"""Puts an ask to the user of the MCP client, in a form that the client shows."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ from gatepost.verdicts import Finding, Verdict
 
 Context = ServerRequestContext[Any, Any]
 
-LIFETIME = 600
-"""Seconds for which a question that went back to the client can be answered."""
+ANSWER_TIMEOUT = 600
+"""How many seconds the client has to answer a question that was returned to it."""
 _KEY = "gatepost"
-# Some clients accept a form with no fields without showing it, so a yes has to be filled in.
+# Some clients accept a form with no fields without showing it, so the user has to tick a box to approve.
 _FORM: dict[str, Any] = {
     "type": "object",
     "properties": {
@@ -36,10 +36,12 @@ _FORM: dict[str, Any] = {
 }
 
 
-class Asking:
+class ClientPrompts:
+    """Takes calls through the gate, and asks the client's user when the session has no approver of its own."""
+
     def __init__(self, bridge: FrameworkBridge) -> None:
         self._bridge = bridge
-        self._open: Recent[str | None, tuple[Shown, float]] = Recent()
+        self._open_questions: Recent[str | None, tuple[Shown, float]] = Recent()
 
     async def decide(
         self,
@@ -48,17 +50,16 @@ class Asking:
         params: types.CallToolRequestParams | types.ReadResourceRequestParams,
         hold: Hold | None = None,
     ) -> Result | types.InputRequiredResult:
-        """The call's result at the gate, or the question that the client must answer before it calls again."""
+        """Return the gate's result, or a question that the client must answer when it repeats the call."""
         if self._bridge.has_approver:
             return await self._bridge.decide(call, hold=hold)
         if not _can_elicit(context):
             return _with_advice(await self._bridge.decide(call))
-        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:  # An older client is asked while its call waits.
 
             async def elicit(request: ApprovalRequest) -> Approval:
-                return _approval(
-                    await context.session.elicit_form(_message(request.verdict), _FORM, context.request_id)
-                )
+                answer = await context.session.elicit_form(_message(request.verdict), _FORM, context.request_id)
+                return _approval(answer)
 
             return await self._bridge.decide(call, approver=elicit, hold=hold)
         reply = self._reply(call, params.request_state, (params.input_responses or {}).get(_KEY))
@@ -66,13 +67,13 @@ class Asking:
         if result.outcome != "deferred":
             return result
         ticket = secrets.token_urlsafe()
-        self._open[ticket] = Shown.of(call, result.verdict), time.monotonic() + LIFETIME
+        self._open_questions[ticket] = Shown.of(call, result.verdict), time.monotonic() + ANSWER_TIMEOUT
         form = types.ElicitRequestFormParams(message=_message(result.verdict), requested_schema=_FORM)
         return types.InputRequiredResult(input_requests={_KEY: types.ElicitRequest(params=form)}, request_state=ticket)
 
     def _reply(self, call: HostCall, ticket: str | None, answer: object) -> Reply | None:
-        """A ticket is spent by its first use, and holds for the call that it was made for."""
-        shown, deadline = self._open.pop(ticket, (None, 0))
+        """Read the answer to an earlier question. An approval counts once, in time, and for the call that was shown."""
+        shown, deadline = self._open_questions.pop(ticket, (None, 0))
         if not isinstance(answer, types.ElicitResult):
             return None
         reply = Reply(_approval(answer), shown)
@@ -82,8 +83,8 @@ class Asking:
 
 def _can_elicit(context: Context) -> bool:
     capabilities = context.session.client_capabilities
-    ways = capabilities and capabilities.elicitation
-    return bool(ways and (ways.form is not None or ways.url is None))  # one that names neither means forms
+    modes = capabilities and capabilities.elicitation
+    return bool(modes and (modes.form is not None or modes.url is None))  # A client that names neither shows forms.
 
 
 def _message(verdict: Verdict) -> str:
@@ -98,6 +99,7 @@ def _approval(answer: types.ElicitResult) -> Approval:
 
 
 def _with_advice(result: Result) -> Result:
+    """If a call was denied because nobody could be asked, say which change to the policy would allow it."""
     verdict = result.verdict
     if result.outcome != "denied" or verdict.decision != "ask":
         return result

@@ -1,4 +1,4 @@
-"""News of changed lists and resources, passed on in whichever revision of the protocol the client speaks."""
+"""Tells the client when the server's lists or resources change."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ from mcp.server.subscriptions import ListenHandler
 from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ServerEvent, event_to_notification
 
-from gatepost.hosts.mcp.asking import Context
+from gatepost.hosts.mcp.elicitation import Context
 from gatepost.hosts.mcp.upstream import Upstream
 
 
-class Changes:
+class ChangeForwarder:
+    """Passes the server's change notifications on, in whichever revision of the protocol the client speaks."""
+
     def __init__(self, upstream: Upstream, group: TaskGroup) -> None:
         self._upstream, self._group = upstream, group
         self._streams = ListenHandler(upstream.events)
@@ -24,20 +26,20 @@ class Changes:
     async def listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
-        """A newer client hears what it asks for, while it asks."""
+        """Send a newer client the changes that it asks for, for as long as its request is open."""
         async with AsyncExitStack() as stack:
             for uri in params.notifications.resource_subscriptions or ():
-                with suppress(MCPError):  # one that cannot be watched leaves the others
+                with suppress(MCPError):  # If one resource cannot be watched, the others still are.
                     await stack.enter_async_context(self._upstream.watching(uri))
             return await self._streams(context, params)
 
-    async def greet(self, context: Context, params: object) -> None:
-        """An older client hears everything, from its handshake on."""
+    async def on_initialized(self, context: Context, params: object) -> None:
+        """Send an older client every change, from the end of its handshake on."""
 
-        def tell(event: ServerEvent) -> None:
+        def forward(event: ServerEvent) -> None:
             self._group.start_soon(context.session.send_notification, event_to_notification(event, {}))
 
-        self._upstream.events.subscribe(tell)
+        self._upstream.events.subscribe(forward)
 
     async def subscribe(self, context: Context, params: types.SubscribeRequestParams) -> types.EmptyResult:
         if params.uri not in self._watched:
