@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+UPGRADE = "upgrade gatepost"
+"""The help for anything that a newer release stored."""
+
 
 class GatepostError(Exception):
     """Something a person must fix. `problem` is one lowercase line; `place` and `help` say where and how."""
@@ -29,6 +32,19 @@ class PolicyError(GatepostError, ValueError):
 
 class UsageError(GatepostError, RuntimeError):
     """The library was called in a way that cannot work."""
+
+
+class StoreError(GatepostError):
+    """The store of requests and grants cannot do what was asked."""
+
+
+class StoreDown(StoreError):
+    """The store cannot be reached for now."""
+
+
+def from_newer_release(what: str, found: int, known: int) -> str:
+    """The problem with something stored in a later version of its format than this release knows."""
+    return f"{what} is from a newer release of gatepost: it has version {found}, and this release knows version {known}"
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

@@ -150,7 +150,60 @@ def test_foreign_lines_are_counted_and_the_rest_is_read(path, fill):
     path.write_bytes(b"".join([a, *foreign, a.replace(b'"allow"', b"7"), b]))
     reader = LogReader(path)
     assert [(entry.event.call_id, entry.line) for entry in reader] == [("a", 1), ("b", 9)]
-    assert (reader.torn, reader.foreign) == (0, 7)
+    assert (reader.torn, reader.foreign, reader.newer) == (0, 6, 1)
+
+
+NEWER = {
+    "the same keys": lambda line, head: chain.seal({**json.loads(line), "v": 2}, head)[0],
+    "other keys": lambda line, head: chain.seal({"kind": "call", "decision": 7, "v": 2}, head)[0],
+    "another hash": lambda line, head: line.strip().replace(b'"v":1', b'"v":2'),
+    "another seal": lambda line, head: b'{"v": 2, "signature": "abc"}',
+}
+
+
+@pytest.fixture(params=NEWER)
+def newer_log(request, path, fill):
+    """Two events of ours, and then one from a newer release."""
+    a, b = fill("ab")
+    path.write_bytes(a + b + NEWER[request.param](b, chain.read_seal(b.strip()).head) + b"\r\n")
+    return path
+
+
+def test_a_newer_event_is_counted_as_newer(newer_log):
+    reader = LogReader(newer_log)
+    for _ in range(2):
+        assert [entry.event.call_id for entry in reader] == ["a", "b"]
+        assert (reader.newer, reader.torn, reader.foreign) == (1, 0, 0)
+
+
+def test_verify_stops_at_a_newer_event_and_calls_it_neither_sound_nor_altered(newer_log):
+    result = verify(newer_log)
+    assert (result.ok, result.newer, result.events, result.line, result.unsealed) == (False, True, 2, 3, 0)
+    assert "from a newer release of gatepost: it has version 2" in result.problem
+
+
+def test_a_change_before_a_newer_event_is_still_found(newer_log):
+    newer_log.write_bytes(newer_log.read_bytes().replace(b"bash", b"bush", 1))
+    result = verify(newer_log)
+    assert (result.problem, result.line, result.newer) == ("the line was altered", 1, False)
+
+
+@pytest.mark.parametrize("then", ["nothing", "a torn line", "a rotation", "it is full"])
+def test_nothing_is_appended_after_a_newer_event(newer_log, fill, then):
+    newer_log.write_bytes(newer_log.read_bytes() + b'{"v":2,"ki' * (then == "a torn line"))
+    before = newer_log.read_bytes()
+    holder = newer_log.rename(f"{newer_log}.{3:012}") if then == "a rotation" else newer_log
+    with pytest.raises(AuditError, match="last event is from a newer release of gatepost: it has version 2"):
+        fill("c", max_bytes=1 if then == "it is full" else 2**20)
+    assert {file: data for file in newer_log.parent.iterdir() if (data := file.read_bytes())} == {holder: before}
+
+
+@pytest.mark.parametrize("version", ["0", "-2", '"2"', "2.5", "true", "null", "[2]"])
+def test_a_version_that_no_release_would_write_is_foreign(path, fill, version):
+    path.write_bytes(fill("a")[0] + f'{{"v": {version}}}\n'.encode())
+    fill("b")
+    reader = LogReader(path)
+    assert (len(list(reader)), reader.foreign, reader.newer, verify(path).ok) == (2, 1, 0, True)
 
 
 def test_rotation_keeps_one_chain(path, fill):

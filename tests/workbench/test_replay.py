@@ -89,8 +89,9 @@ def test_torn_and_foreign_lines_are_counted_and_the_rest_is_read(cli, replayed, 
         "mixed.jsonl", b"\xef\xbb\xbf" + CALL[:-1] + b"\r\n\n" + b"\n".join(foreign) + b"\n" + odd + CALL + CALL[:9]
     )
     result = replayed(path)
-    assert (result["calls"], result["newly_allowed"], result["torn"], result["foreign"]) == (4, 2, 1, 6)
-    assert "1 torn and 6 foreign lines" in cli("replay", path, "--policy", "new.toml").err
+    assert (result["calls"], result["newly_allowed"], result["torn"], result["foreign"]) == (4, 2, 1, 5)
+    assert result["newer"] == 1
+    assert "1 torn and 5 foreign lines" in cli("replay", path, "--policy", "new.toml").err
 
 
 def test_gzip_is_read_as_far_as_it_goes(replayed, write):

@@ -26,7 +26,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The reader's names. A hook only writes, and is spared loading them."""
+    """Load the reader only when one of its names is used, because a hook only writes."""
     if name not in __all__:
         raise AttributeError(f"module 'gatepost.audit' has no attribute '{name}'")
     from gatepost.audit import reader

@@ -1,11 +1,11 @@
-"""The hash chain, apart from where its lines are kept.
+"""The hash chain that links each line of an audit log to the line before it.
 
-A sealed line is an event as compact JSON, with a seal for its last three members:
+A sealed line is an event as compact JSON, whose last three members are called its seal:
 
     {"v":1,…, "seq": 7, "prev": "<the hash before>", "hash": "<SHA-256 of the line up to `, "hash"`>"}
 
 Compact JSON has no space between members, so nothing inside an event can pass for a seal, wherever the line is cut.
-A line with no seal (a torn one) is folded into the next `prev`, so the chain vouches for its bytes too.
+A line with no seal, such as one whose writer was killed, is hashed into the next `prev`, so it cannot change either.
 """
 
 from __future__ import annotations
@@ -42,15 +42,11 @@ class Head(Struct, frozen=True):
 
 
 class Seal(Struct, frozen=True):
-    """What a sealed line says of itself."""
+    """The heads that a sealed line names before and after itself, and whether its bytes still have its hash."""
 
     follows: Head
     head: Head
-    covers: int
-    """How many of the line's bytes the hash is of."""
-
-    def fits(self, line: bytes) -> bool:
-        return sha256(line[: self.covers]).hexdigest() == self.head.hash
+    intact: bool
 
 
 def seal(event: Mapping[str, Any], after: Head) -> tuple[bytes, Head]:
@@ -63,13 +59,14 @@ def seal(event: Mapping[str, Any], after: Head) -> tuple[bytes, Head]:
 
 
 def read_seal(line: bytes) -> Seal | None:
+    """The seal at the end of `line`, if it has one."""
     found = _SEAL.search(line, max(0, len(line) - _LONGEST_SEAL))
     if not found:
         return None
-    seq = int(found[1])
-    return Seal(Head(seq - 1, found[2].decode()), Head(seq, found[4].decode()), found.start(3))
+    head = Head(int(found[1]), found[4].decode())
+    return Seal(Head(head.seq - 1, found[2].decode()), head, sha256(line[: found.start(3)]).hexdigest() == head.hash)
 
 
-def fold(line: bytes, after: Head) -> Head:
-    """The head after a line that has no seal."""
+def add_unsealed(line: bytes, after: Head) -> Head:
+    """The chain's head after a line that has no seal."""
     return Head(after.seq, sha256(after.hash.encode() + line).hexdigest())

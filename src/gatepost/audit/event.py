@@ -1,4 +1,4 @@
-"""One decision, and its form in a log."""
+"""The audit event, and the record that a sink is given for it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeAlias
 
-from msgspec import Struct, field, structs
+from msgspec import DecodeError, Struct, field, json, structs
 
 from gatepost.audit.jsonable import jsonable
 from gatepost.audit.redaction import default_redactor
@@ -17,8 +17,8 @@ TYPE = "permission_decision"
 Redactor: TypeAlias = Callable[[Any], Any]
 """Takes a JSON value, and returns what to log in its place."""
 
-# The gate's own vocabulary. Any other field may hold a user's or a model's text, and is redacted.
-_OURS = frozenset({"time", "session", "decision", "by", "outcome", "mode", "simulated", "host"})
+# Only the gate fills these fields. Any other field may hold a user's or a model's text, and is redacted.
+_NEVER_REDACTED = frozenset({"time", "session", "decision", "by", "outcome", "mode", "simulated", "host"})
 _OPTIONAL = frozenset({"approver", "note", "workspace", "host"})
 
 
@@ -51,7 +51,7 @@ class Event(Struct, frozen=True, kw_only=True):
 
 
 class AuditSink(Protocol):
-    """Where events go."""
+    """A destination for audit events, such as a file or a logging service."""
 
     def write(self, event: dict[str, Any]) -> None:
         """Keep `event`, which is already redacted, or raise: the call then does not run."""
@@ -63,5 +63,20 @@ def to_record(event: Event, redact: Redactor = default_redactor) -> dict[str, An
     for name, value in structs.asdict(event).items():
         if value is None and name in _OPTIONAL:
             continue
-        record[name] = jsonable(value if name in _OURS else redact(jsonable(value)))
+        record[name] = jsonable(value if name in _NEVER_REDACTED else redact(jsonable(value)))
     return record
+
+
+class _Versioned(Struct):
+    """The one field that a stored record has in every version of its format."""
+
+    v: int
+
+
+def newer_version(record: bytes, known: int = VERSION) -> int | None:
+    """The version of a stored JSON record, such as a log's line, if it is above `known`. No other key is looked at."""
+    try:
+        version = json.decode(record, type=_Versioned).v
+    except (DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return version if version > known else None

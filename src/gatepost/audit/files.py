@@ -1,12 +1,13 @@
-"""A log on disk: its rotated files, and their lines."""
+"""Helpers for an audit log's files: naming the rotated ones, locking one, and reading one from its end."""
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 
-_BOM = b"\xef\xbb\xbf"
 _FIRST_READ = 4096
 
 
@@ -21,9 +22,20 @@ def rotated_numbers(path: str) -> list[int]:
     return sorted(int(found[1]) for entry in os.listdir(folder) if (found := pattern.fullmatch(entry)))
 
 
+@contextmanager
+def locked(fd: int, kind: int = fcntl.LOCK_EX) -> Iterator[int]:
+    """Hold a lock on `fd` against other threads and processes, and close `fd` afterwards."""
+    try:
+        fcntl.flock(fd, kind)
+        yield fd
+    finally:
+        fcntl.flock(fd, fcntl.LOCK_UN)  # Closing is not enough: a process forked meanwhile would keep the lock.
+        os.close(fd)
+
+
 def strip_line(line: bytes) -> bytes:
-    """A line without what an editor may add to it."""
-    return line.removeprefix(_BOM).strip()
+    """`line` without the byte order mark and the white space that an editor may add."""
+    return line.removeprefix(b"\xef\xbb\xbf").strip()
 
 
 def lines_backwards(fd: int) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Any Python value as one that JSON can hold, since even the oddest input must reach the log."""
+"""Converts any Python value to one that JSON can hold, since every input must reach the log."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 MAX_DEPTH = 64
-# A few lists that hold each other many times over would otherwise unfold without end.
+# A few lists that hold each other many times over would otherwise expand to an enormous copy.
 _MAX_REPEATED_ITEMS = 200_000
 _CONTAINERS = (Mapping, list, tuple)
 
@@ -19,13 +19,9 @@ def jsonable(value: object) -> Any:
     return _Copier().copy(value, 0) if isinstance(value, _CONTAINERS) else _scalar(value)
 
 
-def _text(text: str) -> str:
-    return str.encode(text, "utf-8", "backslashreplace").decode()
-
-
 def _scalar(value: object) -> Any:
     if isinstance(value, str):
-        return _text(value)
+        return str.encode(value, "utf-8", "backslashreplace").decode()  # This escapes lone surrogates.
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int):
@@ -35,36 +31,38 @@ def _scalar(value: object) -> Any:
     if isinstance(value, bytes | bytearray):
         return {"$bytes": value.decode("utf-8", "backslashreplace")}
     try:
-        return {"$repr": _text(repr(value))}
+        return {"$repr": _scalar(repr(value))}
     except Exception:
         return {"$repr": f"<{type(value).__name__}>"}
 
 
-def _key(key: object) -> str:
-    return _text(key) if isinstance(key, str) else _encode(_scalar(key))
+def _key(key: object) -> Any:
+    return _scalar(key) if isinstance(key, str) else _encode(_scalar(key))
 
 
 def _encode(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def put(target: dict[str, Any], key: str, value: object) -> None:
-    """Add an item, under a numbered key if changing the keys has made two of them alike."""
+def put_unique(target: dict[str, Any], key: str, value: object) -> None:
+    """Add an item without replacing another. A key that is taken, as two masked keys may be, gets a number."""
     while key in target:
         key = f"{key}#{len(target)}"
     target[key] = value
 
 
 class _Copier:
+    """Copies one value, and remembers its containers so as to notice cycles and repeats."""
+
     def __init__(self) -> None:
-        self._open: set[int] = set()
+        self._unfinished: set[int] = set()
         self._seen: dict[int, object] = {}  # Holding each container keeps its id from being reused.
         self._repeated = 0
 
     def copy(self, value: Any, depth: int) -> Any:
         if not isinstance(value, _CONTAINERS):
             return _scalar(value)
-        if depth >= MAX_DEPTH and not _is_stand_in(value):
+        if depth >= MAX_DEPTH and not _is_converted(value):
             return {"$json": self._flatten(value)}
         if reference := self._enter(value):
             return reference
@@ -72,32 +70,32 @@ class _Copier:
         if isinstance(value, Mapping):
             copied = {}
             for key, item in value.items():
-                put(copied, _key(key), self.copy(item, depth + 1))
+                put_unique(copied, _key(key), self.copy(item, depth + 1))
         else:
             copied = [self.copy(item, depth + 1) for item in value]
-        self._open.remove(id(value))
+        self._unfinished.remove(id(value))
         return copied
 
     def _enter(self, container: Any) -> dict[str, str] | None:
-        """Start on a container, or return what stands for it."""
-        if id(container) in self._open:
+        """Note that a container is being copied. If it must not be, return the `$ref` to log in its place."""
+        if id(container) in self._unfinished:
             return {"$ref": "cycle"}
         if id(container) in self._seen and container:
             self._repeated += len(container)
             if self._repeated > _MAX_REPEATED_ITEMS:
                 return {"$ref": "repeat"}
-        self._open.add(id(container))
+        self._unfinished.add(id(container))
         self._seen[id(container)] = container
         return None
 
     def _flatten(self, value: object) -> str:
-        """`value` as JSON text, without recursion."""
+        """`value` as JSON text. It is too deeply nested for recursion, so this keeps its own stack."""
         pieces: list[str] = []
         stack: list[tuple[object, Iterator[tuple[str, object]], str]] = [(None, iter([("", value)]), "")]
         while stack:
             container, members, closer = stack[-1]
-            for lead, item in members:
-                pieces.append(lead)
+            for prefix, item in members:
+                pieces.append(prefix)
                 if not isinstance(item, _CONTAINERS):
                     pieces.append(_encode(_scalar(item)))
                 elif reference := self._enter(item):
@@ -109,7 +107,7 @@ class _Copier:
                     break
             else:
                 pieces.append(closer)
-                self._open.discard(id(container))
+                self._unfinished.discard(id(container))
                 stack.pop()
         return "".join(pieces)
 
@@ -124,8 +122,8 @@ def _members(container: Any) -> Iterator[tuple[str, object]]:
             yield comma, item
 
 
-def _is_stand_in(value: object) -> bool:
-    """Whether `value` looks like our own work, which a second pass must leave as it is."""
+def _is_converted(value: object) -> bool:
+    """Whether `value` is an object such as `{"$json": "…"}`, which a second conversion must leave as it is."""
     return (
         isinstance(value, dict)
         and len(value) == 1

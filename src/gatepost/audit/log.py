@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import stat
 from collections.abc import Iterator
 from typing import Any
 
-from gatepost.audit import chain
-from gatepost.audit.files import lines_backwards, rotated_name, rotated_numbers
+from gatepost.audit.chain import Head, add_unsealed, read_seal, seal
+from gatepost.audit.event import VERSION, newer_version
+from gatepost.audit.files import lines_backwards, locked, rotated_name, rotated_numbers
 from gatepost.audit.jsonable import jsonable
-from gatepost.errors import GatepostError, UsageError
+from gatepost.errors import UPGRADE, GatepostError, UsageError, from_newer_release
 from gatepost.text import visible
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -33,30 +33,23 @@ class AuditLog:
 
     def write(self, event: dict[str, Any]) -> None:
         """Append `event` whole, or raise `AuditError` and leave the log as it was."""
-        # Field by field, so that the event itself does not count towards its input's depth.
+        # Each field is converted on its own, so that the event does not count towards its input's depth.
         record = {key: jsonable(value) for key, value in event.items()}
         try:
             while not self._try_write(record):
                 pass
         except OSError as error:
-            raise AuditError(
-                f"cannot write the audit log: {(error.strerror or str(error)).lower()}",
-                place=visible(self.path),
-                help="free some space, or log elsewhere"
-                if error.errno in _NO_ROOM
-                else "make it a file that you can write, or log elsewhere",
-            ) from error
+            problem = f"cannot write the audit log: {(error.strerror or str(error)).lower()}"
+            fix = "free some space" if error.errno in _NO_ROOM else "make it a file that you can write"
+            raise AuditError(problem, place=visible(self.path), help=f"{fix}, or log elsewhere") from error
 
     def _try_write(self, record: dict[str, Any]) -> bool:
-        """False if the file was rotated, by us or while we waited for it."""
-        # The lock belongs to this descriptor, so it parts threads as well as processes, and dies with its holder.
-        fd = self._open()
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX)
+        """Append `record` under the file's lock. Returns False, having written nothing, if the file was rotated."""
+        with locked(self._open()) as fd:
             status = os.fstat(fd)
             if not stat.S_ISREG(status.st_mode):
                 raise OSError(errno.EINVAL, "not a regular file")
-            if not self._is_live(status):
+            if not self._is_still_at_path(status):
                 return False
             if status.st_mode & 0o077 and status.st_uid == os.geteuid():
                 os.fchmod(fd, status.st_mode & 0o700)
@@ -65,12 +58,8 @@ class AuditLog:
                 newest = max(rotated_numbers(self.path), default=0)
                 os.rename(self.path, rotated_name(self.path, max(head.seq, newest + 1)))
                 return False
-            _append(fd, status.st_size, chain.seal(record, head)[0])
+            _append(fd, status.st_size, seal(record, head)[0])
             return True
-        finally:
-            # Closing is not enough: a process forked meanwhile would keep the lock.
-            fcntl.flock(fd, fcntl.LOCK_UN)
-            os.close(fd)
 
     def _open(self) -> int:
         flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
@@ -80,21 +69,25 @@ class AuditLog:
             _make_private_folder(os.path.dirname(self.path))
             return os.open(self.path, flags, 0o600)
 
-    def _is_live(self, status: os.stat_result) -> bool:
+    def _is_still_at_path(self, status: os.stat_result) -> bool:
         try:
             return os.path.samestat(status, os.stat(self.path))
         except FileNotFoundError:
             return False
 
-    def _head(self, fd: int) -> chain.Head:
-        head, unsealed = chain.Head(), []
+    def _head(self, fd: int) -> Head:
+        """The end of the chain, found from the last sealed line and the unsealed lines after it."""
+        head, unsealed = Head(), []
         for line in self._newest_first(fd):
-            if seal := chain.read_seal(line):
-                head = seal.head
+            if version := newer_version(line):  # That release may continue its chain in another way.
+                problem = from_newer_release("the audit log's last event", version, VERSION)
+                raise AuditError(problem, place=visible(self.path), help=f"{UPGRADE}, or log elsewhere")
+            if last := read_seal(line):
+                head = last.head
                 break
             unsealed.append(line)
         for line in reversed(unsealed):
-            head = chain.fold(line, head)
+            head = add_unsealed(line, head)
         return head
 
     def _newest_first(self, fd: int) -> Iterator[bytes]:
@@ -105,6 +98,7 @@ class AuditLog:
 
 
 def _append(fd: int, size: int, line: bytes) -> None:
+    """Write `line` on a line of its own. If that fails, cut the file back to its earlier `size`."""
     torn = size > 0 and os.pread(fd, 1, size - 1) != b"\n"
     data = memoryview((b"\n" if torn else b"") + line + b"\n")
     try:

@@ -1,4 +1,4 @@
-"""Reading and verifying a log with its rotated files, one line in memory at a time."""
+"""Reads and verifies a log with its rotated files, keeping one line in memory at a time."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct
 
-from gatepost.audit import chain
-from gatepost.audit.event import TYPE, VERSION, Event
+from gatepost.audit.chain import Head, Seal, add_unsealed, read_seal
+from gatepost.audit.event import TYPE, VERSION, Event, newer_version
 from gatepost.audit.files import rotated_name, rotated_numbers, strip_line
 from gatepost.audit.log import AuditError
-from gatepost.errors import UsageError
+from gatepost.errors import UsageError, from_newer_release
 from gatepost.text import brief, visible
 
 _Line = tuple[str, int, bytes]
@@ -32,30 +32,29 @@ class Entry(Struct, frozen=True):
 
 
 class LogReader:
-    """The events of a log, oldest first. The counts are of the lines passed over so far."""
+    """Iterates over the events of a log, oldest first, and counts the lines that it has had to skip."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = path
         self.torn = 0
         """Lines that start as a JSON object, and break off."""
+        self.newer = 0
+        """Events from a newer release of gatepost."""
         self.foreign = 0
-        """Any other lines that are not events of a version we know."""
+        """Any other lines that are not events."""
 
     def __iter__(self) -> Iterator[Entry]:
-        self.torn = self.foreign = 0
+        self.torn = self.newer = self.foreign = 0
         for file, number, line in _lines(self.path):
             if event := self.parse(line):
                 yield Entry(event, file, number)
 
     def parse(self, line: bytes) -> Event | None:
-        """The event on a line. Any other line is counted."""
+        """The event on `line`. Any other line is counted as torn, newer or foreign."""
         try:
             record = msgspec.json.decode(line)
-            if (
-                isinstance(record, dict)
-                and (record.get("v"), record.get("type")) == (VERSION, TYPE)
-                and "time" in record
-            ):
+            is_ours = isinstance(record, dict) and (record.get("v"), record.get("type")) == (VERSION, TYPE)
+            if is_ours and "time" in record:
                 return msgspec.convert(record, Event)
         except (msgspec.ValidationError, RecursionError):
             pass
@@ -63,23 +62,28 @@ class LogReader:
             if line.startswith(b"{"):
                 self.torn += 1
                 return None
-        self.foreign += 1
+        if newer_version(line):
+            self.newer += 1
+        else:
+            self.foreign += 1
         return None
 
 
 class Verification(Struct, frozen=True):
-    """How far a log's chain holds."""
+    """The result of checking a log's chain: how much of it is sound, and the first problem."""
 
     events: int
     """How many events were found sound."""
     head: str
     """The hash of the last of them. Keep it elsewhere, and give it back as `anchor`."""
     unsealed: int = 0
-    """Torn or foreign lines among them. The chain vouches for the bytes of those that an event follows."""
+    """Torn or foreign lines among them. One that an event follows cannot be changed unnoticed."""
     problem: str = ""
     file: str = ""
     line: int = 0
     """The first line at fault; 0 if the fault is not in a line."""
+    newer: bool = False
+    """Whether the check stopped at an event from a newer release, which is not known to be sound or altered."""
 
     @property
     def ok(self) -> bool:
@@ -89,45 +93,51 @@ class Verification(Struct, frozen=True):
 def verify(path: str | os.PathLike[str], *, anchor: str | None = None, pruned: bool = False) -> Verification:
     """Check the chain. `anchor` is an earlier head that it must hold; `pruned` lets its oldest events be gone."""
     anchor = None if anchor is None else _as_hash(anchor)
-    head = last = chain.Head()
+    head = last = Head()
     events = unsealed = 0
     anchored = anchor in (None, head.hash)
-    stray: tuple[str, int] | None = None  # The first unsealed line since the last event.
+    first_unsealed: tuple[str, int] | None = None  # The place of the first such line since the last event.
+
+    def result(problem: str = "", file: str = "", line: int = 0, *, newer: bool = False) -> Verification:
+        return Verification(events, last.hash, unsealed, problem, file, line, newer)
+
     for file, number, line in _lines(path):
-        seal = chain.read_seal(line)
+        if version := newer_version(line):
+            return result(from_newer_release("the event", version, VERSION), file, number, newer=True)
+        seal = read_seal(line)
         if seal is None and LogReader(path).parse(line):
             # A write that broke off is never a whole event, and readers would show this one as real.
-            return Verification(events, last.hash, unsealed, "the line was altered or inserted", file, number)
+            return result("the line was altered or inserted", file, number)
         if seal is None:
-            head, stray, unsealed = chain.fold(line, head), stray or (file, number), unsealed + 1
+            head, first_unsealed, unsealed = add_unsealed(line, head), first_unsealed or (file, number), unsealed + 1
             continue
         if pruned and not events:
             head = seal.follows
             anchored = anchored or anchor == head.hash
-        if stray and seal.follows != head:
-            return Verification(events, last.hash, unsealed, "the line was altered or inserted", *stray)
-        if problem := _fault(line, seal, head):
-            return Verification(events, last.hash, unsealed, problem, file, number)
+        if first_unsealed and seal.follows != head:
+            return result("the line was altered or inserted", *first_unsealed)
+        if problem := _problem_with(seal, head):
+            return result(problem, file, number)
         head = last = seal.head
-        events, stray, anchored = events + 1, None, anchored or anchor == head.hash
-    if stray and not events:
-        return Verification(events, last.hash, unsealed, "no line of the file is part of a chain", *stray)
+        events, first_unsealed, anchored = events + 1, None, anchored or anchor == head.hash
+    if first_unsealed and not events:
+        return result("no line of the file is part of a chain", *first_unsealed)
     if not anchored:
-        problem = f"the anchor `{anchor}` is not in the chain: the log was cut short or rewritten"
-        return Verification(events, last.hash, unsealed, problem, os.fspath(path))
-    return Verification(events, last.hash, unsealed)
+        return result(f"the anchor `{anchor}` is not in the chain: the log was cut short or rewritten", os.fspath(path))
+    return result()
 
 
 def _as_hash(anchor: str) -> str:
-    """A slip in copying it must not read as tampering."""
+    """Refuse an anchor that was copied wrongly, which would otherwise be reported as tampering."""
     digits = anchor.strip().lower()
     if len(digits) != 64 or digits.strip("0123456789abcdef"):
         raise UsageError(f"the anchor `{brief(anchor)}` is not a hash", help="give all 64 hex digits of a head")
     return digits
 
 
-def _fault(line: bytes, seal: chain.Seal, head: chain.Head) -> str:
-    if not seal.fits(line):
+def _problem_with(seal: Seal, head: Head) -> str:
+    """Why a line with this seal cannot come after `head`, or nothing if it can."""
+    if not seal.intact:
         return "the line was altered"
     if seal.follows.seq > head.seq:
         return f"event {head.seq + 1} was removed or moved: event {seal.head.seq} is in its place"
@@ -154,7 +164,7 @@ def _lines(given: str | os.PathLike[str]) -> Iterator[_Line]:
             if not stat.S_ISREG(os.fstat(live.fileno()).st_mode):
                 yield from _numbered(live, os.fspath(given))
                 return
-            fcntl.flock(live, fcntl.LOCK_SH)
+            fcntl.flock(live, fcntl.LOCK_SH)  # No writer is in the middle of a line while the size is taken.
             status = os.fstat(live.fileno())
             fcntl.flock(live, fcntl.LOCK_UN)
             yield from _rotated_lines(path, status)
@@ -165,6 +175,7 @@ def _lines(given: str | os.PathLike[str]) -> Iterator[_Line]:
 
 
 def _rotated_lines(path: str, live: os.stat_result | None) -> Iterator[_Line]:
+    """The lines of the rotated files, up to the `live` one if that has been rotated since it was opened."""
     for number in rotated_numbers(path):
         name = rotated_name(path, number)
         with open(name, "rb") as file:

@@ -1,15 +1,14 @@
-"""Masking secrets in what is logged."""
+"""Masks the secrets in a value before it is logged."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from gatepost.audit.jsonable import jsonable, put
-from gatepost.audit.names import is_secret_name
-from gatepost.audit.secrets import find_secrets
+from gatepost.audit.jsonable import jsonable, put_unique
+from gatepost.audit.secrets import find_secrets, is_secret_name
 
 REDACTED = "__REDACTED__"
-"""What stands for a secret. It means nothing to a shell, a glob or a URL, so a masked command still parses."""
+"""The text that replaces a secret. It means nothing to a shell, a glob or a URL, so a masked command still parses."""
 
 
 def default_redactor(value: Any) -> Any:
@@ -31,19 +30,20 @@ def _mask(value: Any) -> Any:
         masked: dict[str, Any] = {}
         for key, item in value.items():
             name = label if key == "value" and isinstance(label, str) else key
-            put(masked, _mask_text(key), _hide(item) if is_secret_name(name) else _mask(item))
+            put_unique(masked, _mask_text(key), _hide(item) if is_secret_name(name) else _mask(item))
         return masked
     return value
 
 
 def _is_secret_argument(before: object, item: object) -> bool:
-    """Whether these are neighbours in an argument list, such as `["--password", "x"]`."""
+    """Whether `item` is the value of a secret option in an argument list, such as `["--password", "x"]`."""
     if not (isinstance(before, str) and isinstance(item, str)) or item.startswith("-"):
         return False
     return before.startswith("--") and before.replace("-", "_").isidentifier() and is_secret_name(before)
 
 
 def _hide(value: Any) -> Any:
+    """Replace a whole value, unless it only says that a secret is set or not set."""
     return value if value is None or isinstance(value, bool) or value == "" else REDACTED
 
 

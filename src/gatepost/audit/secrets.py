@@ -1,12 +1,10 @@
-"""Finding secrets in text.
+"""Finds secrets in text, by their shape or by the name that they are given. Two rules hold throughout.
 
-Two rules hold throughout.
+The search takes linear time: no pattern backtracks, and no text is scanned again by the next attempt. A pattern is
+compiled only when the text holds its hint, a short fixed string, since most text holds none and a hook starts afresh.
 
-Time is linear: a pattern never backtracks, and what one attempt has scanned is not scanned again by the next.
-Patterns are compiled only when the text holds their hint, as most text holds none and a hook starts afresh each call.
-
-A secret never takes shell syntax with it, or a command could be hidden from the log by dressing it as one. It ends at
-the first space or operator, unless it lies in quotes that certainly make it plain data.
+A secret never includes shell syntax, or a command could be hidden from the log by making it look like a secret. It
+ends at the first space or operator, unless it lies in quotes that certainly make it plain data.
 """
 
 from __future__ import annotations
@@ -16,14 +14,34 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 
-from gatepost.audit.names import HINTS, is_secret_name
-
 Span = tuple[int, int]
 
 _WORD = r"""[^\s;&|<>()$`'"\\]"""
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 
-# Prefixes that vendors give their keys, and the least that follows them.
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Every name of a secret holds one of these, in lower case.
+_NAME_HINTS = ("pass", "pwd", "secret", "token", "key", "auth", "cred", "cookie", "sig", "_pat")
+_LONGEST_NAME = 128
+# A name is split into words. These may end any of its words, so that `PGPASSWORD` counts.
+_SECRET_ENDINGS = ("password", "passwd", "passphrase", "secret", "apikey", "accesskey", "secretkey", "privatekey")
+_SECRET_LAST_WORDS = _words("passwords secrets credential credentials creds authorization auth cookie cookies sshpass")
+_KINDS_OF_KEY = _words("api access secret private signing encryption master license account auth client app session")
+# The word after one of these names no secret, as in `max_tokens`. Nor does a name that ends like `token_file`.
+_HARMLESS_FIRST_WORDS = _words(
+    "no ask has is use with skip show max min num next page bos eos pad unk sep cls mask stop start end first last "
+    "second one single must should config primary foreign sort partition cache public pub"
+)
+_HARMLESS_LAST_WORDS = _words(
+    "file files path dir name names id ids arn url uri endpoint stdin fd env var type length len size count limit "
+    "budget usage field prompt policy ttl expiry timeout required enabled header prefix pattern regex command ref"
+)
+
+# Each row has the prefixes that a vendor gives its keys, and a pattern for the rest of a key.
 _VENDORS = (
     (("sk-",), r"[\w-]{16,}+"),
     (("sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_"), r"\w{10,}+"),
@@ -35,7 +53,7 @@ _VENDORS = (
     (("hf_", "npm_", "gsk_", "xai-", "r8_", "dop_v1_", "shpat_", "lin_api_", "ntn_"), r"[A-Za-z0-9]{30,}+"),
     (("SG.",), r"[\w-]{20,24}+\.[\w-]{30,}+"),
 )
-# A hint in lower case, and a pattern whose group is the secret.
+# Each row has a hint in lower case, and a pattern whose group is the secret.
 _SHAPES = (
     ("eyj", r"(?:(?<![\w-])|(?<=\\[nrt]))(eyJ[\w-]{5,}+\.[\w-]{2,}+\.[\w.-]*+)"),
     ("bearer", r"(?i)\bbearer[ \t]++((?=[a-z]*+[\d_.~+/=-]++[a-z\d]|[a-z]*+\d|[a-z]{20})[\w.~+/=-]{6,}+)"),
@@ -43,7 +61,7 @@ _SHAPES = (
     ("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]{20,}+)"),
     ("sig=", r"[?&]sig=([\w%+/=-]{16,}+)"),
 )
-# A hint, the stretch of text in which a short form is a secret, and that form.
+# Some forms, such as `-p x`, are secrets only in one command. Each row has a hint, that context, and the form.
 _IN_CONTEXT = (
     ("curl", r"\bcurl\b[^\n]*+", r"""[ \t](?:-u[ \t]*+|--(?:proxy-)?user[ \t=]++)['"]?[\w.@+-]*+:([^\s'"]++)"""),
     ("mysql", r"(?<!name )\bmysql\w*+[ \t][^\n;&|]*+", r"""[ \t]-p['"]?([^\s'"]++)"""),
@@ -51,7 +69,7 @@ _IN_CONTEXT = (
     ("sshpass", r"\bsshpass[ \t]++-p[ \t]*+\S++", r"""-p[ \t]*+['"]?([^\s'"]++)"""),
     ("login", r"\b(?:docker|podman) login\b[^\n;&|]*+", r"""[ \t]-p[ \t]*+['"]?([^\s'"]++)"""),
     ("cookie:", rf"(?i)\bcookie:(?:[ \t]*+[\w.-]++={_WORD}*+;?)++", rf"=({_WORD}++)"),
-    # The lines of a private key. One with no capital letter is far more likely a command than a part of the key.
+    # This finds a private key's lines. A line with no capital letter is far more likely to be a command.
     (
         "private key",
         r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----.*?(?:-----END|\Z)",
@@ -74,8 +92,8 @@ _QUOTING = (
     r"""|(?P<doubt>["'`]|<<|\$['{])"""
 )
 _LONGEST_LEAD = 200
-# Text that a shell reads a second time loses its quotes.
-_READS_AGAIN = (
+# These commands have a shell read their arguments again, and quoted text is then no longer plain data.
+_EVALUATES_TEXT = (
     r"(?<![\w.-])(?:eval|ssh|su|watch|trap|alias|source|parallel|tmux|screen|script|flock|xargs|(?:ba|da|z|k|a|fi)?sh)"
     r"""(?![\w.-])|\benv[ \t]++-|[ \t]-c[ \t]|(?:^|[;&|(\n])[ \t]*+"?\$"""
 )
@@ -89,15 +107,46 @@ def find_secrets(text: str) -> Iterator[Span]:
         end = quotes.clip(start, end)
         if start < end:
             yield start, end
-    if any(hint in lower for hint in HINTS):
+    if any(hint in lower for hint in _NAME_HINTS):
         yield from _by_name(text, quotes)
 
 
+def is_secret_name(name: str) -> bool:
+    """Whether `name`, such as `DB_PASSWORD`, `apiKey` or `--token`, is the name of a secret."""
+    name = name[-_LONGEST_NAME:]
+    lower = name.lower()
+    if not any(hint in lower for hint in _NAME_HINTS):
+        return False
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    if not words or words[-1] in _HARMLESS_LAST_WORDS:
+        return False
+    return any(
+        _is_secret_word(word, before, last=index == len(words), variable=name.isupper())
+        for index, (before, word) in enumerate(zip(["", *words], words, strict=False), 1)
+        if before not in _HARMLESS_FIRST_WORDS
+    )
+
+
+def _is_secret_word(word: str, before: str, *, last: bool, variable: bool) -> bool:
+    """Whether one word of a name marks a secret. A `variable` is a name in capitals, such as `DEPLOY_KEY`."""
+    if word.endswith(_SECRET_ENDINGS):
+        return True
+    if word.endswith("token"):
+        return last or variable
+    if word in ("key", "keys"):
+        return before in _KINDS_OF_KEY or (variable and last and word == "key" and bool(before))
+    if word == "signature":
+        return before in ("amz", "goog")
+    return last and (word in _SECRET_LAST_WORDS or (word in ("pass", "pwd", "pat") and bool(before)))
+
+
 def _by_shape(text: str, lower: str) -> Iterator[Span]:
+    """The secrets that can be recognised without a name, such as a vendor's key or the password in a URL."""
     for prefixes, rest in _VENDORS:
         for prefix in prefixes:
             if prefix in text:
                 for found in re.finditer(_START + re.escape(prefix) + f"({rest})", text, re.ASCII):
+                    # Ordinary words after the prefix, as in `sk-learn-model-selection`, are no key.
                     if not re.fullmatch(r"(?:[a-z]{1,15}+[_-]?)(?<=[_-])(?:[a-z]{1,15}+(?:[_-]|\Z))++", found[1]):
                         yield found.span()
     for hint, pattern in _SHAPES:
@@ -122,21 +171,19 @@ def _by_name(text: str, quotes: _Quotes) -> Iterator[Span]:
             opener = value.end("quote") - 1
             if (around := quotes.around(start)) and around[0] == opener and not text.startswith('"$', opener):
                 done = quotes.clip(start, around[1])
+            if start < done:
+                yield start, done
         elif _is_bare_secret(text, named, value):
             yield start, start + len(value["word"].rstrip(",}") or value["word"])
-            continue
-        else:
-            continue
-        if start < done:
-            yield start, done
 
 
 def _is_bare_secret(text: str, named: re.Match[str], value: re.Match[str]) -> bool:
+    """Whether the unquoted word after a secret's name is its value, and not code or prose."""
     word, end = value["word"], value.end()
     if not word or word.rstrip(",").lower() in _NOT_VALUES:
         return False
     if text.startswith("(", end) or word.startswith(("self.", "os.environ", "process.env.")):
-        return False  # Source code that fetches a secret.
+        return False  # This is source code that fetches a secret.
     if not named["colon"] or named["name"].lower().endswith("authorization"):
         return True
     # A colon is common in prose, and in `sudo -p password: rm x`. A setting or a header has nothing after its value.
@@ -153,7 +200,7 @@ class _Quotes:
     def _spans(self) -> list[Span]:
         """The positions of each opening and closing quote, up to the first syntax that this cannot follow."""
         spans: list[Span] = []
-        if re.search(_READS_AGAIN, self._text):
+        if re.search(_EVALUATES_TEXT, self._text):
             return spans
         for found in re.finditer(_QUOTING, self._text):
             if found["doubt"]:
@@ -163,6 +210,7 @@ class _Quotes:
         return spans
 
     def around(self, position: int) -> Span | None:
+        """The positions of the quotes that enclose `position`, if any do."""
         index = bisect_right(self._spans, (position, 0)) - 1
         return self._spans[index] if index >= 0 and position <= self._spans[index][1] else None
 

@@ -19,7 +19,7 @@ from rich.text import Text
 from gatepost.audit import Entry, Event, LogReader, Verification, to_record, verify
 from gatepost.cli import note, reporting
 from gatepost.cli.common import load_policy, workspace_of
-from gatepost.errors import UsageError, nearest
+from gatepost.errors import UPGRADE, UsageError, nearest
 from gatepost.paths.places import default_audit_log
 from gatepost.session.display import COLOURS, console
 from gatepost.stores import StoreDown, open_store, shared_url
@@ -124,6 +124,8 @@ def _entries(reader: LogReader, log: _Log) -> Iterator[Entry]:
     entry = None
     for entry in reader:
         yield entry
+    if entry is None and reader.newer:
+        raise UsageError("the log is from a newer release of gatepost", place=log.store or log.path, help=UPGRADE)
     if entry is None and reader.torn + reader.foreign:
         problem = f"no line is an audit event ({reader.torn:,} torn, {reader.foreign:,} foreign)"
         fix = "give a log as gatepost wrote it; `replay` and `suggest` also read .gz, batch files and transcripts"
@@ -143,10 +145,13 @@ def _list(log: _Log, arguments: Namespace) -> int:
     entries: Iterable[Entry | None] = reader.follow() if arguments.follow else _entries(reader, log)
     events = (entry.event if entry else None for entry in entries if entry is None or wanted.keeps(entry.event))
     last = _FOLLOW_FROM if arguments.follow and arguments.last is None else arguments.last
+    reported = 0
     with suppress(*[KeyboardInterrupt] * arguments.follow):  # the way to stop following
         for event in events if last is None else _from_the_last(last, events):
             if event is None:
                 sys.stdout.flush()
+                unreported, reported = reader.newer - reported, reader.newer
+                reporting.report_newer(unreported)
                 with suppress(StoreDown):  # it comes back with nothing missed
                     log.catch_up()
             elif arguments.json:
@@ -156,6 +161,7 @@ def _list(log: _Log, arguments: Namespace) -> int:
             else:
                 print(_line(event, 200).plain)
     reporting.report_skipped(reader.torn, reader.foreign)
+    reporting.report_newer(reader.newer - reported)
     return 0
 
 
@@ -189,7 +195,8 @@ def _verify(log: _Log, arguments: Namespace) -> int:
         print(f"intact: {reporting.plural(found.events, 'event')}, head {found.head}")
     else:
         place = f"{log.store or reporting.near(found.file)}:{found.line}" if found.line else found.file
-        print(visible(f"broken: {place}: {found.problem} (sound events before it: {found.events:,})"))
+        state = "not verified" if found.newer else "broken"
+        print(visible(f"{state}: {place}: {found.problem} (sound events before it: {found.events:,})"))
     if found.ok and found.unsealed:
         note(f"warning: {reporting.plural(found.unsealed, 'torn or foreign line')} among the events")
     return int(not found.ok)
@@ -209,8 +216,10 @@ def _report(log: _Log, arguments: Namespace) -> int:
         show("verifying")
         chain = log.verify()
     reporting.report_skipped(reader.torn, reader.foreign)
+    reporting.report_newer(reader.newer)
     if not chain.ok:
-        note(f"warning: the chain is broken at {chain.file}:{chain.line}: {chain.problem}")
+        state = "cannot be verified" if chain.newer else "is broken"
+        note(f"warning: the chain {state} at {chain.file}:{chain.line}: {chain.problem}")
     html = page(summary, log.store or log.path, chain, reader.torn + reader.foreign)
     if target == "-":
         reporting.print_file(html)
@@ -219,7 +228,7 @@ def _report(log: _Log, arguments: Namespace) -> int:
         with reporting.writing(target), open(target, "w", encoding="utf-8", opener=private) as file:
             file.write(html)
     if arguments.json:
-        reporting.print_json(summary, intact=chain.ok, torn=reader.torn, foreign=reader.foreign)
+        reporting.print_json(summary, intact=chain.ok, torn=reader.torn, foreign=reader.foreign, newer=reader.newer)
     elif target != "-":
         print(f"wrote {visible(str(target))}: {reporting.plural(summary.events, 'call')}")
     return 0

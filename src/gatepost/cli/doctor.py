@@ -15,7 +15,7 @@ from rich.text import Text
 from gatepost.audit import verify
 from gatepost.cli.common import add_workspace_option, shown_path, workspace_of
 from gatepost.cli.reporting import plural, print_wrapped
-from gatepost.errors import GatepostError
+from gatepost.errors import UPGRADE, GatepostError
 from gatepost.gate import Gate
 from gatepost.hosts.agents.health import obstacles
 from gatepost.hosts.agents.installation import find
@@ -166,6 +166,8 @@ def _log() -> Iterator[Line]:
         yield Line("ok", f"{shown} (no events yet)")
     elif (chain := verify(path, pruned=True)).ok:
         yield Line("ok", f"{shown} ({plural(chain.events, 'event')}, chain intact)")
+    elif chain.newer:
+        yield Line("problem", f"{shown}: {chain.problem}", f"{UPGRADE}; no call runs while such an event is the last")
     else:
         fix = "see `gatepost audit verify`; to start a new chain, move the log and its rotated files away"
         yield Line("problem", f"{shown}: the chain is broken after {plural(chain.events, 'event')}", fix)

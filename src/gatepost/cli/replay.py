@@ -39,8 +39,9 @@ def main(arguments: Namespace) -> int:
     with reporting.working("replaying") as show:
         result = replay(reporting.counted(traffic, show, "calls replayed"), new, old, as_recorded=not arguments.against)
     reporting.report_skipped(traffic.torn, traffic.foreign, traffic.first_skipped)
+    reporting.report_newer(traffic.newer)
     if arguments.json:
-        reporting.print_json(result, torn=traffic.torn, foreign=traffic.foreign)
+        reporting.print_json(result, torn=traffic.torn, foreign=traffic.foreign, newer=traffic.newer)
     else:
         _show(console(), result)
     return 0

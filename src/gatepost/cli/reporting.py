@@ -17,7 +17,7 @@ from rich.text import Text
 
 from gatepost.cli import note
 from gatepost.cli.common import workspace_of
-from gatepost.errors import UsageError
+from gatepost.errors import UPGRADE, UsageError
 from gatepost.paths.places import default_audit_log
 from gatepost.session.display import console
 
@@ -114,6 +114,11 @@ def report_skipped(torn: int, foreign: int, places: Sequence[str] = ()) -> None:
     if torn or foreign:
         where = f", at {', '.join(places)}{', …' * (torn + foreign > len(places))}" if places else ""
         note(f"warning: skipped {torn:,} torn and {plural(foreign, 'foreign line')}{where}")
+
+
+def report_newer(count: int) -> None:
+    if count:
+        note(f"warning: skipped {plural(count, 'event')} from a newer release of gatepost; {UPGRADE}")
 
 
 def plural(count: int, noun: str) -> str:

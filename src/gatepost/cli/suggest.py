@@ -40,9 +40,11 @@ def main(arguments: Namespace) -> int:
         calls = reporting.counted(traffic, show, "calls read")
         suggestion = suggest(calls, bench, max_rules=arguments.max_rules, min_calls=arguments.min_calls)
     reporting.report_skipped(traffic.torn, traffic.foreign, traffic.first_skipped)
+    reporting.report_newer(traffic.newer)
     written = as_policy(suggestion, text, table)
     if arguments.json:
-        reporting.print_json(suggestion, policy=written, torn=traffic.torn, foreign=traffic.foreign)
+        skipped = {"torn": traffic.torn, "foreign": traffic.foreign, "newer": traffic.newer}
+        reporting.print_json(suggestion, policy=written, **skipped)
         return 0
     reporting.print_file(written)
     added = reporting.plural(len(suggestion.rules), "rule") + (" and a mode" if suggestion.mode else "")

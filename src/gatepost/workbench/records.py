@@ -15,9 +15,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.audit.event import TYPE, VERSION, Event
+from gatepost.audit.event import TYPE, VERSION, Event, newer_version
 from gatepost.audit.files import rotated_name, rotated_numbers
-from gatepost.errors import UsageError
+from gatepost.errors import UPGRADE, UsageError
 from gatepost.verdicts import Decision
 from gatepost.workbench.lines import numbered_lines
 
@@ -60,6 +60,7 @@ class Traffic:
         self._files = _with_rotated(paths)
         self.torn = 0
         self.foreign = 0
+        self.newer = 0
         self.first_skipped: list[str] = []
         """Where the first few torn or foreign lines are."""
 
@@ -72,12 +73,17 @@ class Traffic:
                 understood |= records is not None
                 yield from records or ()
             yield from transcript.rest()
+        if self.newer and not understood:
+            raise UsageError("the log is from a newer release of gatepost", help=UPGRADE)
         if self.first_skipped and not understood:  # "no change" would be the wrong thing to say
             problem = f"no line could be read ({self.torn:,} torn, {self.foreign:,} foreign)"
             fix = "give an audit log, a `check --batch` file or a Claude Code transcript, with one JSON object a line"
             raise UsageError(problem, place=self.first_skipped[0], help=fix)
 
     def _records(self, line: bytes, place: str, transcript: _Transcript) -> list[Record] | None:
+        if newer_version(line):
+            self.newer += 1
+            return None
         try:
             found = _parse(msgspec.json.decode(line), place, transcript)
         except (msgspec.ValidationError, RecursionError):

@@ -20,8 +20,10 @@ def page(summary: Summary, log: str, chain: Verification, skipped: int) -> str:
         summary.simulated
     )
     notes += [f"Torn or foreign lines skipped: {skipped:,}."] * bool(skipped)
+    notes += ["Events from a newer release are left out."] * chain.newer
     broken = f"{chain.file}:{chain.line}: {chain.problem}"
-    verdict = "The hash chain is intact." if chain.ok else f"The hash chain is broken at {_text(broken)}."
+    state = "cannot be verified" if chain.newer else "is broken"
+    verdict = "The hash chain is intact." if chain.ok else f"The hash chain {state} at {_text(broken)}."
     return f"""<!doctype html>
 <html lang="en">
 <head>
