@@ -124,6 +124,18 @@ def test_another_version_is_refused(postgres):
         open_store(postgres.agent).grants()
 
 
+@pytest.mark.parametrize("connected", [False, True])
+def test_a_newer_store_says_so_whatever_its_tables(postgres, connected):
+    store = open_store(postgres.agent)
+    if connected:
+        assert store.grants() == []
+    sql(postgres.owner, "UPDATE version SET number = 2")
+    sql(postgres.owner, "ALTER TABLE grants RENAME body TO terms")
+    for use in (store.grants, lambda: set_up(postgres.owner)):
+        with pytest.raises(StoreError, match=r"(?s)the store is from a newer release.*upgrade gatepost"):
+            use()
+
+
 def test_events_are_sealed_as_the_audit_log_seals_them(postgres):
     events = [{"n": 1, "text": 'é \0 \n "x" \\ %s 🙂'}, {"n": 2, "deep": [{"seq": 7}]}]
     head, expected = chain.Head(), []
@@ -178,7 +190,7 @@ def test_a_frozen_server_counts_as_down(postgres, monkeypatch):
     os.kill(backend, signal.SIGSTOP)
     try:
         with monkeypatch.context() as patch:
-            patch.setattr(postgres_module, "PATIENCE", 0.3)
+            patch.setattr(postgres_module, "STATEMENT_TIMEOUT", 0.3)
             with pytest.raises(StoreDown, match="does not answer"):
                 store.grants()
     finally:

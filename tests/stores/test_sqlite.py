@@ -42,6 +42,20 @@ def test_another_version_is_refused():
         open_store().grants()
 
 
+def test_a_newer_store_says_so_whatever_its_tables_and_is_left_alone():
+    load("CREATE TABLE grants (other); PRAGMA user_version = 2")
+    before = Path(local_path()).read_bytes()
+    with pytest.raises(StoreError, match=r"(?s)the store is from a newer release.*upgrade gatepost"):
+        open_store().grants()
+    assert Path(local_path()).read_bytes() == before
+
+
+def test_a_version_that_no_release_wrote_is_not_called_newer():
+    load("PRAGMA user_version = -1")
+    with pytest.raises(StoreError, match="the store is damaged: it has version -1"):
+        open_store().grants()
+
+
 def test_a_damaged_file_is_named_and_left_alone_and_moving_it_helps(top):
     (top / "state").mkdir()
     Path(local_path()).write_text("not a database " * 100)

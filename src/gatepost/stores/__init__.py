@@ -1,4 +1,4 @@
-"""Where the inbox and grants are kept: SQLite in gatepost's own folder, or the PostgreSQL of `GATEPOST_STORE`.
+"""Opens the store of requests and grants: SQLite in gatepost's own folder, or PostgreSQL at `GATEPOST_STORE`.
 
 A hook imports this for every call, so it loads nothing until there is a store to open.
 """
@@ -9,19 +9,13 @@ import os
 from functools import cache
 from typing import TYPE_CHECKING
 
-from gatepost.errors import GatepostError
+from gatepost.errors import StoreDown, StoreError
 from gatepost.paths.places import gatepost_home
 
 if TYPE_CHECKING:
     from gatepost.stores.store import Store
 
-
-class StoreError(GatepostError):
-    """The store cannot do what was asked."""
-
-
-class StoreDown(StoreError):
-    """The store cannot be reached for now."""
+__all__ = ["StoreDown", "StoreError", "existing_store", "local_path", "open_store", "shared_url"]
 
 
 def shared_url() -> str | None:
@@ -45,7 +39,7 @@ def existing_store(url: str | None = None) -> Store | None:
 
 @cache
 def _opened(location: str, shared: bool, process: int) -> Store:
-    """One for each process: a connection does not survive a fork."""
+    """The one store for a location. Each process has its own, because a connection does not survive a fork."""
     from gatepost.stores.store import Store
 
     if not shared:

@@ -1,4 +1,4 @@
-"""The shared store. A process has one connection to it, and a second while it waits for notifications."""
+"""The PostgreSQL store. A process has one connection to it, and a second while it waits for notifications."""
 
 from __future__ import annotations
 
@@ -15,30 +15,31 @@ from typing import Any, TypeAlias, TypeVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from gatepost.stores import StoreDown, StoreError
-from gatepost.stores.store import Notify, Run
+from gatepost.errors import StoreDown, StoreError
+from gatepost.stores.store import Database, Notify, Run
 from gatepost.text import visible
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
 VERSION = 1
-PATIENCE = 10.0
+STATEMENT_TIMEOUT = 10.0
 """Seconds that the server gets to answer a statement."""
-_QUIET = 20.0
+_LISTENER_CHECK_INTERVAL = 20.0
 """Seconds without a notification, after which the listener checks that its server is still there."""
-_CLAIMS = 0x6770 << 48
-"""Advisory locks are the whole database's, so ours share a prefix. An id fills the other 48 bits."""
+_LOCK_PREFIX = 0x6770 << 48
+"""All users of a database share its advisory locks, so ours have a prefix. A request's id fills the other 48 bits."""
 _DEFAULTS = {"connect_timeout": "4", "application_name": "gatepost"}
 _SETTINGS = """
     SET search_path = gatepost, pg_temp; SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '30s';
     SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3
 """
-_SETUP = "as the database's owner, run `gatepost approvals setup`"
 
 
-class Postgres:
+class Postgres(Database):
+    """A claim on a request is an advisory lock. Changes are noticed through `LISTEN`."""
+
     shared = True
 
     def __init__(self, url: str) -> None:
@@ -48,11 +49,11 @@ class Postgres:
         self.name = visible(f"postgresql://{f'{user}@' if user else ''}{place}")
         self._lock = threading.RLock()
         self._connection: Connection | None = None
-        self._failure = 0.0, ""
+        self._failure = 0.0, ""  # When the store was last found to be down, and why.
         self._claims: set[str] = set()
 
     def perform(self, work: Callable[[Run], T], *, atomic: bool = False) -> T:
-        def on(connection: Connection) -> T:
+        def on_connection(connection: Connection) -> T:
             def run(sql: str, /, *values: object) -> list[tuple[Any, ...]]:
                 cursor = connection.execute(sql.replace("?", "%s").encode(), values)
                 return cursor.fetchall() if cursor.rownumber is not None else []
@@ -60,9 +61,9 @@ class Postgres:
             with connection.transaction() if atomic else nullcontext():
                 return work(run)
 
-        return self.using(on)
+        return self.with_connection(on_connection)
 
-    def using(self, work: Callable[[Connection], T]) -> T:
+    def with_connection(self, work: Callable[[Connection], T]) -> T:
         """Do `work`, and once more on a new connection if the old one turns out to be lost."""
         asked = time.monotonic()
         with self._lock:
@@ -78,11 +79,11 @@ class Postgres:
                 except psycopg.Error as error:
                     lost = self._connection is None or self._connection.broken
                     if not lost and not isinstance(error, psycopg.OperationalError):
-                        raise self._refusal(error) from None
+                        raise self._statement_error(error) from None
                     self.disconnect()
-                    late = time.monotonic() - asked >= PATIENCE
+                    late = time.monotonic() - asked >= STATEMENT_TIMEOUT
                     if fresh or late:
-                        why = "it does not answer" if late else self._said(error)
+                        why = "it does not answer" if late else self._message_of(error)
                         self._failure = time.monotonic(), f"the store is down: {why}"
                         raise StoreDown(self._failure[1], place=self.name) from None
 
@@ -93,42 +94,42 @@ class Postgres:
             self._connection = None
 
     def may_answer(self) -> bool:
-        return bool(self.perform(lambda run: run("SELECT has_table_privilege('grants', 'INSERT')"))[0][0])
+        return bool(self.run("SELECT has_table_privilege('grants', 'INSERT')")[0][0])
 
     def claim(self, id: str) -> bool:
         # The server lets a connection take its own lock again, so this process's claims are also kept here.
         def work(run: Run) -> bool:
-            won = id not in self._claims and run("SELECT pg_try_advisory_lock(?)", _key(id))[0][0]
+            won = id not in self._claims and run("SELECT pg_try_advisory_lock(?)", _lock_key(id))[0][0]
             self._claims.update([id] if won else [])
             return bool(won)
 
         return self.perform(work)
 
     def release(self, id: str) -> None:
-        with self._lock, suppress(StoreError):  # a lost connection's locks are gone with it
+        with self._lock, suppress(StoreError):  # If the connection is lost, its locks are gone too.
             self._claims.discard(id)
             if self._connection:
-                self.perform(lambda run: run("SELECT pg_advisory_unlock(?)", _key(id)))
+                self.run("SELECT pg_advisory_unlock(?)", _lock_key(id))
 
     def claimed(self, ids: Collection[str]) -> set[str]:
         sql = (
             "SELECT (classid::bigint << 32) | objid::bigint FROM pg_locks WHERE locktype = 'advisory'"
             " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
         )
-        held = {key for (key,) in self.perform(lambda run: run(sql))} if ids else set()
-        return {id for id in ids if _key(id) in held}
+        held = {key for (key,) in self.run(sql)} if ids else set()
+        return {id for id in ids if _lock_key(id) in held}
 
     def listen(self, notify: Notify, wanted: Callable[[], bool]) -> None:
         while True:
             with suppress(psycopg.Error), self._open() as connection:
-                heard = 0.0
+                checked_at = 0.0
                 while wanted():
-                    if time.monotonic() - heard > _QUIET:
+                    if time.monotonic() - checked_at > _LISTENER_CHECK_INTERVAL:
                         with _deadline(connection):
                             connection.execute("LISTEN gatepost")
-                        if not heard:
+                        if not checked_at:
                             notify(None)
-                        heard = time.monotonic()
+                        checked_at = time.monotonic()
                     for notice in connection.notifies(timeout=1):
                         notify(notice.payload)
                 return
@@ -142,41 +143,45 @@ class Postgres:
         return psycopg.connect(autocommit=True, **parameters)
 
     def _connect(self) -> Connection:
+        """Open a connection, check the schema, and take again the claims that a lost connection held."""
         connection = self._open()
         try:
             with _deadline(connection):
                 connection.execute(_SETTINGS)
-                if (version := self._version(connection)) != VERSION:
-                    problem = f"the store has version {version}, and this gatepost knows version {VERSION}"
-                    raise StoreError(problem, place=self.name, help="upgrade gatepost")
+                self.check_version(self._version(connection), VERSION)
                 for id in self._claims:
-                    connection.execute("SELECT pg_try_advisory_lock(%s)", [_key(id)])
+                    connection.execute("SELECT pg_try_advisory_lock(%s)", [_lock_key(id)])
         except BaseException as error:
             connection.close()
             if isinstance(error, psycopg.Error) and not isinstance(error, psycopg.OperationalError):
-                problem = f"the store is not set up for this login: {self._said(error)}"
-                raise StoreError(problem, place=self.name, help=_SETUP) from None
+                fix = "as the database's owner, run `gatepost approvals setup`"
+                problem = f"the store is not set up for this login: {self._message_of(error)}"
+                raise StoreError(problem, place=self.name, help=fix) from None
             raise
         return connection
 
     def _version(self, connection: Connection) -> int:
-        """An empty database gets its tables from the first login that may make them."""
+        """The schema's version. An empty database is first given its tables, if this login may make them."""
         exists = "SELECT FROM pg_namespace WHERE nspname = 'gatepost'"
         if connection.execute(exists).rowcount == 0:
             with connection.transaction():
-                connection.execute("SELECT pg_advisory_xact_lock(%s)", [_CLAIMS - 1])
+                connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK_PREFIX - 1])
                 if connection.execute(exists).rowcount == 0:
-                    connection.execute(script("schema.sql").encode())
+                    connection.execute(read_sql("schema.sql").encode())
         return int(connection.execute("SELECT max(number) FROM gatepost.version").fetchall()[0][0])
 
-    def _refusal(self, error: psycopg.Error) -> StoreError:
+    def _statement_error(self, error: psycopg.Error) -> StoreError:
+        """Explain a failed statement. The cause may be that the store was upgraded since this process connected."""
+        if self._connection:
+            with suppress(psycopg.Error), _deadline(self._connection):
+                self.check_version(self._version(self._connection), VERSION)
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             fix = "set `GATEPOST_STORE` to an approver's URL"
-            return StoreError(f"this login may not do that: {self._said(error)}", place=self.name, help=fix)
-        return StoreError(f"the store refused: {self._said(error)}", place=self.name)
+            return StoreError(f"this login may not do that: {self._message_of(error)}", place=self.name, help=fix)
+        return StoreError(f"the store refused: {self._message_of(error)}", place=self.name)
 
-    def _said(self, error: psycopg.Error) -> str:
-        """The server's or the driver's first line. Later ones may quote a row, secrets and all."""
+    def _message_of(self, error: psycopg.Error) -> str:
+        """The first line of the error, without the password. Later lines may quote a row with its secrets."""
         line = (error.diag.message_primary or str(error)).partition("\n")[0]
         line = re.sub(r"^.*failed: (?:FATAL: +)?", "", line).strip().rstrip(".")
         if password := self.parameters.get("password"):
@@ -184,12 +189,12 @@ class Postgres:
         return visible(line[:1].lower() + line[1:])
 
 
-def script(name: str) -> str:
+def read_sql(name: str) -> str:
     return files("gatepost.stores").joinpath(name).read_text("utf-8")
 
 
 def _parameters(url: str) -> dict[str, str]:
-    """Neither the URL nor the driver's complaint is quoted: either may hold the password."""
+    """Parse a URL. The error quotes neither the URL nor the driver, since either may hold the password."""
     # With a stray `@`, `/` or `?` in it, a part of the password would be taken for the host, and shown.
     if re.fullmatch(r"postgres(?:ql)?://(?:[^@/?]*@)?[^@]*", url):
         with suppress(psycopg.Error, UnicodeError):
@@ -200,20 +205,20 @@ def _parameters(url: str) -> dict[str, str]:
     raise StoreError("the store's URL is not valid", place="GATEPOST_STORE", help=fix)
 
 
-def _key(id: str) -> int:
-    return _CLAIMS | int(id, 16)
+def _lock_key(id: str) -> int:
+    return _LOCK_PREFIX | int(id, 16)
 
 
 @contextmanager
 def _deadline(connection: Connection) -> Iterator[None]:
-    """Break the connection if the server says nothing. A frozen one keeps TCP alive, and runs no timeout of its own."""
-    with socket.socket(fileno=os.dup(connection.fileno())) as line:
+    """Break the connection if the server does not answer in time. TCP would not notice a frozen server."""
+    with socket.socket(fileno=os.dup(connection.fileno())) as duplicate:
 
         def cut() -> None:
             with suppress(OSError):
-                line.shutdown(socket.SHUT_RDWR)
+                duplicate.shutdown(socket.SHUT_RDWR)
 
-        timer = threading.Timer(PATIENCE, cut)
+        timer = threading.Timer(STATEMENT_TIMEOUT, cut)
         timer.daemon = True
         timer.start()
         try:

@@ -1,4 +1,4 @@
-"""What a store holds. Times are seconds since 1970, by the store's clock."""
+"""The values that a store holds. Times are seconds since 1970, by the store's clock."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 Scope: TypeAlias = Literal["once", "session", "project", "always"]
 Ending: TypeAlias = Literal["spent", "withdrawn", "expired", "lifted"]
-"""How a request left the inbox: its answer was taken, its call cancelled, its time up, or a grant covered it."""
+"""Why a request is over: its answer was taken, its call was cancelled, its time ran out, or a grant covered it."""
 
 
 def new_id() -> str:
@@ -21,12 +21,12 @@ def local_user() -> str:
 
     try:
         return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # as in many containers
+    except KeyError:  # In many containers the user has no name.
         return str(os.getuid())
 
 
 class Summary(Struct, frozen=True, kw_only=True):
-    """What lasts of a request. Its secrets are masked."""
+    """The description of a request that stays in the history after its call is erased. Its secrets are masked."""
 
     tool: str
     text: str
@@ -36,6 +36,8 @@ class Summary(Struct, frozen=True, kw_only=True):
 
 
 class Answer(Struct, frozen=True, kw_only=True):
+    """An approver's answer to a request."""
+
     decision: Literal["allow", "deny"]
     approver: str
     scope: Scope = "once"
@@ -44,8 +46,8 @@ class Answer(Struct, frozen=True, kw_only=True):
     """Tells an approver whose connection broke whether the answer in the store is its own."""
 
 
-class StoredRequest(Struct, frozen=True, kw_only=True):
-    """A request, without the call itself."""
+class StoredRequest(Struct, frozen=True):
+    """The state of a request for approval, without the call itself."""
 
     id: str
     session: str
@@ -66,6 +68,8 @@ class StoredRequest(Struct, frozen=True, kw_only=True):
 
 
 class PendingRequest(Struct, frozen=True):
+    """A request that has no answer yet, with the call that an approver must see."""
+
     record: StoredRequest
     call: str
     """The real call, as the agent's side wrote it for the approver."""
@@ -74,6 +78,8 @@ class PendingRequest(Struct, frozen=True):
 
 
 class Grant(Struct, frozen=True, kw_only=True):
+    """An approval that also covers later calls, in one session, in one project or everywhere."""
+
     id: str = field(default_factory=new_id)
     scope: Scope
     rules: tuple[str, ...] = ()
@@ -82,7 +88,7 @@ class Grant(Struct, frozen=True, kw_only=True):
     summary: str = ""
     """The call that it was made for, masked."""
     project: str = ""
-    """Empty if it holds in every project."""
+    """The project in which it holds, or empty if it holds in all."""
     session: str = ""
     approver: str = ""
     created: float = 0

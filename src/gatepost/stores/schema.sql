@@ -5,7 +5,7 @@ SET LOCAL search_path = gatepost, pg_temp;
 CREATE TABLE version (number integer NOT NULL);
 INSERT INTO version VALUES (1);
 
--- Stable, so that a comparison with it can use an index.
+-- It is declared stable, so that a comparison with it can use an index.
 CREATE FUNCTION epoch() RETURNS double precision LANGUAGE sql STABLE
     AS $$ SELECT pg_catalog.date_part('epoch', pg_catalog.statement_timestamp()) $$;
 
@@ -23,7 +23,7 @@ CREATE TABLE requests (
     answer text,
     ending text CHECK (ending IN ('spent', 'withdrawn', 'expired', 'lifted')),
     taker text,
-    -- An agent finds its answer by the digest, so that must be of the very text that the approver saw.
+    -- An agent finds its answer by the digest, which must therefore be of the text that the approver saw.
     CONSTRAINT shown_is_bound CHECK (
         answer IS NOT NULL OR ending IS NOT NULL
         OR coalesce(digest = encode(sha256(convert_to(call, 'UTF8')), 'hex'), false)
@@ -76,7 +76,7 @@ CREATE TABLE events (
     line text NOT NULL
 );
 
--- Seals a line as audit/chain.py does. It is done here so that no client can break the chain, or die holding its end.
+-- Seals a line as audit/chain.py does. The server does it, so no client can break the chain or die holding its lock.
 CREATE FUNCTION append_event(event_key text, event text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = gatepost, pg_temp AS $$
 DECLARE

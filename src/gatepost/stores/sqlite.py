@@ -1,4 +1,4 @@
-"""The local store: one file, and nothing to start."""
+"""The local store, which is one SQLite file and needs no server."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
-from gatepost.stores import StoreDown, StoreError
-from gatepost.stores.store import Notify, Run
+from gatepost.errors import StoreDown, StoreError
+from gatepost.stores.store import Database, Notify, Run
 from gatepost.text import visible
 
 T = TypeVar("T")
 
 VERSION = 1
-_PATIENCE = 10.0
+_BUSY_TIMEOUT = 10.0
 """Seconds to wait for another process's write."""
-_POLL = 0.05
+_POLL_INTERVAL = 0.05
 _NOW = "((julianday('now') - 2440587.5) * 86400)"
 _SCHEMA = (
     f"""CREATE TABLE requests (
@@ -47,7 +47,9 @@ _SCHEMA = (
 )
 
 
-class Sqlite:
+class Sqlite(Database):
+    """A claim on a request is a lock on a file named after it. Changes are noticed by polling a counter."""
+
     shared = False
 
     def __init__(self, path: str) -> None:
@@ -58,7 +60,7 @@ class Sqlite:
 
     def perform(self, work: Callable[[Run], T], *, atomic: bool = False) -> T:
         # Threads queue here, which is fairer and quicker than SQLite's sleeping and trying again.
-        with self._lock, self._explained(), closing(self._connect()) as connection:
+        with self._lock, self._as_store_errors(), closing(self._connect()) as connection:
             if atomic:
                 connection.execute("BEGIN IMMEDIATE")
             result = work(lambda sql, *values: connection.execute(sql, values).fetchall())
@@ -69,10 +71,10 @@ class Sqlite:
         return True
 
     def claim(self, id: str) -> bool:
-        with self._explained():
+        with self._as_store_errors():
             os.makedirs(self._claims_folder, 0o700, exist_ok=True)
             fd = os.open(f"{self._claims_folder}/{id}", os.O_RDWR | os.O_CREAT, 0o600)
-        if _locked(fd, fcntl.LOCK_EX):
+        if _try_lock(fd, fcntl.LOCK_EX):
             self._claims[id] = fd
             return True
         os.close(fd)
@@ -88,7 +90,7 @@ class Sqlite:
         found = set()
         for id in ids:
             with suppress(OSError), open(f"{self._claims_folder}/{id}", "rb") as file:
-                if not _locked(file.fileno(), fcntl.LOCK_SH):
+                if not _try_lock(file.fileno(), fcntl.LOCK_SH):
                     found.add(id)
         return found
 
@@ -96,39 +98,38 @@ class Sqlite:
         seen: object = None
         while wanted():
             try:
-                count: object = self.perform(lambda run: run("SELECT count FROM changes"))
+                count: object = self.run("SELECT count FROM changes")
             except StoreError:
-                count = object()
-                time.sleep(10 * _POLL)
+                count = object()  # Watchers are woken, so that they meet the error themselves.
+                time.sleep(10 * _POLL_INTERVAL)
             if count != seen:
                 seen = count
                 notify(None)
-            time.sleep(_POLL)
+            time.sleep(_POLL_INTERVAL)
 
     def _connect(self) -> sqlite3.Connection:
+        """Open the file, creating it and its tables if they are not there yet."""
         if not os.path.exists(self._path):
             os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
             os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600))
-        connection = sqlite3.connect(self._path, timeout=_PATIENCE, isolation_level=None)
+        connection = sqlite3.connect(self._path, timeout=_BUSY_TIMEOUT, isolation_level=None)
         try:
             connection.create_function("epoch", 0, time.time)
-            # With this, and no write-ahead log, a call that is erased is in no file any more.
+            # With this setting and no write-ahead log, an erased call is left in no file.
             connection.execute("PRAGMA secure_delete = ON")
             if _version(connection) == 0:
                 connection.execute("BEGIN IMMEDIATE")
-                for statement in _SCHEMA if _version(connection) == 0 else ():
+                for statement in _SCHEMA if _version(connection) == 0 else ():  # Another process may have been first.
                     connection.execute(statement)
                 connection.commit()
-            if (version := _version(connection)) != VERSION:
-                problem = f"the store has version {version}, and this gatepost knows version {VERSION}"
-                raise StoreError(problem, place=self.name, help="upgrade gatepost")
+            self.check_version(_version(connection), VERSION)
         except BaseException:
             connection.close()
             raise
         return connection
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_store_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as error:
@@ -143,8 +144,8 @@ def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _locked(fd: int, kind: int) -> bool:
-    """Try for a lock. An approver who only looks holds one for an instant, so a claim tries more than once."""
+def _try_lock(fd: int, kind: int) -> bool:
+    """Try to lock a file. Listing requests holds a shared lock for an instant, so a claim tries more than once."""
     for wait in (0.002, 0.01, 0) if kind == fcntl.LOCK_EX else (0,):
         try:
             fcntl.flock(fd, kind | fcntl.LOCK_NB)

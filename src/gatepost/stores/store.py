@@ -1,7 +1,7 @@
-"""The inbox and the grants, in SQL that both databases run alike.
+"""Reads and writes requests and grants, in SQL that SQLite and PostgreSQL both run.
 
-A request's row is written once. After that an approver may set `answer`, once, and either side `ending`, once. The
-real call is erased at the first of those. Every statement here is safe to repeat, since a connection may break after
+A request's row is written once. After that an approver may set its `answer` once, and either side may set its `ending`
+once. Either change erases the real call. Every statement here is safe to repeat, since a connection may break after
 the database has done its part.
 """
 
@@ -16,8 +16,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from gatepost.errors import UsageError
-from gatepost.stores import StoreError
+from gatepost.errors import UPGRADE, StoreError, UsageError, from_newer_release
 from gatepost.stores.records import Answer, Ending, Grant, PendingRequest, StoredRequest, Summary, new_id
 from gatepost.text import brief
 
@@ -30,46 +29,56 @@ SESSION_LIFETIME = 7 * DAY
 """No host says when a session is over, so its grants end after this at the latest."""
 HISTORY = 30 * DAY
 GRANTS_TOPIC = "grants"
-"""The topic of a change to the grants. That of a change to a request is its id."""
+"""The topic under which `Store.watch` reports changes to grants. A request's topic is its id."""
 
 _COLUMNS = "id, session, call_id, summary, created, changed, expires - epoch(), answer, ending"
 _OPEN = "ending IS NULL AND answer IS NULL"
 _LIVE = "(expires IS NULL OR expires > epoch())"
 _UNREADABLE = Summary(tool="?", text="(unreadable)", agent="?", requester="?", workspace="?")
 
-
-class Run(Protocol):
-    def __call__(self, sql: str, /, *values: object) -> Sequence[Any]:
-        """The rows of one statement, with `?` for each value."""
-
-
+Run: TypeAlias = Callable[..., Sequence[Any]]
+"""Runs one SQL statement, with a value for each `?` in it, and returns its rows."""
 Notify: TypeAlias = Callable[[str | None], None]
 """Takes the topic that changed, or None if any may have."""
 
 
 class Database(Protocol):
+    """What differs between SQLite and PostgreSQL: connections, locks, and how changes are noticed."""
+
     name: str
-    """Where it is, without a password."""
+    """Where the database is, without a password, for use in messages."""
     shared: bool
 
     def perform(self, work: Callable[[Run], T], *, atomic: bool = False) -> T:
-        """Raises `StoreError`. `work` may be done twice."""
+        """Call `work`, in one transaction if `atomic`, and again if the connection breaks. Raises `StoreError`."""
 
-    def may_answer(self) -> bool: ...
+    def may_answer(self) -> bool:
+        """Whether this login may answer requests and make grants."""
 
     def claim(self, id: str) -> bool:
-        """Mark a request as waited for, until `release` or this process's end. False if it already is."""
+        """Mark a request as waited for, until `release` or this process's end. Returns False if it already is."""
 
     def release(self, id: str) -> None: ...
 
     def claimed(self, ids: Collection[str]) -> set[str]: ...
 
     def listen(self, notify: Notify, wanted: Callable[[], bool]) -> None:
-        """Report changes for as long as they are `wanted`, through any outage."""
+        """Report changes for as long as they are `wanted`, and carry on after an outage."""
+
+    def run(self, sql: str, *values: object) -> Sequence[Any]:
+        """Run one statement on its own, and return its rows."""
+        return self.perform(lambda run: run(sql, *values))
+
+    def check_version(self, found: int, known: int) -> None:
+        """Refuse a schema that this release does not know, before any of its tables is used."""
+        if found > known:
+            raise StoreError(from_newer_release("the store", found, known), place=self.name, help=UPGRADE)
+        if found != known:
+            raise StoreError(f"the store is damaged: it has version {found}, which no release wrote", place=self.name)
 
 
 class Store:
-    """Any thread may use it."""
+    """The requests and grants in one database, for agents and approvers alike. Any thread may use it."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -77,22 +86,18 @@ class Store:
         self._watchers: dict[object, tuple[Callable[[], object], Collection[str] | None]] = {}
         self._listening = False
 
-    # The agent's side.
-
     @contextmanager
     def request(
         self, call: str, summary: Summary, *, session: str, call_id: str, lifetime: float | None = None
     ) -> Iterator[str]:
-        """File a request, or take over one for this very call that a dead process left. Gives its id."""
+        """File a request, or take over one for the same call that a dead process left, and yield its id."""
         digest, database = _digest(call), self.database
-        left = self._rows(
-            f"SELECT id FROM requests WHERE digest = ? AND {_LIVE} ORDER BY answer IS NULL, created", digest
-        )
-        adopted = next((id for (id,) in left if database.claim(id)), None)
+        earlier = f"SELECT id FROM requests WHERE digest = ? AND {_LIVE} ORDER BY answer IS NULL, created"
+        adopted = next((id for (id,) in database.run(earlier, digest) if database.claim(id)), None)
         id = adopted or next(filter(database.claim, iter(new_id, None)))
         try:
             if not adopted:
-                self._rows(
+                self.database.run(
                     "INSERT INTO requests (id, digest, call, summary, session, call_id, expires)"
                     " VALUES (?, ?, ?, ?, ?, ?, epoch() + ?) ON CONFLICT DO NOTHING",
                     *(id, digest, call, _encode(summary), session, call_id, lifetime),
@@ -102,62 +107,53 @@ class Store:
             database.release(id)
 
     def find_request(self, id: str) -> StoredRequest | None:
-        return next(map(_record, self._rows(f"SELECT {_COLUMNS} FROM requests WHERE id = ?", id)), None)
+        return _find_request(self.database.run, id)
 
     def take_answer(self, id: str, call: str, taker: str) -> Answer | None:
-        """The answer to `call`, for the first `taker` that asks and for no other."""
-
-        def work(run: Run) -> Answer | None:
-            run(
-                "UPDATE requests SET ending = 'spent', taker = ? WHERE id = ? AND digest = ? AND answer IS NOT NULL",
-                *(taker, id, _digest(call)),
-            )
-            rows = run("SELECT answer FROM requests WHERE id = ? AND taker = ?", id, taker)
-            return _decode(rows[0][0], Answer) if rows else None
-
-        return self.database.perform(work)
+        """Use up the answer to `call`. Only the first `taker` to ask gets it, however often that one asks."""
+        take = "UPDATE requests SET ending = 'spent', taker = ? WHERE id = ? AND digest = ? AND answer IS NOT NULL"
+        self.database.run(take, taker, id, _digest(call))
+        rows = self.database.run("SELECT answer FROM requests WHERE id = ? AND taker = ?", id, taker)
+        return _decode(rows[0][0], Answer) if rows else None
 
     def end_request(self, id: str, ending: Ending) -> None:
         """End a request that has no answer. One that is withdrawn also loses an answer that was not yet taken."""
         condition = "ending IS NULL" if ending == "withdrawn" else _OPEN
-        self._rows(f"UPDATE requests SET ending = ? WHERE id = ? AND {condition}", ending, id)
+        self.database.run(f"UPDATE requests SET ending = ? WHERE id = ? AND {condition}", ending, id)
 
     def grants_for(self, project: str, session: str) -> list[Grant]:
         return self._grants("project IN ('', ?) AND session IN ('', ?)", project, session)
 
-    # The approver's side.
-
     def pending(self, *, limit: int | None = None, id: str | None = None) -> list[PendingRequest]:
-        """Oldest first."""
-
-        def work(run: Run) -> Sequence[Any]:
-            run("UPDATE requests SET ending = 'expired' WHERE ending IS NULL AND answer IS NULL AND expires <= epoch()")
-            return run(f"SELECT {_COLUMNS}, call FROM requests WHERE {_OPEN} ORDER BY created LIMIT ?", limit or 2**31)
-
-        one = f"SELECT {_COLUMNS}, call FROM requests WHERE id = ? AND {_OPEN} AND {_LIVE}"
-        rows = self.database.perform(work) if id is None else self._rows(one, id)
+        """The requests that wait for an answer, oldest first, or only the one with this `id`."""
+        run, select = self.database.run, f"SELECT {_COLUMNS}, call FROM requests WHERE {_OPEN}"
+        if id is None:
+            run(f"UPDATE requests SET ending = 'expired' WHERE {_OPEN} AND expires <= epoch()")
+            rows = run(f"{select} ORDER BY created LIMIT ?", limit or 2**31)
+        else:
+            rows = run(f"{select} AND id = ? AND {_LIVE}", id)
         waited_for = self.database.claimed([row[0] for row in rows])
-        return [PendingRequest(_record(row[:-1]), row[-1], row[0] in waited_for) for row in rows]
+        return [PendingRequest(_stored_request(row[:-1]), row[-1], row[0] in waited_for) for row in rows]
 
     def count_pending(self) -> int:
-        return int(self._rows(f"SELECT count(*) FROM requests WHERE {_OPEN} AND {_LIVE}")[0][0])
+        return int(self.database.run(f"SELECT count(*) FROM requests WHERE {_OPEN} AND {_LIVE}")[0][0])
 
     def recent(self, limit: int) -> list[StoredRequest]:
-        """Requests that are no longer pending, newest first."""
-        rows = self._rows(f"SELECT {_COLUMNS} FROM requests WHERE NOT ({_OPEN}) ORDER BY changed DESC LIMIT ?", limit)
-        return list(map(_record, rows))
+        """The requests that are no longer pending, newest first."""
+        select = f"SELECT {_COLUMNS} FROM requests WHERE NOT ({_OPEN}) ORDER BY changed DESC LIMIT ?"
+        return list(map(_stored_request, self.database.run(select, limit)))
 
     def answer(self, id: str, answer: Answer, grant: Grant | None = None, lifetime: float | None = None) -> None:
-        """Answer a pending request, and make its grant: both, or neither."""
-        text, keeps = _encode(answer), min(ANSWER_LIFETIME, lifetime or ANSWER_LIFETIME)
+        """Answer a pending request and make its grant, in one transaction."""
+        text, kept_for = _encode(answer), min(ANSWER_LIFETIME, lifetime or ANSWER_LIFETIME)
 
         def work(run: Run) -> None:
             run(
                 "UPDATE requests SET answer = ?, expires = CASE WHEN expires < epoch() + ? THEN expires"
                 f" ELSE epoch() + ? END WHERE id = ? AND {_OPEN} AND {_LIVE}",
-                *(text, keeps, keeps, id),
+                *(text, kept_for, kept_for, id),
             )
-            record = next(map(_record, run(f"SELECT {_COLUMNS} FROM requests WHERE id = ?", id)), None)
+            record = _find_request(run, id)
             if record is None or record.answer != answer:
                 raise not_pending_error(id, record)
             if grant:
@@ -166,21 +162,17 @@ class Store:
         self.database.perform(work, atomic=True)
 
     def clean_up(self) -> None:
-        """Drop what can no longer be used, and old history."""
-
-        def work(run: Run) -> None:
-            # An answer that came just in time is left for the live process that is about to take it.
-            run("UPDATE requests SET ending = 'expired' WHERE ending IS NULL AND expires <= epoch() - 60")
-            run(f"DELETE FROM requests WHERE NOT ({_OPEN}) AND changed < epoch() - ?", HISTORY)
-            run("DELETE FROM grants WHERE expires <= epoch()")
-
-        self.database.perform(work)
+        """Mark the requests that have expired, and delete old history and expired grants."""
+        # The minute's delay leaves an answer that came just in time for the process that is about to take it.
+        self.database.run("UPDATE requests SET ending = 'expired' WHERE ending IS NULL AND expires <= epoch() - 60")
+        self.database.run(f"DELETE FROM requests WHERE NOT ({_OPEN}) AND changed < epoch() - ?", HISTORY)
+        self.database.run("DELETE FROM grants WHERE expires <= epoch()")
 
     def add_grant(self, grant: Grant, lifetime: float | None = None) -> None:
-        self.database.perform(lambda run: _add_grant(run, grant, lifetime, None))
+        _add_grant(self.database.run, grant, lifetime, None)
 
     def grants(self) -> list[Grant]:
-        """All that are in force, oldest first."""
+        """All the grants that are in force, oldest first."""
         return self._grants("1 = 1")
 
     def revoke(self, id: str) -> Grant:
@@ -196,8 +188,6 @@ class Store:
 
         self.database.perform(work, atomic=True)
         return found[0]
-
-    # Both sides.
 
     @contextmanager
     def watch(self, changed: Callable[[], object], topics: Collection[str] | None = None) -> Iterator[None]:
@@ -215,26 +205,25 @@ class Store:
                 del self._watchers[key]
 
     def _wanted(self) -> bool:
+        """Whether the listening thread must go on. If not, the next watcher starts another."""
         with self._lock:
             self._listening = bool(self._watchers)
             return self._listening
 
     def _notify(self, topic: str | None) -> None:
-        with self._lock:  # so that nobody is called once their watch has ended
+        with self._lock:  # The lock ensures that nobody is called after their watch has ended.
             for changed, topics in self._watchers.values():
                 if topic is None or topics is None or topic in topics:
                     changed()
 
-    def _rows(self, sql: str, *values: object) -> Sequence[Any]:
-        return self.database.perform(lambda run: run(sql, *values))
-
     def _grants(self, condition: str, *values: object) -> list[Grant]:
         sql = f"SELECT body, created, expires FROM grants WHERE {condition} AND {_LIVE} ORDER BY created"
-        rows = self._rows(sql, *values)
+        rows = self.database.run(sql, *values)
         return [replace(_decode(body, Grant), created=created, expires=expires) for body, created, expires in rows]
 
 
 def not_pending_error(id: str, record: StoredRequest | None) -> UsageError:
+    """The error that tells an approver why a request cannot be answered."""
     if record is None:
         return UsageError(f"there is no request `{brief(id)}`", help="see `gatepost approvals list`")
     if record.answer:
@@ -268,20 +257,16 @@ def _decode(text: str, shape: type[T]) -> T:
         raise StoreError(f"the store holds a damaged record: {error}") from error
 
 
-def _record(row: Sequence[Any]) -> StoredRequest:
-    id, session, call_id, text, created, changed, remaining, answer, ending = row
+def _find_request(run: Run, id: str) -> StoredRequest | None:
+    rows = run(f"SELECT {_COLUMNS} FROM requests WHERE id = ?", id)
+    return _stored_request(rows[0]) if rows else None
+
+
+def _stored_request(row: Sequence[Any]) -> StoredRequest:
+    id, session, call_id, summary_text, created, changed, remaining, answer_text, ending = row
     try:
-        summary = _decode(text, Summary)
-    except StoreError:  # agents write these, and one of them must not hide the others' requests
+        summary = _decode(summary_text, Summary)
+    except StoreError:  # Agents write the summaries, and a bad one must not hide the other agents' requests.
         summary = _UNREADABLE
-    return StoredRequest(
-        id=id,
-        session=session,
-        call_id=call_id,
-        summary=summary,
-        created=created,
-        changed=changed,
-        remaining=remaining,
-        answer=None if answer is None else _decode(answer, Answer),
-        ending=ending,
-    )
+    answer = None if answer_text is None else _decode(answer_text, Answer)
+    return StoredRequest(id, session, call_id, summary, created, changed, remaining, answer, ending)
