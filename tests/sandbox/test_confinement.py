@@ -17,7 +17,7 @@ from support import BASE_PYTHON
 
 from gatepost.confinement import Confinement
 from gatepost.sandbox import Bubblewrap
-from gatepost.sandbox.scratch import scratch_folder
+from gatepost.sandbox.base import scratch_folder
 
 
 def test_ordinary_work_goes_on(sandbox, project):

@@ -1,4 +1,4 @@
-"""Confining what an allowed command can do, with the operating system's help."""
+"""Limits what an allowed command can do, with the operating system's help."""
 
 from __future__ import annotations
 

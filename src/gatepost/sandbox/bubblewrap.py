@@ -1,4 +1,4 @@
-"""The Linux sandbox."""
+"""The sandbox for Linux, which runs a command under bubblewrap."""
 
 from __future__ import annotations
 
@@ -7,44 +7,36 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from gatepost.confinement import Confinement, Launch, SandboxError
-from gatepost.sandbox.environment import patterns, without_secrets
-from gatepost.sandbox.mounts import mounts
+from gatepost.sandbox.base import BaseSandbox, as_sandbox_errors, find_program
+from gatepost.sandbox.mounts import mount_options
 from gatepost.sandbox.placeholders import mount_points
-from gatepost.sandbox.probing import find_program, try_out
-from gatepost.sandbox.scratch import preparing
 
 _INSTALL = 'install bubblewrap 0.8 or later, as with `apt install bubblewrap`; on macOS use the sandbox "srt"'
-_REPAIR = (
-    "it needs bubblewrap 0.8 or later, and user namespaces: see that `user.max_user_namespaces` is above 0, "
-    "and that no AppArmor or container profile forbids them"
-)
 _ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     # Without capabilities root cannot unmount, and without new user namespaces nobody can get them back.
     *("--cap-drop", "ALL", "--disable-userns"),
     *("--new-session", "--die-with-parent"),
 )
-_MAX_ARGUMENTS = 9000  # bubblewrap's own limit
+_MAX_ARGUMENTS = 9000  # This is bubblewrap's own limit.
 
 
-class Bubblewrap:
+class Bubblewrap(BaseSandbox):
     """Confines with bubblewrap. The network is all or nothing. `keep_env` names variables to pass on, by glob."""
 
     name = "bubblewrap"
+    _probe_help = (
+        "it needs bubblewrap 0.8 or later, and user namespaces: see that `user.max_user_namespaces` is above 0, "
+        "and that no AppArmor or container profile forbids them"
+    )
 
     def __init__(self, network: bool = False, keep_env: Iterable[str] = ()) -> None:
+        super().__init__(keep_env)
         self._network = network
-        self._keep_env = patterns(keep_env)
-        self._works = False
-
-    def probe(self) -> None:
-        if not self._works:
-            try_out(self.name, self.wrap, _REPAIR)
-            self._works = True
 
     def wrap(self, argv: Sequence[str], cwd: str, confinement: Confinement) -> AbstractContextManager[Launch]:
         network = self._network or allows_every_host(confinement)
-        return confined(argv, cwd, confinement, without_secrets(self._keep_env), network=network)
+        return under_bubblewrap(argv, cwd, confinement, self._environment(), network=network)
 
 
 def allows_every_host(confinement: Confinement) -> bool:
@@ -52,15 +44,15 @@ def allows_every_host(confinement: Confinement) -> bool:
 
 
 @contextmanager
-def confined(
+def under_bubblewrap(
     argv: Sequence[str], cwd: str, confinement: Confinement, env: dict[str, str], *, network: bool
 ) -> Iterator[Launch]:
-    """`argv` under bubblewrap, with the network of whatever starts it, or with none."""
+    """How to start `argv` under bubblewrap. With `network` it shares the network of the process that starts it."""
     program = find_program("bwrap", _INSTALL)
     roots = [root for root in confinement.roots if os.path.exists(root)]
     with mount_points(confinement.unwritable, roots) as read_only:
-        with preparing():
-            file_system = mounts(roots, read_only, confinement.unreadable, network=network)
+        with as_sandbox_errors():
+            file_system = mount_options(roots, read_only, confinement.unreadable, network=network)
         command = (
             program,
             *_ISOLATION,

@@ -1,8 +1,8 @@
-"""Stand-ins for protected paths that do not exist yet, as only something that exists can be mounted on.
+"""Creates placeholders for protected paths that do not exist yet, since only an existing path can be mounted on.
 
-Removing a stand-in also removes the mounts on it, in every sandbox. So each has a claim in the scratch folder, which
-every command that may rely on it holds a shared lock on. Whoever finds a claim with no holder clears it away, which
-also tidies up after a process that was killed.
+Removing a placeholder also removes the mounts on it, in every sandbox. So each has a claim, a file in the scratch
+folder, and every command that may rely on the placeholder holds a shared lock on that file. A command that ends
+removes the placeholders whose claims nobody holds, which also cleans up after a process that was killed.
 """
 
 from __future__ import annotations
@@ -12,15 +12,16 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
+from gatepost.audit.files import locked
 from gatepost.paths.workspace import within
-from gatepost.sandbox.scratch import preparing, scratch_folder
+from gatepost.sandbox.base import as_sandbox_errors, scratch_folder
 
-# A stand-in is an empty folder, which git does not see, unless a folder would break what reads that path.
+# A placeholder is an empty folder, which git does not see, unless a folder would break what reads that path.
 _GIT_FILES = {"config": b"", "config.worktree": b"", "commondir": b".\n"}
-_BY_NAME = dict.fromkeys((".gitconfig", ".gitmodules", ".gitattributes", ".gitignore"), b"")
-_BY_ENDING = {".toml": b"", ".json": b"{}\n", ".jsonl": b""}
+_CONTENT_BY_NAME = dict.fromkeys((".gitconfig", ".gitmodules", ".gitattributes", ".gitignore"), b"")
+_CONTENT_BY_SUFFIX = {".toml": b"", ".json": b"{}\n", ".jsonl": b""}
 _CANNOT_CREATE = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
@@ -28,13 +29,11 @@ _CANNOT_CREATE = (errno.EACCES, errno.EPERM, errno.EROFS)
 def mount_points(unwritable: Iterable[str], roots: Sequence[str]) -> Iterator[list[str]]:
     """Existing paths which, mounted read-only, keep all of `unwritable` as it is."""
     with ExitStack() as stack:
-        with preparing():
-            folder = f"{scratch_folder()}/claims-1"
-            os.makedirs(folder, 0o700, exist_ok=True)
-            claims = _Claims(folder)
+        with as_sandbox_errors():
+            claims = _Claims()
             stack.callback(claims.release)
-            with claims.turn():
-                claims.join(roots)
+            with claims.exclusively():
+                claims.hold_existing(roots)
                 points: list[str] = []
                 for path in sorted(unwritable):
                     if not any(within(path, point) for point in points):
@@ -43,6 +42,7 @@ def mount_points(unwritable: Iterable[str], roots: Sequence[str]) -> Iterator[li
 
 
 def _mount_point(path: str, roots: Sequence[str], claims: _Claims) -> list[str]:
+    """What to mount read-only to protect `path`: itself, a new placeholder, a folder above it, or roots inside it."""
     if not any(within(path, root) for root in roots):
         return [root for root in roots if within(root, path)]
     nearest, missing = path, None
@@ -55,7 +55,7 @@ def _mount_point(path: str, roots: Sequence[str], claims: _Claims) -> list[str]:
     if settings and not any(within(root, nearest) for root in roots):
         return [nearest]
     try:
-        claims.create(missing, _content(path) if missing == path else None)
+        claims.create(missing, _placeholder_content(path) if missing == path else None)
     except FileExistsError:
         pass
     except OSError as error:
@@ -65,15 +65,15 @@ def _mount_point(path: str, roots: Sequence[str], claims: _Claims) -> list[str]:
     return [missing]
 
 
-def _content(path: str) -> bytes | None:
+def _placeholder_content(path: str) -> bytes | None:
     folder, name = os.path.split(path)
     if "/.git/" in f"{folder}/":
         return _GIT_FILES.get(name)
-    return _BY_NAME.get(name) if name.startswith(".") else _BY_ENDING.get(os.path.splitext(name)[1])
+    return _CONTENT_BY_NAME.get(name) if name.startswith(".") else _CONTENT_BY_SUFFIX.get(os.path.splitext(name)[1])
 
 
 def _identity(path: str) -> bytes:
-    """Changes when someone else has replaced or written to a stand-in, and so made it theirs."""
+    """A value that changes if someone replaces or writes to a placeholder, which must then not be removed."""
     status = os.lstat(path)
     return b"%d:%d:%d" % (status.st_ino, status.st_size, status.st_mtime_ns)
 
@@ -81,27 +81,24 @@ def _identity(path: str) -> bytes:
 class _Claims:
     """The claims that one command holds."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self._held: list[int] = []
+    def __init__(self) -> None:
+        self._folder = f"{scratch_folder()}/claims-1"  # The number is the version of the claims' format.
+        os.makedirs(self._folder, 0o700, exist_ok=True)
+        self._held = ExitStack()
         self.paths: set[str] = set()
 
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Keeps all others from making or clearing claims."""
-        fd = os.open(self._folder, os.O_RDONLY)
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX)
-            yield
-        finally:
-            _unlock(fd)
+    def exclusively(self) -> AbstractContextManager[int]:
+        """Keep every other command from making or removing claims meanwhile."""
+        return locked(os.open(self._folder, os.O_RDONLY))
 
-    def join(self, roots: Sequence[str]) -> None:
+    def hold_existing(self, roots: Sequence[str]) -> None:
+        """Hold the claims on the placeholders that other commands have made inside `roots`."""
         for claim, path, _ in self._all():
             if any(within(path, root) for root in roots):
                 self._hold(os.open(claim, os.O_RDONLY), path)
 
     def create(self, path: str, content: bytes | None) -> None:
+        """Make and claim a placeholder: a file with `content`, or a folder if that is None."""
         fd, _ = tempfile.mkstemp(dir=self._folder)
         self._hold(fd, path)
         if content is None:
@@ -112,19 +109,17 @@ class _Claims:
         os.write(fd, _identity(path) + b" " + os.fsencode(path))
 
     def release(self) -> None:
-        while self._held:
-            _unlock(self._held.pop())
+        self._held.close()
         # The command has run by now. What cannot be cleared away waits for the next one.
-        with suppress(OSError), self.turn():
+        with suppress(OSError), self.exclusively():
             for claim, path, identity in self._all():
                 with suppress(BlockingIOError), open(claim, "rb") as file:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    _remove(path, identity)
+                    _remove_if_unchanged(path, identity)
                     os.unlink(claim)
 
     def _hold(self, fd: int, path: str) -> None:
-        self._held.append(fd)
-        fcntl.flock(fd, fcntl.LOCK_SH)
+        self._held.enter_context(locked(fd, fcntl.LOCK_SH))
         self.paths.add(path)
 
     def _all(self) -> Iterator[tuple[str, str, bytes]]:
@@ -134,7 +129,7 @@ class _Claims:
             yield file.name, os.fsdecode(path), identity
 
 
-def _remove(path: str, identity: bytes) -> None:
+def _remove_if_unchanged(path: str, identity: bytes) -> None:
     with suppress(OSError):
         if _identity(path) != identity:
             return
@@ -146,9 +141,3 @@ def _remove(path: str, identity: bytes) -> None:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if _identity(path) == identity:
                 os.unlink(path)
-
-
-def _unlock(fd: int) -> None:
-    # Closing is not enough: a process forked meanwhile would keep the lock.
-    fcntl.flock(fd, fcntl.LOCK_UN)
-    os.close(fd)

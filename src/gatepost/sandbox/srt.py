@@ -1,7 +1,7 @@
 """Anthropic's sandbox runtime, for macOS and for a network filtered by domain.
 
-On Linux srt filters the network, and our bubblewrap runs inside it for the rest. srt's own file rules there silently
-drop a path with a glob character, and put stand-ins in the workspace that git trips over.
+On Linux srt filters the network, and our bubblewrap runs inside it to confine files. srt's own file rules for Linux
+silently drop a path with a glob character, and put placeholder files in the workspace that break git.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -20,10 +20,8 @@ import msgspec
 
 from gatepost.confinement import Confinement, Launch, SandboxError
 from gatepost.paths.workspace import within
-from gatepost.sandbox.bubblewrap import allows_every_host, confined
-from gatepost.sandbox.environment import patterns, without_secrets
-from gatepost.sandbox.probing import find_program, try_out
-from gatepost.sandbox.scratch import preparing, scratch_folder
+from gatepost.sandbox.base import BaseSandbox, as_sandbox_errors, find_program, scratch_folder
+from gatepost.sandbox.bubblewrap import allows_every_host, under_bubblewrap
 from gatepost.text import visible
 
 _INSTALL = (
@@ -31,7 +29,7 @@ _INSTALL = (
     "on Linux also `apt install bubblewrap socat ripgrep`, with user namespaces allowed"
 )
 _LINUX = sys.platform == "linux"
-# What srt's schema takes. Anything else would make it refuse the whole file.
+# These are the domains that srt's schema accepts. Anything else would make it refuse the whole file.
 _DOMAIN = re.compile(r"localhost|(?:\*\.)?[\w-]+(?:\.[\w-]+)+|\[[0-9a-f:.]+\]", re.ASCII)
 _GLOB_CHARACTER = re.compile(r"[*?\[\]]")
 # The inner bubblewrap confines the files. It can mount its own /proc only if srt leaves the outer one uncovered.
@@ -41,39 +39,31 @@ _NETWORK_ONLY = {
 }
 
 
-class Srt:
+class Srt(BaseSandbox):
     """Confines with srt, whose proxy lets through the policy's domains. `keep_env` is as for `Bubblewrap`."""
 
     name = "srt"
-
-    def __init__(self, keep_env: Iterable[str] = ()) -> None:
-        self._keep_env = patterns(keep_env)
-        self._works = False
-
-    def probe(self) -> None:
-        if not self._works:
-            try_out(self.name, self.wrap, _INSTALL)
-            self._works = True
+    _probe_help = _INSTALL
 
     @contextmanager
     def wrap(self, argv: Sequence[str], cwd: str, confinement: Confinement) -> Iterator[Launch]:
-        env = without_secrets(self._keep_env)
+        env = self._environment()
         srt: tuple[str, ...] = (find_program("srt", _INSTALL),)
         unwritable = (*confinement.unwritable, _installation(srt[0]))
         confinement = msgspec.structs.replace(confinement, unwritable=unwritable)
         with ExitStack() as stack:
             if _LINUX:
-                inner = stack.enter_context(confined(argv, cwd, confinement, env, network=True))
+                inner = stack.enter_context(under_bubblewrap(argv, cwd, confinement, env, network=True))
                 if allows_every_host(confinement):
                     yield inner
                     return
                 argv, srt = inner.argv, (find_program("setpriv", "install util-linux"), "--pdeathsig", "TERM", *srt)
-            with preparing():
+            with as_sandbox_errors():
                 folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch_folder()))
                 files = _NETWORK_ONLY if _LINUX else {"filesystem": file_rules(confinement, folder)}
                 settings, script = Path(folder, "settings.json"), Path(folder, "start.sh")
                 settings.write_bytes(msgspec.json.encode({"network": network_rules(confinement), **files}))
-                # In a file, because srt quotes its command several times over into one argument of bounded length.
+                # The command goes in a file, because srt would quote it repeatedly into one argument of limited length.
                 path = env.get("PATH", os.defpath)
                 start = f"cd {shlex.quote(cwd)} && PATH={shlex.quote(path)} exec {shlex.join(argv)}\n"
                 script.write_bytes(os.fsencode(start))
@@ -84,32 +74,33 @@ class Srt:
 
 
 def _installation(program: str) -> str:
-    """srt with its dependencies. They run outside the sandbox, and may have been installed in the workspace."""
+    """The folder of srt and its dependencies. They run unconfined, and may be installed in the workspace."""
     before, modules, _ = os.path.realpath(program).partition("/node_modules/")
     return before + modules.rstrip("/")
 
 
 def _outside(path: str, roots: Sequence[str]) -> str:
+    """The search path without its relative folders and those inside `roots`."""
     folders = [folder for folder in path.split(":") if os.path.isabs(folder)]
     return ":".join(f for f in folders if not any(within(os.path.realpath(f), root) for root in roots)) or os.defpath
 
 
 def network_rules(confinement: Confinement) -> dict[str, list[str]]:
-    """What srt cannot express is never widened: such an allow is left out, as is any that such a deny may overlap."""
+    """srt's lists of domains. An allow is left out if srt cannot express it, or a deny that may overlap it."""
     allowed, denied = (
         [f"[{host}]" if ":" in host and host[0] != "[" else host for host in map(str.lower, hosts)]
         for hosts in (confinement.domains, confinement.denied_domains)
     )
-    beyond = [glob for glob in denied if not _DOMAIN.fullmatch(glob)]
+    denied_globs = [glob for glob in denied if not _DOMAIN.fullmatch(glob)]
+    safe = [host for host in allowed if not any(_may_overlap(host, glob) for glob in denied_globs)]
     return {
-        "allowedDomains": [
-            host for host in allowed if _DOMAIN.fullmatch(host) and not any(_overlap(host, glob) for glob in beyond)
-        ],
+        "allowedDomains": [host for host in safe if _DOMAIN.fullmatch(host)],
         "deniedDomains": [host for host in denied if _DOMAIN.fullmatch(host)],
     }
 
 
-def _overlap(host: str, glob: str) -> bool:
+def _may_overlap(host: str, glob: str) -> bool:
+    """Whether some host could match both `glob` and `host`, which is a name or has the form `*.example.org`."""
     if not host.startswith("*"):
         return fnmatchcase(host, glob)
     ending = _GLOB_CHARACTER.split(glob)[-1]
