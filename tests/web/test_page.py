@@ -115,6 +115,6 @@ def test_an_answer_that_lost_a_race_is_reported_until_it_is_dismissed(local, ser
     local.start("ninja")
     expect(page.locator("article")).to_have_count(1)
     lost = f"Your “deny” did not count: the request `{entry.id}` was already approved by ada."
-    expect(page.locator("#missed")).to_contain_text(lost)
+    expect(page.locator("#failures")).to_contain_text(lost)
     page.get_by_role("button", name="Dismiss").click()
-    expect(page.locator("#missed")).to_be_empty()
+    expect(page.locator("#failures")).to_be_empty()

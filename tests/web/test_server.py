@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from gatepost.cli import main
+from gatepost.errors import UsageError
 from gatepost.web.access import Access, issue_tokens
 
 
@@ -48,6 +49,7 @@ def test_only_a_token_holder_at_the_inbox_s_own_address_can_look_or_answer(local
         for path, body in (("/api/state", None), (approve, "{}")):
             said = send(link, path, body, **headers)
             assert (said[0], "plum" in said[1]) == (status, False), headers
+            assert said[2]["Cache-Control"] == "no-store"
     for status, body in (
         (400, "{"),
         (400, '{"approver": "bo"}'),
@@ -88,6 +90,30 @@ def test_tokens_are_new_each_time_unless_remembered_and_go_with_their_name(top):
     assert works(tokens, ["ada", "bo"], False) == [None, None]
     assert works(tokens, ["ada"], True) == ["ada", None]
     assert works(tokens, ["ada", "bo"], True) == ["ada", None]
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ('{"v": 2, "approvers": {}}', "is from a newer release of gatepost: it has version 2"),
+        ('\ufeff{"approvers": [{"name": "ada"}],\r\n"v": 3}', "is from a newer release of gatepost: it has version 3"),
+        ('{"v": 1, "approvers": []}', "is damaged"),
+        ('{"v": 0, "approvers": {}}', "is damaged"),
+    ],
+)
+def test_remembered_tokens_that_cannot_be_read_are_explained_and_left_alone(top, text, problem):
+    (top / "state").mkdir()
+    (file := top / "state/approvers.json").write_bytes(text.encode())
+    with pytest.raises(UsageError, match=problem):
+        issue_tokens(["ada"], remember=True)
+    assert file.read_bytes() == text.encode()
+
+
+def test_a_version_1_list_of_approvers_still_works(top):
+    (top / "state").mkdir()
+    digest = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+    (top / "state/approvers.json").write_text(f'{{"v": 1, "approvers": {{"ada": "{digest}"}}}}')
+    assert Access(issue_tokens(["ada"], remember=True)[0], []).approver("abc") == "ada"
 
 
 @pytest.mark.parametrize(

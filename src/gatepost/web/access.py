@@ -1,4 +1,4 @@
-"""Who may use the web inbox, and from where."""
+"""Decides who may use the web inbox, and at which addresses."""
 
 from __future__ import annotations
 
@@ -13,19 +13,23 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from gatepost.errors import UsageError
+from gatepost.audit.event import newer_version
+from gatepost.errors import UPGRADE, UsageError, from_newer_release
 from gatepost.paths.places import gatepost_home
 from gatepost.text import brief, visible
 
 
-class _Remembered(Struct, frozen=True):
+class _ApproversFile(Struct, frozen=True):
+    """`approvers.json`, in which `gatepost serve --remember` keeps the digest of each approver's token."""
+
     v: Literal[1]
     approvers: dict[str, str]
 
 
 class Access:
+    """The digest of each approver's token, by name, and the origins at which the inbox is served."""
+
     def __init__(self, digests: Mapping[str, str], origins: Sequence[str]) -> None:
-        """`digests` are of each approver's token. `origins` are the addresses at which the inbox is served."""
         self._digests, self.origins = digests, frozenset(origins)
         self.hosts = frozenset(origin.partition("://")[2] for origin in origins)
 
@@ -35,18 +39,18 @@ class Access:
 
 
 def issue_tokens(names: Sequence[str], *, remember: bool) -> tuple[dict[str, str], dict[str, str]]:
-    """Each approver's digest, and the tokens that are new. No token is written to a file, where it could be read."""
+    """Return each approver's digest, and the new tokens. Only digests are stored, as an agent might read the file."""
     for name in names:
         if not name.strip() or len(name) > 100 or visible(name) != name:
             raise UsageError(f"`{brief(name)}` is no name for an approver", help="use up to 100 plain characters")
     path = f"{gatepost_home()}/approvers.json"
-    known = _read(path) if remember else {}
+    known = _remembered_digests(path) if remember else {}
     tokens = {name: secrets.token_urlsafe(32) for name in names if name not in known}
     digests = {name: _digest(tokens[name]) if name in tokens else known[name] for name in names}
     if remember:
         os.makedirs(gatepost_home(), 0o700, exist_ok=True)
         with open(os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.write(msgspec.json.format(msgspec.json.encode(_Remembered(1, digests))))
+            file.write(msgspec.json.format(msgspec.json.encode(_ApproversFile(1, digests))))
         os.replace(f"{path}.new", path)
     return digests, tokens
 
@@ -60,10 +64,14 @@ def origin_of(url: str) -> str:
     return f"{parts[1]}://{parts[2]}{parts[3] if parts[3] not in (None, usual) else ''}"
 
 
-def _read(path: str) -> dict[str, str]:
+def _remembered_digests(path: str) -> dict[str, str]:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            return msgspec.json.decode(file.read(), type=_Remembered).approvers
+            text = file.read()
+        if version := newer_version(text.encode(), 1):
+            problem = from_newer_release("the list of approvers", version, 1)
+            raise UsageError(problem, place=visible(path), help=f"{UPGRADE}, or leave out `--remember`")
+        return msgspec.json.decode(text, type=_ApproversFile).approvers
     except FileNotFoundError:
         return {}
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -1,7 +1,7 @@
 """The web inbox's server.
 
-It sets no cookie. The page sends its token in a header, which no other site can make a browser do, and which is not
-handed to other ports of this machine, where an agent's own server may listen.
+It sets no cookie. The page sends its token in a header instead, because no other site can make a browser do that, and
+because a cookie would also go to other ports of this machine, where an agent's own server may listen.
 """
 
 from __future__ import annotations
@@ -18,12 +18,11 @@ import uvicorn
 from msgspec import Struct
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Message, Receive, Send
-from starlette.types import Scope as Connection
+from starlette.types import ASGIApp
 
 from gatepost.errors import GatepostError, describe
 from gatepost.inbox import Desk
@@ -35,7 +34,7 @@ from gatepost.web.access import Access
 
 MAX_BODY = 200_000
 _LONGEST_WAIT = 15.0
-"""Seconds that a request for news is held open. By then the page also sees that an agent died, which is no news."""
+"""Seconds that a page waits for a change. An agent's death changes nothing in the store, so it is seen after this."""
 _ASSETS = {"inbox.js": "text/javascript", "inbox.css": "text/css", "icon.svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": (
@@ -50,19 +49,23 @@ _HEADERS = {
 }
 
 
-class _Yes(Struct, frozen=True, forbid_unknown_fields=True):
+class _ApproveBody(Struct, frozen=True, forbid_unknown_fields=True):
+    """The body of a request to approve a call."""
+
     scope: Scope = "once"
     rule: list[str] | None = None
     expires: str | None = None
     note: str = ""
 
 
-class _No(Struct, frozen=True, forbid_unknown_fields=True):
+class _DenyBody(Struct, frozen=True, forbid_unknown_fields=True):
+    """The body of a request to deny a call."""
+
     note: str = ""
 
 
-class _News:
-    """Tells the pages that wait when the store has changed."""
+class _StoreChanges:
+    """Wakes the waiting pages when the store changes. `version` is a random name for its present state."""
 
     def __init__(self) -> None:
         self.version = os.urandom(8).hex()
@@ -81,14 +84,16 @@ class _News:
         return self.version
 
 
-def create_app(access: Access, news: _News) -> ASGIApp:
+def _create_app(access: Access, changes: _StoreChanges) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         loop = asyncio.get_running_loop()
-        with open_store().watch(lambda: loop.call_soon_threadsafe(news.announce)):
+        with open_store().watch(lambda: loop.call_soon_threadsafe(changes.announce)):
             yield
 
     def api(handler: Callable[[Request, Desk], Awaitable[object]]) -> Callable[[Request], Awaitable[Response]]:
+        """Make an endpoint that needs an approver's token, and gives the handler's result or error as JSON."""
+
         async def endpoint(request: Request) -> Response:
             kind, _, token = request.headers.get("authorization", "").partition(" ")
             approver = access.approver(token) if kind.lower() == "bearer" else None
@@ -104,7 +109,7 @@ def create_app(access: Access, news: _News) -> ASGIApp:
         return endpoint
 
     async def page(request: Request) -> Response:
-        # Without a token this is an empty frame, whose script tries the token that the browser kept.
+        # The page holds no data, so it is sent without a token too. Its script then tries the one the browser kept.
         known = access.approver(request.query_params.get("token", "")) is not None
         return Response(_static("inbox.html"), 200 if known else 401, {"WWW-Authenticate": "Bearer"}, "text/html")
 
@@ -113,23 +118,28 @@ def create_app(access: Access, news: _News) -> ASGIApp:
         return Response(_static(name), media_type=_ASSETS[name])
 
     async def state(request: Request, desk: Desk) -> object:
-        version = await news.after(request.query_params.get("after"))
+        version = await changes.after(request.query_params.get("after"))
         known = frozenset(request.query_params.get("known", "").split(","))
         return {"version": version, **await run_in_threadpool(view.state, desk, known)}
 
     async def approve(request: Request, desk: Desk) -> object:
-        terms = msgspec.structs.asdict(msgspec.json.decode(await request.body(), type=_Yes))
+        terms = msgspec.structs.asdict(msgspec.json.decode(await request.body(), type=_ApproveBody))
         grant = await run_in_threadpool(desk.approve, request.path_params["id"], **terms)
         return {"grant": grant and grant.id}
 
     async def deny(request: Request, desk: Desk) -> object:
-        note = msgspec.json.decode(await request.body(), type=_No).note
+        note = msgspec.json.decode(await request.body(), type=_DenyBody).note
         await run_in_threadpool(desk.deny, request.path_params["id"], note=note)
         return {}
 
     async def revoke(request: Request, desk: Desk) -> object:
         await run_in_threadpool(desk.revoke, request.path_params["id"])
         return {}
+
+    async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
+        response = _refusal(request, access) or await call_next(request)
+        response.headers.update(_HEADERS)
+        return response
 
     routes = [
         Route("/", page),
@@ -139,45 +149,36 @@ def create_app(access: Access, news: _News) -> ASGIApp:
         Route("/api/requests/{id}/deny", api(deny), methods=["POST"]),
         Route("/api/grants/{id}/revoke", api(revoke), methods=["POST"]),
     ]
-    return _guarded(Starlette(routes=routes, lifespan=lifespan), access)
+    return BaseHTTPMiddleware(Starlette(routes=routes, lifespan=lifespan), guard)
 
 
 def run(access: Access, listener: socket.socket) -> None:
-    news = _News()
+    """Serve the inbox on `listener` until the process is told to stop."""
+    changes = _StoreChanges()
 
     class Server(uvicorn.Server):
+        """Answers the waiting pages when it stops, or each would hold it up."""
+
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            news.closing = True  # or each open page would hold the server up
-            news.announce()
+            changes.closing = True
+            changes.announce()
             await super().shutdown(sockets)
 
-    app = create_app(access, news)
+    app = _create_app(access, changes)
     # An access log would hold the tokens of the links.
     config = uvicorn.Config(app, log_level="warning", access_log=False, server_header=False, ws="none", lifespan="on")
     Server(config).run([listener])
 
 
-def _guarded(app: ASGIApp, access: Access) -> ASGIApp:
-    async def guarded(connection: Connection, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
-            await send(message)
-
-        refusal = _refusal(connection, access) if connection["type"] == "http" else None
-        await (refusal or app)(connection, receive, send_with_headers)
-
-    return guarded
-
-
-def _refusal(connection: Connection, access: Access) -> Response | None:
-    headers = Headers(scope=connection)
-    if headers.get("host", "").lower() not in access.hosts:  # as after DNS rebinding
+def _refusal(request: Request, access: Access) -> Response | None:
+    """The error for a request that names another host, comes from another site or is too large."""
+    headers = request.headers
+    if headers.get("host", "").lower() not in access.hosts:  # This stops DNS rebinding.
         return _error(421, "this is not the inbox's address; behind a proxy, give `gatepost serve` its `--url`")
     foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") or (
         "origin" in headers and headers["origin"] not in access.origins
     )
-    if foreign and (connection["method"], connection["path"]) != ("GET", "/"):  # a link may be followed from anywhere
+    if foreign and (request.method, request.scope["path"]) != ("GET", "/"):  # Any site may link to the page.
         return _error(403, "requests from other sites are refused")
     if "transfer-encoding" in headers or int(headers.get("content-length", "0")) > MAX_BODY:
         return _error(413, f"a request must state its length, and the limit is {MAX_BODY:,} bytes")

@@ -1,4 +1,4 @@
-"""What the page shows. Text from an agent reaches it as pieces of plain text, with nothing left invisible."""
+"""Builds the JSON that the page shows. An agent's text is sent as plain text, with invisible characters escaped."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gatepost.stores.records import Grant, StoredRequest
 from gatepost.text import visible
 
 Piece: TypeAlias = tuple[str, bool, bool]
-"""Some text, whether it decided, and whether it is escapes that stand for other characters."""
+"""A run of text, whether it is a part that made the call ask, and whether it is made of escapes."""
 
 MAX_PENDING = 50
 MAX_FINDINGS = 100
@@ -22,38 +22,39 @@ RECENT = 20
 
 
 def state(desk: Desk, known: frozenset[str]) -> dict[str, Any]:
-    """The calls of the requests that the page has `known` are not sent again."""
+    """All that the page shows. `known` has the ids of the requests whose calls it already has, which are left out."""
     pending = desk.pending(MAX_PENDING)
     return {
         "approver": desk.approver,
         "total": desk.store.count_pending() if len(pending) == MAX_PENDING else len(pending),
-        "pending": [_standing(entry) | ({} if entry.id in known else _call(entry)) for entry in pending],
+        "pending": [_status(entry) | ({} if entry.id in known else _call(entry)) for entry in pending],
         "recent": list(map(_decision, desk.store.recent(RECENT))),
         "grants": list(map(_grant, reversed(desk.grants()))),
     }
 
 
 def pieces(text: str, spans: Iterable[Span] = ()) -> list[Piece]:
+    """Split `text` into the runs that the page draws differently. `spans` are the parts to mark."""
     marks = bytearray(len(text))
     for start, end in spans:
         marks[start:end] = b"\1" * len(marks[start:end])
-    odd = {char for char in set(text) if visible(char, keep="\n\t") != char}
-    if not odd and 1 not in marks:
+    invisible = {char for char in set(text) if visible(char, keep="\n\t") != char}
+    if not invisible and 1 not in marks:
         return [(text, False, False)]
-    runs = groupby(zip(text, marks, strict=True), key=lambda pair: (bool(pair[1]), pair[0] in odd))
+    runs = groupby(zip(text, marks, strict=True), key=lambda pair: (bool(pair[1]), pair[0] in invisible))
     return [(visible("".join(char for char, _ in run), keep="\n\t"), *kind) for kind, run in runs]
 
 
-def _standing(entry: Entry) -> dict[str, Any]:
+def _status(entry: Entry) -> dict[str, Any]:
     return {"id": entry.id, "waiting": entry.waiting, "remaining": entry.record.remaining}
 
 
 def _call(entry: Entry) -> dict[str, Any]:
     call = entry.call
     findings = sorted(call.findings, key=lambda part: part.decision != "ask")[:MAX_FINDINGS]
-    words = ("tool", "agent", "host", "requester", "cwd", "project", "reason")
+    text_fields = ("tool", "agent", "host", "requester", "cwd", "project", "reason")
     return {
-        **{name: visible(getattr(call, name) or "") for name in words},
+        **{name: visible(getattr(call, name) or "") for name in text_fields},
         "created": entry.record.created,
         "command": None if call.command is None else pieces(call.command, call.deciding_spans),
         "fields": [

@@ -1,7 +1,7 @@
-// Whatever comes from the server is only ever made into text nodes.
+// The page of the web inbox. Whatever comes from the server is only ever made into text nodes, never into markup.
 
 const SCOPES = { once: "once", session: "for this session", project: "for this project", always: "always" };
-const SETTLING = 700; // ms for which a button that has moved cannot be pressed
+const PAUSE_AFTER_MOVE_MS = 700; // A button that has moved cannot be pressed for this long.
 const byId = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const cards = new Map();
@@ -17,7 +17,8 @@ function make(tag, className, ...children) {
   return element;
 }
 
-function text(element, pieces) {
+// Appends the runs of text that `pieces` in view.py makes, marking those that made the call ask.
+function appendPieces(element, pieces) {
   for (const [words, decides, escaped] of pieces) {
     const holder = decides ? element.appendChild(make("mark")) : element;
     if (escaped) holder.append(make("span", "escape", words));
@@ -28,17 +29,17 @@ function text(element, pieces) {
   return element;
 }
 
-function say(element, words) {
+function showOrHide(element, words) {
   element.textContent = words;
   element.hidden = !words;
 }
 
-function lengthOf(seconds) {
+function formatDuration(seconds) {
   const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
   return `${Math.max(Math.round(seconds / size), 0)} ${unit}`;
 }
 
-function timeOf(seconds) {
+function formatTime(seconds) {
   const moment = new Date(seconds * 1000);
   const today = moment.toDateString() === new Date().toDateString();
   return moment.toLocaleString([], { dateStyle: today ? undefined : "medium", timeStyle: "short" });
@@ -63,14 +64,15 @@ function row(status, words, details) {
   return status ? make("li", "", make("span", `status ${status}`, status), body) : make("li", "", body);
 }
 
-// This stays until it is dismissed. A card that only vanished would look as if the answer had counted.
-function missed(words) {
+// Shows an alert until it is dismissed. A card that only vanished would look as if the answer had counted.
+function showFailure(words) {
   const button = make("button", "", "Dismiss");
   const item = make("li", "", make("div", "", words), button);
-  button.onclick = () => steadily(() => item.remove());
-  byId("missed").append(item);
+  button.onclick = () => changePage(() => item.remove());
+  byId("failures").append(item);
 }
 
+// One pending request, with the form that answers it.
 class Card {
   constructor(request) {
     this.request = request;
@@ -89,16 +91,18 @@ class Card {
   showCall() {
     const { request } = this;
     for (const name of ["agent", "tool", "reason"]) this.find(`.${name}`).textContent = request[name];
-    const origin = [request.host, request.requester, request.cwd, timeOf(request.created)];
+    const origin = [request.host, request.requester, request.cwd, formatTime(request.created)];
     this.find(".origin").textContent = origin.filter(Boolean).join(" · ");
     const call = this.find(".call");
-    if (request.command) call.append(text(make("pre", "command"), request.command));
-    for (const [name, value] of request.fields) call.append(make("p", "field dim", name), text(make("pre"), value));
+    if (request.command) call.append(appendPieces(make("pre", "command"), request.command));
+    for (const [name, value] of request.fields) {
+      call.append(make("p", "field dim", name), appendPieces(make("pre"), value));
+    }
     if (request.diff) {
       const diff = call.appendChild(make("pre", "diff"));
       request.diff.forEach((line, number) => {
         const kind = number < 2 ? "place" : { "+": "added", "-": "removed", "@": "place" }[line[0][0][0]];
-        diff.append(text(make("div", kind), line));
+        diff.append(appendPieces(make("div", kind), line));
       });
     }
     for (const [decision, action, rule, source] of request.findings) {
@@ -115,15 +119,15 @@ class Card {
     }
     this.find("[name=rule]").value = request.rules.join("\n");
     scope.onchange = () => {
-      for (const part of this.element.querySelectorAll(".saving")) part.hidden = scope.value === "once";
+      for (const part of this.element.querySelectorAll(".grant-only")) part.hidden = scope.value === "once";
       this.find(".rule").hidden ||= !request.scopesWithRule.length;
       this.find("[name=expires] option").textContent = scope.value === "session" ? "with the session" : "never";
       const exact = request.rules.length ? "" : " Without a rule, it allows this exact call.";
-      const unruled = request.rules.length ? "" : " No narrow rule fits this call, so write your own.";
-      this.find(".reach").textContent = {
+      const noRule = request.rules.length ? "" : " No narrow rule fits this call, so write your own.";
+      this.find(".coverage").textContent = {
         session: `For this agent's session only.${exact}`,
-        project: `For every agent in ${request.project} and its worktrees.${unruled}`,
-        always: `For every agent that uses this inbox, in every project.${unruled}`,
+        project: `For every agent in ${request.project} and its worktrees.${noRule}`,
+        always: `For every agent that uses this inbox, in every project.${noRule}`,
       }[scope.value];
     };
   }
@@ -147,22 +151,22 @@ class Card {
       // Without a reply, or with the store down, the answer may have been stored all the same.
       const result = error.status < 500 ? "did not count" : "may not have counted";
       this.failure = `Your “${action}” ${result}: ${error.message}.`;
-      steadily(() => (this.element.isConnected ? say(this.find(".problem"), error.message) : this.leave()));
+      changePage(() => (this.element.isConnected ? showOrHide(this.find(".problem"), error.message) : this.remove()));
     }
   }
 
-  leave() {
+  remove() {
     this.element.remove();
-    if (this.failure) missed(this.failure);
+    if (this.failure) showFailure(this.failure);
   }
 
-  stand({ waiting, remaining }) {
+  setStatus({ waiting, remaining }) {
     this.waiting = waiting;
     this.deadline = remaining === null ? null : performance.now() + remaining * 1000;
   }
 
-  // An answer must not land on a request that slid under the finger.
-  notePlace() {
+  // Whether the buttons have moved since this was last called.
+  hasMoved() {
     const top = this.find(".buttons").getBoundingClientRect().top;
     const moved = this.top === undefined || Math.abs(top - this.top) > 1;
     this.top = top;
@@ -174,12 +178,12 @@ class Card {
     const left = this.deadline === null ? null : (this.deadline - now) / 1000;
     const expired = left !== null && left <= 0;
     const notes = [
-      left === null ? "" : expired ? "Expired." : `Expires in ${lengthOf(left)}.`,
+      left === null ? "" : expired ? "Expired." : `Expires in ${formatDuration(left)}.`,
       this.waiting ? "" : "The agent's process is gone. An answer is kept for its next try at this call.",
     ].filter(Boolean).join(" ");
-    if (this.find(".standing").textContent !== notes) this.find(".standing").textContent = notes;
+    if (this.find(".time-left").textContent !== notes) this.find(".time-left").textContent = notes;
     for (const button of this.element.querySelectorAll("button")) {
-      button.disabled = Boolean(this.busy) || expired || now < this.steadyAt;
+      button.disabled = Boolean(this.busy) || expired || now < this.disabledUntil;
     }
   }
 }
@@ -188,7 +192,7 @@ function showPending({ pending, total }) {
   const ids = new Set(pending.map((request) => request.id));
   for (const [id, card] of cards) {
     if (ids.has(id)) continue;
-    card.leave();
+    card.remove();
     cards.delete(id);
   }
   for (const request of pending) {
@@ -196,18 +200,18 @@ function showPending({ pending, total }) {
       cards.set(request.id, new Card(request));
       byId("pending").append(cards.get(request.id).element);
     }
-    cards.get(request.id).stand(request);
+    cards.get(request.id).setStatus(request);
     cards.get(request.id).refresh();
   }
   byId("none").hidden = total > 0;
   byId("count").textContent = total || "";
-  say(byId("more"), total > pending.length ? `${total - pending.length} more wait behind these.` : "");
+  showOrHide(byId("more"), total > pending.length ? `${total - pending.length} more wait behind these.` : "");
   document.title = `${total ? `(${total}) ` : ""}gatepost inbox`;
 }
 
 function grantRow(grant) {
   const button = make("button", "", "Revoke");
-  const failed = (error) => steadily(() => missed(`Revoking ${grant.text} failed: ${error.message}.`));
+  const failed = (error) => changePage(() => showFailure(`Revoking ${grant.text} failed: ${error.message}.`));
   button.onclick = () => api(`/api/grants/${grant.id}/revoke`, {}).catch(failed);
   const item = row("", grant.text, grant.details);
   item.append(button);
@@ -221,21 +225,23 @@ function showList(id, items, makeRow) {
   list.replaceChildren(...(items.length ? items.map(makeRow) : [make("li", "empty", "None yet.")]));
 }
 
-function steadily(change) {
-  for (const card of cards.values()) card.notePlace();
+// Makes a change to the page, and briefly disables the buttons that it moved, so that a click meant for one request
+// cannot land on another.
+function changePage(change) {
+  for (const card of cards.values()) card.hasMoved();
   change();
   for (const card of cards.values()) {
-    if (card.notePlace()) card.steadyAt = performance.now() + SETTLING;
+    if (card.hasMoved()) card.disabledUntil = performance.now() + PAUSE_AFTER_MOVE_MS;
     card.refresh();
   }
 }
 
 function show(state) {
-  say(byId("trouble"), "");
+  showOrHide(byId("error"), "");
   document.querySelector("main").hidden = false;
   byId("approver").textContent = `answering as ${state.approver}`;
   showPending(state);
-  showList("recent", state.recent, (item) => row(item.status, item.text, `${timeOf(item.at)} · ${item.details}`));
+  showList("recent", state.recent, (item) => row(item.status, item.text, `${formatTime(item.at)} · ${item.details}`));
   showList("grants", state.grants, grantRow);
 }
 
@@ -245,15 +251,15 @@ for (let version = ""; ; await sleep(200)) {
     const state = await api(`/api/state?after=${version}&known=${[...cards.keys()]}`);
     localStorage.setItem("token", token);
     version = state.version;
-    steadily(() => show(state));
+    changePage(() => show(state));
   } catch (error) {
     version = "";
     if (error.status === 401) {
       document.querySelector("main").hidden = true;
-      say(byId("trouble"), "This page needs a token. Open the link that gatepost serve printed.");
+      showOrHide(byId("error"), "This page needs a token. Open the link that gatepost serve printed.");
       break;
     }
-    steadily(() => say(byId("trouble"), `Trying again, as ${error.message}.`));
+    changePage(() => showOrHide(byId("error"), `Trying again, as ${error.message}.`));
     await sleep(1500);
   }
 }
