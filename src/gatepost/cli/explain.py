@@ -22,10 +22,7 @@ from gatepost.verdicts import Finding
 def explain(judgement: Judgement) -> None:
     out, verdict = display.console(), judgement.verdict
     display.show_call(out, replace(verdict, input=_shortened(verdict.input)))
-    out.print()
-    display.show_findings(out, verdict)
-    out.print()
-    display.show_decision(out, verdict)
+    display.show_reasons(out, verdict)
     if verdict.decision == "ask" and judgement.call:
         asks = [finding for finding in verdict.findings if finding.decision == "ask"]
         for advice in list(dict.fromkeys(_advice(asks, judgement.call)))[:8]:

@@ -1,4 +1,4 @@
-"""What an edit would change, for a person to look at."""
+"""Builds the diff that shows a person what an edit would change."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from gatepost.tools.spec import Input, ToolError
 MAX_BYTES = 1_000_000
 MAX_COMPARED_LINES = 2000
 """difflib takes quadratic time, so a longer changed stretch is shown as all removed and all added."""
-_CUT = "\n\\ No newline at end of file\n"
+_NO_NEWLINE = "\n\\ No newline at end of file\n"
 
 
 def diff_of(call: Call) -> str | None:
@@ -52,12 +52,13 @@ def is_stale(diff: str | None, call: Call) -> bool:
 
 
 def fields_in_diff(input: Input) -> tuple[str, ...]:
-    """The fields that a diff stands for."""
+    """The fields of the input whose text a diff shows: the old and the new text, or else the content."""
     pair = tuple(name if name in input else f"{name}_string" for name in ("old", "new"))
     return pair if all(isinstance(input.get(name), str) for name in pair) else ("content",)
 
 
 def _unified(before: str, after: str, name: str) -> str:
+    """A unified diff. Lines that both texts start or end with are set aside first, save three of context."""
     import difflib
     import re
 
@@ -73,8 +74,8 @@ def _unified(before: str, after: str, name: str) -> str:
     else:
         lines = list(difflib.unified_diff(old, new))[2:]
 
-    def shifted(header: str) -> str:
-        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), header)
+    def renumbered(line: str) -> str:
+        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line) if line[0] == "@" else line
 
-    body = (shifted(line) if line.startswith("@@") else line if line.endswith("\n") else line + _CUT for line in lines)
+    body = (line if line.endswith("\n") else line + _NO_NEWLINE for line in map(renumbered, lines))
     return f"--- a/{name}\n+++ b/{name}\n{''.join(body)}"

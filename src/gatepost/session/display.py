@@ -1,4 +1,4 @@
-"""A verdict, drawn for a person at a terminal. Whatever came from a model is shown as text, with escapes visible."""
+"""Draws a verdict for a person at a terminal. Text from a model is shown with its control characters escaped."""
 
 from __future__ import annotations
 
@@ -20,49 +20,35 @@ MAX_ROWS = 40
 
 
 def console(file: IO[str] | None = None) -> Console:
+    """A console that prints text as it is, and never reads it as markup."""
     return Console(file=file, markup=False, emoji=False, highlight=False)
 
 
-def command_of(verdict: Verdict) -> str | None:
-    """The shell line that the findings' spans point into."""
-    command = verdict.input.get("command") if isinstance(verdict.input, dict) else None
-    return command if isinstance(command, str) else None
-
-
-def deciding_spans(verdict: Verdict) -> list[Span]:
-    if verdict.decision == "allow":
-        return []
-    spans = (
-        getattr(finding.action, "span", None) for finding in verdict.findings if finding.decision == verdict.decision
-    )
-    return [span for span in spans if span and span[0] < span[1]]
-
-
 def show_call(out: Console, verdict: Verdict) -> None:
-    """The command with its deciding parts marked, or the tool and its input."""
-    command = command_of(verdict)
-    if command is not None:
-        for line in command_rows(command, deciding_spans(verdict), COLOURS[verdict.decision], max(out.width - 2, 20)):
+    """Print the command with the parts that led to an ask or a deny marked, or else the tool and its input."""
+    fields = dict(verdict.input) if isinstance(verdict.input, dict) else {}
+    if isinstance(fields.get("command"), str):
+        deciding = (finding.action for finding in verdict.findings if finding.decision == verdict.decision != "allow")
+        spans = [span for action in deciding if (span := getattr(action, "span", None)) and span[0] < span[1]]
+        for line in command_rows(fields.pop("command"), spans, COLOURS[verdict.decision], max(out.width - 2, 20)):
             out.print(line, soft_wrap=True)
     else:
         out.print(Text(f"  {visible(verdict.tool)}", "bold"))
-    fields = verdict.input.items() if isinstance(verdict.input, dict) else ()
-    for name, value in fields:
-        if name != "command" or command is None:
-            for row in field_rows(name, value if isinstance(value, str) else repr(value)):
-                out.print(Padding(row, (0, 0, 0, 4), expand=False))
+    for name, value in fields.items():
+        for row in field_rows(name, value if isinstance(value, str) else repr(value)):
+            out.print(Padding(row, (0, 0, 0, 4), expand=False))
 
 
 def field_rows(name: str, value: str) -> list[Text]:
-    """Text of several lines, such as a patch, stands behind a bar, so that no line passes for one of ours."""
+    """The rows for one field of an input. Several lines each start with a bar, so none can pass for gatepost's own."""
     if "\n" not in value.removesuffix("\n"):
         return [Text.assemble((f"{visible(name)}: ", "dim"), visible(value))]
     lines = value.removesuffix("\n").split("\n")
     return [Text(f"{visible(name)}:", "dim"), *(Text.assemble(("| ", "dim"), visible(line)) for line in lines)]
 
 
-def show_findings(out: Console, verdict: Verdict) -> None:
-    """Each action, with its decision, rule and source."""
+def show_reasons(out: Console, verdict: Verdict) -> None:
+    """Print each action with its decision, rule and source, and then the decision on the whole call."""
     shown = list(verdict.findings)
     if len(shown) > MAX_ROWS:
         shown = sorted(shown, key=lambda finding: finding.decision != verdict.decision)[:MAX_ROWS]
@@ -77,12 +63,11 @@ def show_findings(out: Console, verdict: Verdict) -> None:
         table.add_row(
             decision, verb, Text(brief(subject, 80)), Text(brief(finding.rule or "-")), _source(finding, verdict)
         )
+    out.print()
     out.print(table)
     if hidden := len(verdict.findings) - len(shown):
         out.print(Text(f"  and {hidden:,} more", "dim"))
-
-
-def show_decision(out: Console, verdict: Verdict) -> None:
+    out.print()
     decision = Text(verdict.decision, f"bold {COLOURS[verdict.decision]}")
     out.print(Text.assemble(decision, ": ", visible(verdict.reason)))
 
@@ -99,7 +84,7 @@ def _source(finding: Finding, verdict: Verdict) -> Text:
 
 
 def command_rows(command: str, spans: Iterable[Span], colour: str, width: int) -> Iterator[Text]:
-    """The command's rows, each followed by a row of carets if some of it decided. Carets show without colour too."""
+    """The command's rows, each followed by carets under any part of `spans`, which show without colour too."""
     marks = bytearray(len(command))
     for start, end in spans:
         marks[start:end] = b"\1" * len(marks[start:end])
@@ -110,7 +95,7 @@ def command_rows(command: str, spans: Iterable[Span], colour: str, width: int) -
             yield row
             if "^" in carets:
                 yield Text(carets.rstrip(), colour)
-            # A row that only goes on is told apart from a new line, which would be a new command.
+            # A wrapped row starts with an ellipsis, to tell it from a new line, which would be a new command.
             row, carets = (Text("  ") if char == "\n" else Text("… ", "")), "  "
         if char != "\n":
             row.append(shown, f"bold {colour}" if decides else None)

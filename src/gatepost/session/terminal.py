@@ -30,12 +30,12 @@ def terminal_approver(request: ApprovalRequest) -> Approval:
         out = display.console(screen)
         out.width = os.get_terminal_size(terminal).columns or out.width
         out.print(Text(f"\n{visible(request.agent)} asks to use {visible(request.tool_name)}\n", "bold"))
-        _show(out, request)
+        _show_request(out, request)
         return replace(_Dialogue(terminal, out, request).answer(), approver=local_user())
 
 
 class _Dialogue:
-    """The question, and on the way to its answer any change to the rule and its expiry."""
+    """Asks until the person answers. Before that, they may edit the rule that a grant would save, or its expiry."""
 
     def __init__(self, terminal: int, out: Console, request: ApprovalRequest) -> None:
         self._terminal, self._out, self._request = terminal, out, request
@@ -45,9 +45,9 @@ class _Dialogue:
     def answer(self) -> Approval:
         while True:
             scopes = self._request.scopes if self._rule is None else self._request.scopes_with_rule
-            saving = [scope for scope in scopes if scope != "once"]
-            self._show_terms(saving)
-            choices = ", ".join(f"[{word[0]}]{word[1:]}" for word in ("yes", "no", *saving))
+            grant_scopes = [scope for scope in scopes if scope != "once"]
+            self._show_terms(grant_scopes)
+            choices = ", ".join(f"[{word[0]}]{word[1:]}" for word in ("yes", "no", *grant_scopes))
             typed, _, note = (self._ask(f"Allow? {choices}; a note may follow: ") or "").partition(" ")
             word, note = typed.lower().rstrip(",:"), note.strip()
             if word in ("", "n", "no"):
@@ -55,33 +55,34 @@ class _Dialogue:
             if word in ("y", "yes"):
                 return Approval("allow", note)
             try:
-                if scope := next((scope for scope in saving if word in (scope, scope[0])), None):
-                    if note and typed.lower() == word:  # "a better way is…" and "always use make" are no grants
+                if scope := next((scope for scope in grant_scopes if word in (scope, scope[0])), None):
+                    if note and typed.lower() == word:  # A sentence such as "always use make" must not grant.
                         raise UsageError(f"to grant with a note, start with `{word},`; to refuse, start with `n`")
                     return Approval("allow", note, scope=scope, rule=self._rule, expires=self._expires)
                 if word in ("e", "edit") and self._request.scopes_with_rule:
-                    self._edit()
-                elif word in ("x", "expiry") and saving:
+                    self._edit_rules()
+                elif word in ("x", "expiry") and grant_scopes:
                     expires = note or self._ask("For how long, such as 30m or 7d? Enter for no limit: ") or None
                     seconds(expires)
                     self._expires = expires
             except GatepostError as error:
                 self._out.print(Text(visible(describe(error)), "red"))
 
-    def _show_terms(self, saving: Sequence[str]) -> None:
+    def _show_terms(self, grant_scopes: Sequence[str]) -> None:
+        """Say what a grant would allow, and what can be changed about it."""
         request = self._request
         edit = "[e]dit the rule" if self._rule or request.rules else "writ[e] a rule"
-        changes = [edit] * bool(request.scopes_with_rule) + ["set an e[x]piry"] * bool(saving)
-        if saving:
+        changes = [edit] * bool(request.scopes_with_rule) + ["set an e[x]piry"] * bool(grant_scopes)
+        if grant_scopes:
             saved = ", ".join(self._rule or request.rules) or "this exact call"
             until = f" (for {self._expires})" if self._expires else ""
             self._out.print(Text(visible(f"A grant would allow: {saved}{until}"), "dim"))
-        if "project" in saving and (project := project_of(request.verdict.workspace)) != request.cwd:
+        if "project" in grant_scopes and (project := project_of(request.verdict.workspace)) != request.cwd:
             self._out.print(Text(f"The project is {project}", "dim"))
         if changes:
             self._out.print(Text(f"You can first {' or '.join(changes)}.", "dim"))
 
-    def _edit(self) -> None:
+    def _edit_rules(self) -> None:
         rules = []
         for rule in self._rule or self._request.rules or ("",):
             lead = f"Replace {visible(rule)} (Enter keeps it, - drops it)" if rule else "Rule, such as Bash(make *)"
@@ -99,10 +100,10 @@ class _Dialogue:
         return line and line.strip()
 
 
-def _show(out: Console, request: ApprovalRequest) -> None:
+def _show_request(out: Console, request: ApprovalRequest) -> None:
     verdict = request.verdict
     if request.diff:
-        # The diff stands for the text, but any other field may change what the tool does with it.
+        # The diff replaces the fields that hold the text, but any other may change what the tool does with it.
         others = {name: value for name, value in request.input.items() if name not in fields_in_diff(request.input)}
         display.show_call(out, replace(verdict, input=others))
         display.show_diff(out, request.diff)
@@ -110,14 +111,11 @@ def _show(out: Console, request: ApprovalRequest) -> None:
         display.show_call(out, verdict)
     if request.cwd != verdict.workspace:
         out.print(Text(f"  in {visible(request.cwd)}", "dim"))
-    out.print()
-    display.show_findings(out, verdict)
-    out.print()
-    display.show_decision(out, verdict)
+    display.show_reasons(out, verdict)
 
 
 def _read_line(terminal: int, request: ApprovalRequest) -> str | None:
-    """None at the end of input, or once the request is cancelled."""
+    """The next line that is typed, or None at the end of input or once the request is cancelled."""
     typed = b""
     while not request.signal.cancelled:
         if select.select([terminal], [], [], 0.05)[0]:
