@@ -1,4 +1,4 @@
-"""Stand-ins for protected paths that do not exist yet."""
+"""Placeholders for protected paths that do not exist yet."""
 
 import json
 import subprocess
@@ -10,7 +10,7 @@ import pytest
 GIT = "git -c user.name=t -c user.email=t@example.org"
 
 
-def test_git_works_and_sees_no_stand_in(sandbox, project):
+def test_git_works_and_sees_no_placeholder(sandbox, project):
     subprocess.run(["git", "init", "-q", "--template=", project.path], check=True)
     (project.path / ".claude").mkdir()
     git_files = (".git/hooks", ".git/config", ".git/config.worktree", ".git/commondir")
@@ -40,7 +40,7 @@ def test_a_missing_policy_file_never_looks_broken(bubblewrap, project):
     assert not project.attempt(bubblewrap, "open('.gatepost/policy.toml', 'w')")
 
 
-def test_a_stand_in_lasts_until_the_last_command_ends(sandbox, project):
+def test_a_placeholder_lasts_until_the_last_command_ends(sandbox, project):
     before = project.listing()
     first = project.wrap(sandbox, "true")
     first.__enter__()
