@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from shell.script_oracle import compare, mutate
 from support import require
 
-from gatepost.shell.catalogue.scripts import ScriptEffects
-from gatepost.shell.catalogue.scripts.awk import analyse
+from gatepost.shell.catalogue.readers.awk import analyse
+from gatepost.shell.catalogue.readers.scripts import ScriptEffects
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from gatepost.actions import Dynamic, Option, Shape, Tree
 from gatepost.shell.catalogue import BUILT_IN
-from gatepost.shell.catalogue.invocation import FileUse, Found, Inner, Script, Transfer
+from gatepost.shell.catalogue.invocation import FileUse, Found, InnerCommand, Script, Transfer
 
 
 def read(line):
@@ -304,7 +304,7 @@ def test_shell_text(line, expected, script):
 
 
 def test_env_hands_on_its_variables_and_directory():
-    assert read("env -C a B=1 make").commands == (Inner(("make",), (("B", "1"),), "a"),)
+    assert read("env -C a B=1 make").commands == (InnerCommand(("make",), (("B", "1"),), "a"),)
 
 
 def test_xargs_input_is_unknown_wherever_it_lands():

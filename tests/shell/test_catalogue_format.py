@@ -8,10 +8,9 @@ import pytest
 
 from gatepost.actions import Dynamic, Tree
 from gatepost.errors import PolicyError
-from gatepost.shell.catalogue import BUILT_IN
+from gatepost.shell.catalogue import BUILT_IN, DATA
 from gatepost.shell.catalogue.forms import load_reader
-from gatepost.shell.catalogue.index import DATA
-from gatepost.shell.catalogue.invocation import FileUse, Found, Inner
+from gatepost.shell.catalogue.invocation import FileUse, Found, InnerCommand
 
 COMMANDS = list(BUILT_IN.commands())
 
@@ -82,7 +81,7 @@ def test_a_user_adds_a_wrapper():
     call = extended('retry = { kind = "wrapper", operands = "command", options = "-n=" }').read(
         ("retry", "-n", "3", "make", "-n")
     )
-    assert (call.wrapper, call.commands) == (True, (Inner(("make", "-n")),))
+    assert (call.wrapper, call.commands) == (True, (InnerCommand(("make", "-n")),))
 
 
 def test_a_user_adds_a_subcommand_to_a_built_in_program():

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatepost.shell.catalogue.scripts import ScriptEffects
-from gatepost.shell.catalogue.scripts.jq import analyse
+from gatepost.shell.catalogue.readers.jq import analyse
+from gatepost.shell.catalogue.readers.scripts import ScriptEffects
 
 
 @pytest.mark.parametrize(

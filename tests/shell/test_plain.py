@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 
 from gatepost import Gate
 from gatepost.shell import analysis
-from gatepost.shell.analysis.builtins import BUILTINS
-from gatepost.shell.analysis.plain import plain_words
-from gatepost.shell.analysis.programs import BUILTIN_NAMES
+from gatepost.shell.analysis import builtins, plain_words
+from gatepost.shell.analysis.dialects import BUILTINS
 from gatepost.shell.syntax import RESERVED
 
 PROGRAMS = ["cat", "grep", "sed", "rm", "python", "git", "timeout", "./x", "time", "if", "cd", "x=1", "sh"]
@@ -33,7 +32,8 @@ def test_no_reserved_word_or_followed_builtin_is_taken_for_a_program():
 
 
 def test_the_builtins_that_are_named_are_those_that_are_followed():
-    assert set(BUILTINS) == BUILTIN_NAMES
+    functions = {name for name in vars(builtins) if name.startswith(("follow_", "not_followed"))} - {"follow_program"}
+    assert set(BUILTINS.values()) == functions
 
 
 def test_only_characters_that_bash_leaves_alone_are_taken():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from stat import S_ISDIR, S_ISLNK
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -16,10 +16,16 @@ MAX_LINKS = 40
 MAX_PATH = 4096
 # What these lead to depends on the process that looks, and that is not the gate.
 _PER_PROCESS = ("/proc/", "/dev/fd/", "/dev/std")
-_UNTIDY = frozenset(("", ".", ".."))
+_NOT_NAMES = frozenset(("", ".", ".."))
+
+
+_Way: TypeAlias = tuple[str, list[str], tuple[str, ...]]
+"""A lookup in progress: the folder that it has reached, the names that are left (last first), and the links so far."""
 
 
 class Place(Struct, frozen=True):
+    """Where a path leads, with its links resolved, and what is there now."""
+
     path: str
     kind: Literal["file", "folder", "missing"]
     links: tuple[str, ...] = ()
@@ -30,11 +36,13 @@ class Change(Struct, frozen=True):
     """Something that a command may do to the names on disk."""
 
     kind: Literal["create", "remove", "link", "carry", "fill"]
-    """`link` makes a symbolic link; `carry` brings `source` here, links and all; `fill` changes any name beneath."""
+    """`link` makes a symbolic link to `source`. `carry` moves or copies `source` here, with any links in it. `fill` may
+    change any name beneath `path`."""
     path: str
     source: str = ""
-    author: int = 0
-    """Tells the command that makes it from others."""
+    command: int = 0
+    position: int = 0
+    """Which command makes it: its number in the order of analysis, and where in the line it is written."""
 
 
 def lexical(path: str, cwd: str) -> str:
@@ -56,29 +64,20 @@ def resolve_all(path: str, cwd: str, follow: bool, changes: Sequence[Change]) ->
     if len(path) > MAX_PATH or "\0" in path:
         return None
     start = "" if path[:1] == "/" or cwd == "/" else cwd
-    if not changes:
-        place = _follow(start, path.split("/")[::-1], (), follow, [], [])
-        return None if place is None else [place]
-    relevant = [change for change in changes if change.kind in ("link", "carry", "remove")]
-    ways: list[tuple[str, list[str], tuple[str, ...]]] = [(start, path.split("/")[::-1], ())]
+    ways: list[_Way] = [(start, path.split("/")[::-1], ())]
+    relevant = [change for change in changes if change.kind in ("link", "carry", "remove")] if changes else []
     places = []
-    for tried, (here, names, links) in enumerate(ways):
-        place = _follow(here, names, links, follow, relevant, ways) if tried < MAX_LINKS else None
+    for tried, way in enumerate(ways):
+        place = _follow(way, follow, relevant, ways) if tried < MAX_LINKS else None
         if place is None:
             return None
         places.append(place)
     return places
 
 
-def _follow(
-    here: str,
-    names: list[str],
-    links: tuple[str, ...],
-    follow: bool,
-    changes: list[Change],
-    ways: list[tuple[str, list[str], tuple[str, ...]]],
-) -> Place | None:
-    """Go down `names`, last first, from `here`. Each other way that `changes` open is added to `ways`."""
+def _follow(way: _Way, follow: bool, changes: list[Change], ways: list[_Way]) -> Place | None:
+    """Finish a lookup on the disk as it is. Each other way that `changes` may open is added to `ways`."""
+    here, names, links = way
     kind: Literal["file", "folder", "missing"] = "folder"
     while names:
         name = names.pop()
@@ -101,7 +100,7 @@ def _follow(
             target = os.readlink(here) if S_ISLNK(mode) and followed else ""
         except (OSError, ValueError):
             kind = "missing"
-            if not changes and _UNTIDY.isdisjoint(names):  # nothing is beneath what is missing
+            if not changes and _NOT_NAMES.isdisjoint(names):  # nothing is beneath what is missing
                 here = "/".join((here, *reversed(names)))
                 break
             continue
@@ -110,18 +109,14 @@ def _follow(
             continue
         if len(links) >= MAX_LINKS or here.startswith(_PER_PROCESS):
             return None
-        if _may_be_gone(here, changes):
+        if any(change.kind == "remove" and within(here, change.path) for change in changes):
             ways.append((here, names.copy(), links))
         links, kind = (*links, here), "folder"
         here = "" if target.startswith("/") else parent
         names += target.split("/")[::-1]
     if here.startswith("/proc/") and kind == "missing" and os.path.isdir("/proc/self"):
-        return None  # a process that has yet to start
+        return None  # It may be the folder of a process that has yet to start.
     return Place(here or "/", kind, links)
-
-
-def _may_be_gone(path: str, changes: list[Change]) -> bool:
-    return any(change.kind == "remove" and within(path, change.path) for change in changes)
 
 
 def _new_links(path: str, changes: list[Change]) -> set[str] | None:

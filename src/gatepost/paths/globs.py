@@ -22,8 +22,8 @@ _ESCAPE = regex(r"\\(.)", re.DOTALL)
 Matcher = Callable[[str], bool]
 
 
-class _Reading(Struct, frozen=True):
-    """One way to read a glob: a literal folder, and a pattern for what follows it."""
+class _SplitGlob(Struct, frozen=True):
+    """A glob as a literal folder and a pattern for what follows it."""
 
     base: str
     """Absolute, or starting with `~` or `.`."""
@@ -31,7 +31,7 @@ class _Reading(Struct, frozen=True):
 
 
 class PathGlob:
-    """A glob, matched strictly for an allow and generously for a deny or an ask."""
+    """A glob in a rule. An allow matches it strictly, with `matches`, and a deny or an ask with `generous`."""
 
     def __init__(self, text: str) -> None:
         _check(text)
@@ -43,17 +43,17 @@ class PathGlob:
         self._body = body
         # Brackets are as often part of a name (`app/[id]/page.tsx`) as a class of characters, so both count.
         spellings = dict.fromkeys((body, re.sub(r"(?<!\\)\[", r"\\[", body)))
-        self._readings = tuple(self._read(spelling) for spelling in spellings)
+        self._splits = tuple(self._split(spelling) for spelling in spellings)
         if "{" in text:
-            for reading in self._readings:
-                _full_matcher(reading.rest)  # which refuses too many alternatives
+            for split in self._splits:
+                _full_matcher(split.rest)  # which refuses too many alternatives
 
-    def _read(self, body: str) -> _Reading:
+    def _split(self, body: str) -> _SplitGlob:
         if self._anywhere:
-            return _Reading(".", body if body.startswith("**/") else f"**/{body}")
+            return _SplitGlob(".", body if body.startswith("**/") else f"**/{body}")
         names = (body if body.startswith(("/", "~/")) or body == "~" else f"./{body}").split("/")
         literal = next((at for at, name in enumerate(names) if _WILDCARD.search(name)), len(names))
-        return _Reading(_ESCAPE.sub(r"\1", "/".join(names[:literal])) or "/", "/".join(filter(None, names[literal:])))
+        return _SplitGlob(_ESCAPE.sub(r"\1", "/".join(names[:literal])) or "/", "/".join(filter(None, names[literal:])))
 
     @cached_property
     def _name(self) -> str | None:
@@ -63,14 +63,14 @@ class PathGlob:
 
     def matches(self, path: str, workspace: Workspace) -> bool:
         """Whether the canonical `path` is certainly covered."""
-        for reading in self._readings:
-            base = _base(reading.base, workspace)
+        for split in self._splits:
+            base = _base(split.base, workspace)
             if not workspace.contains(base):
                 # Outside the roots a link is the system's, as /tmp is on macOS. Inside, it could be the agent's.
                 place = resolve(base)
                 if place and not any(workspace.contains(link) for link in place.links):
                     base = place.path
-            if _covers(base, reading.rest, path):
+            if _covers(base, split.rest, path):
                 return True
         return False
 
@@ -80,17 +80,17 @@ class PathGlob:
             return False
         if self._anywhere:
             return within(path, workspace.root) and path.endswith(f"/{self._name}")
-        base = _base(self._readings[-1].base, workspace)
+        base = _base(self._splits[-1].base, workspace)
         return path in (base, os.path.join(os.path.realpath(os.path.dirname(base)), os.path.basename(base)))
 
     def generous(self, workspace: Workspace) -> Matcher:
         """A test of absolute paths that ignores letter case and follows the links in the glob as they are now."""
-        anchors = [(fold(base), rest, fold(rest)) for base, rest in self._anchors(workspace)]
+        starts = [(fold(base), rest, fold(rest)) for base, rest in self._starts(workspace)]
         root = fold(workspace.root)
 
         def matches(path: str) -> bool:
             folded = fold(path)
-            for base, rest, folded_rest in anchors:
+            for base, rest, folded_rest in starts:
                 if not within(folded, base):
                     continue
                 # Above the workspace, names are not the project's: `Read(build)` is not about /build/project.
@@ -103,33 +103,35 @@ class PathGlob:
         return matches
 
     def may_match_beneath(self, folder: str, workspace: Workspace) -> bool:
+        """Whether a deny or an ask with this glob could match anything in `folder`."""
         folded = fold(folder)
-        bases = (fold(base) for base, _ in self._anchors(workspace))
+        bases = (fold(base) for base, _ in self._starts(workspace))
         return any(within(base, folded) or within(folded, base) for base in bases)
 
     def search_roots(self, workspace: Workspace) -> Iterator[tuple[str, bool]]:
         """Where to look for the files that this covers, and whether a pattern picks among what is there."""
-        return ((base, bool(rest)) for base, rest in self._anchors(workspace) if not (self._anywhere and base == "/"))
+        return ((base, bool(rest)) for base, rest in self._starts(workspace) if not (self._anywhere and base == "/"))
 
     def misplaced(self, workspace: Workspace) -> bool:
         """Whether this is absolute, yet what it starts with exists only under the workspace."""
-        base = self._readings[0].base
+        base = self._splits[0].base
         if not base.startswith("/") or base.startswith("//"):
             return False
         return not os.path.lexists(base) and os.path.lexists(workspace.root + base)
 
-    def _anchors(self, workspace: Workspace) -> Iterator[tuple[str, str]]:
-        for reading in self._readings:
-            base = _base(reading.base, workspace)
-            yield base, reading.rest
+    def _starts(self, workspace: Workspace) -> Iterator[tuple[str, str]]:
+        """Each folder that the glob may start from, with its links resolved too, and the pattern for the rest."""
+        for split in self._splits:
+            base = _base(split.base, workspace)
+            yield base, split.rest
             if self._anywhere:
-                yield "/", reading.rest
-                name = reading.rest.removeprefix("**/")
+                yield "/", split.rest
+                name = split.rest.removeprefix("**/")
                 place = None if _WILDCARD.search(name) else resolve(name, base)
                 if place and place.links:
                     yield place.path, ""
             elif (place := resolve(base)) and place.links:
-                yield place.path, reading.rest
+                yield place.path, split.rest
 
 
 def escape(path: str) -> str:

@@ -1,4 +1,4 @@
-"""What ignore files keep out of a search such as ripgrep's, or of `git add`. In doubt, a name is taken to be in."""
+"""What ignore files keep out of a search such as ripgrep's, or of `git add`. In doubt, a name counts as reached."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ from itertools import takewhile
 
 from msgspec import Struct
 
+from gatepost.actions import Tree
+
 IGNORE_FILES = (".gitignore", ".ignore", ".rgignore", ".fdignore")
 _MAX_BYTES = 100_000
 _MAX_EXCEPTIONS = 100
 _MAX_PATTERNS = 500
-_NAME = r"(?:\*?[\w.~$+-])+\*?"  # with plain stars
+_NAME = r"(?:\*?[\w.~$+-])+\*?"  # A name whose only wildcards are single stars.
 
 
-class Ignoring(Struct, frozen=True):
+class IgnoreRules(Struct, frozen=True):
     """The ignore files that hold in one folder."""
 
     exceptions: frozenset[str] = frozenset()
@@ -27,21 +29,22 @@ class Ignoring(Struct, frozen=True):
     inherited: tuple[str, ...] = ()
     """Patterns for the names that `.gitignore` files leave out here and beneath. A final `/` means only folders."""
     own: tuple[str, ...] = ()
-    """Likewise, here alone. One with a slash inside it is for a folder beneath."""
+    """The same for this folder alone. One with a slash inside it is for a folder beneath."""
 
     @classmethod
-    def above(cls, folder: str) -> Ignoring:
+    def above(cls, folder: str) -> IgnoreRules:
+        """What holds in the parent of `folder`."""
         if folder == "/":
-            return cls(_exceptions([os.path.expanduser("~/.config/git/ignore")]))
+            return cls(frozenset(_exceptions([os.path.expanduser("~/.config/git/ignore")])))
         parent = os.path.dirname(folder)
         present = [name for name in (*IGNORE_FILES, ".git") if os.path.exists(f"{parent}/{name}")]
         return cls.above(parent).entering(parent, present)
 
-    def entering(self, folder: str, names: Iterable[str]) -> Ignoring:
+    def entering(self, folder: str, names: Iterable[str]) -> IgnoreRules:
         """What holds in `folder`, which has these entries."""
         present = {".git", *IGNORE_FILES}.intersection(names)
         files = (f"{folder}/.git/info/exclude" if name == ".git" else f"{folder}/{name}" for name in present)
-        exceptions = self.exceptions | _exceptions(files)
+        exceptions = self.exceptions.union(_exceptions(files))
         in_repository = self.in_repository or ".git" in present
         inherited = [] if ".git" in present else list(self.inherited)  # another repository starts afresh
         name = os.path.basename(folder)
@@ -54,14 +57,19 @@ class Ignoring(Struct, frozen=True):
                 inherited.append(line.removeprefix("**/"))
             elif re.fullmatch(rf"/?(?:{_NAME}/)*(?:{_NAME}/?|\*)", line) and line != "*":
                 own.append(line.removeprefix("/"))
-        return Ignoring(exceptions, in_repository, tuple(inherited[:_MAX_PATTERNS]), tuple(own[:_MAX_PATTERNS]))
+        return IgnoreRules(exceptions, in_repository, tuple(inherited[:_MAX_PATTERNS]), tuple(own[:_MAX_PATTERNS]))
 
     def may_bring_back(self, name: str) -> bool:
         return len(self.exceptions) >= _MAX_EXCEPTIONS or any(fnmatchcase(name, each) for each in self.exceptions)
 
-    def leaves_out(self, name: str, *, folder: bool) -> bool:
-        patterns = _matcher(self.inherited + self.own)
-        return bool(patterns(name) or (folder and patterns(f"{name}/"))) and not self.may_bring_back(name)
+    def skips(self, entry: os.DirEntry[str], tree: Tree) -> bool:
+        """Whether an action on `tree` certainly leaves out this entry, because it is hidden or ignored."""
+        name = entry.name
+        skipped = not tree.hidden and name[0] == "."
+        if not skipped and not tree.ignored:
+            fits = _matcher(self.inherited + self.own)
+            skipped = bool(fits(name) or (entry.is_dir(follow_symlinks=False) and fits(f"{name}/")))
+        return skipped and not self.may_bring_back(name)
 
 
 @lru_cache(maxsize=256)
@@ -70,7 +78,7 @@ def _matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
 
 
 def _lines(path: str) -> list[str] | None:
-    """None if the file is too long to go through."""
+    """The lines of an ignore file. None if it is too long to go through."""
     try:
         if not os.path.isfile(path):
             return []
@@ -83,13 +91,11 @@ def _lines(path: str) -> list[str] | None:
     return [line.removesuffix("\r") for line in os.fsdecode(data).split("\n")]
 
 
-def _exceptions(ignore_files: Iterable[str]) -> frozenset[str]:
-    def patterns(lines: list[str] | None) -> Iterator[str]:
+def _exceptions(ignore_files: Iterable[str]) -> Iterator[str]:
+    """Patterns for the names that the `!` lines of these files may bring back."""
+    for lines in map(_lines, ignore_files):
         if lines is None:
             yield "*"
         for line in (line.removeprefix("\ufeff") for line in lines or ()):
             if line.startswith("!"):
-                odd = any(char in line for char in "{[\\")
-                yield "*" if odd else line[1:].rstrip().rstrip("/").rpartition("/")[2]
-
-    return frozenset(pattern for path in ignore_files for pattern in patterns(_lines(path)))
+                yield "*" if any(char in line for char in "{[\\") else line[1:].rstrip().rstrip("/").rpartition("/")[2]

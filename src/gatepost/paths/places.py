@@ -51,17 +51,18 @@ class Protected(Struct, frozen=True):
 
     @classmethod
     def around(cls, workspace: str, files: Iterable[str] = ()) -> Protected:
+        """What is protected wherever gatepost runs, with the policy of `workspace` and with `files`."""
         folders = (os.path.dirname(SYSTEM_POLICY), gatepost_home(), platform_home(), f"{workspace}/{PROJECT_FOLDER}")
         policies = (SYSTEM_POLICY, user_policy(), f"{workspace}/{PROJECT_POLICY}", managed_policy())
         return cls().adding((*folders, *filter(None, policies), *files))
 
     def adding(self, files: Iterable[str] = (), logs: Iterable[str] = ()) -> Protected:
-        log_paths = _both_ways(logs)
-        paths = tuple(dict.fromkeys((*self.paths, *_both_ways(files), *log_paths)))
+        log_paths = _as_given_and_resolved(logs)
+        paths = tuple(dict.fromkeys((*self.paths, *_as_given_and_resolved(files), *log_paths)))
         return Protected(paths, tuple(map(fold, paths)), (*self.log_stems, *(f"{fold(log)}." for log in log_paths)))
 
     def covers(self, path: str) -> bool:
-        """Whether the folded `path` is protected. A project's folder is so at any depth: it marks a workspace."""
+        """Whether the folded `path` is protected. A `.gatepost` folder is at any depth, as it marks a workspace."""
         if f"/{PROJECT_FOLDER}/" in f"{path}/" or path.startswith(self.log_stems):
             return True
         return path.startswith(self.folded) and any(within(path, own) for own in self.folded)
@@ -71,5 +72,5 @@ class Protected(Struct, frozen=True):
         return next((path for path, own in zip(self.paths, self.folded, strict=True) if within(own, folder)), None)
 
 
-def _both_ways(paths: Iterable[str]) -> tuple[str, ...]:
+def _as_given_and_resolved(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(way for path in paths for way in (os.path.abspath(os.path.expanduser(path)), canonical(path)))

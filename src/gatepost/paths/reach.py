@@ -6,21 +6,19 @@ import os
 from collections import deque
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from gatepost.actions import Tree
 from gatepost.paths.workspace import nearest_with
 
-if TYPE_CHECKING:
-    from gatepost.paths.ignore_files import Ignoring
-
 MAX_ENTRIES = 50_000
 """How many directory entries are looked at for one call."""
 
 
 class Reach(Struct, frozen=True):
+    """What a walk of a directory found. It is not `complete` if the budget ran out first."""
+
     files: tuple[str, ...]
     """Shallow ones first. A symbolic link is among them only if the action touches the link itself."""
     links: tuple[str, ...]
@@ -30,8 +28,6 @@ class Reach(Struct, frozen=True):
 
 class Walker:
     """Walks directories for one call, each once, within one budget."""
-
-    __slots__ = ("_left", "_seen")
 
     def __init__(self, budget: int = MAX_ENTRIES) -> None:
         self._left = budget
@@ -57,31 +53,31 @@ class Walker:
         return found
 
     def _walk(self, top: str, tree: Tree) -> Reach:
-        from gatepost.paths.ignore_files import Ignoring
+        from gatepost.paths.ignore_files import IgnoreRules
 
         files: list[str] = []
         links: list[str] = []
         entries: list[os.DirEntry[str]] | None = []
-        folders = deque([(top, 1, None if tree.hidden and tree.ignored else Ignoring.above(top))])
+        folders = deque([(top, 1, None if tree.hidden and tree.ignored else IgnoreRules.above(top))])
         while folders and entries is not None:
-            folder, depth, ignoring = folders.popleft()
+            folder, depth, rules = folders.popleft()
             if tree.max_depth is not None and depth > tree.max_depth:
                 break
             entries = self.entries(folder)
-            if ignoring and entries:
-                ignoring = ignoring.entering(folder, (entry.name for entry in entries))
-                entries = [entry for entry in entries if not _skipped(entry, tree, ignoring)]
+            if rules and entries:
+                rules = rules.entering(folder, (entry.name for entry in entries))
+                entries = [entry for entry in entries if not rules.skips(entry, tree)]
             for entry in entries or ():
                 name = entry.name
                 if entry.is_dir(follow_symlinks=False):
                     if not (tree.exclude_dirs and _fits(name, tree.exclude_dirs)):
-                        folders.append((entry.path, depth + 1, ignoring))
+                        folders.append((entry.path, depth + 1, rules))
                 elif not entry.is_symlink():
                     if admits(tree, name):
                         files.append(entry.path)
                 elif admits(tree, name) or (tree.follow == "all" and os.path.isdir(entry.path)):
                     links.append(entry.path)
-        return Reach(tuple(_chosen(top, files, tree)), tuple(links), entries is not None)
+        return Reach(tuple(_filtered(top, files, tree)), tuple(links), entries is not None)
 
 
 def admits(tree: Tree, name: str) -> bool:
@@ -93,20 +89,15 @@ def _fits(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _skipped(entry: os.DirEntry[str], tree: Tree, ignoring: Ignoring) -> bool:
-    if not tree.hidden and entry.name[0] == "." and not ignoring.may_bring_back(entry.name):
-        return True
-    return not tree.ignored and ignoring.leaves_out(entry.name, folder=entry.is_dir(follow_symlinks=False))
-
-
-def _chosen(top: str, files: list[str], tree: Tree) -> list[str]:
+def _filtered(top: str, files: list[str], tree: Tree) -> list[str]:
+    """Those of `files` that pass the tree's filters on whole paths and on whether git tracks them."""
     if tree.exclude_paths:
         files = [path for path in files if not _fits(path, tree.exclude_paths)]
     if not (tree.tracked or tree.untracked):
         return files
     root = nearest_with(top, (".git",))
     names = [os.fsencode(path[len(root) + 1 :]) for path in files]
-    index = _index(root)
+    index = _git_index(root)
     if index is None:
         return files
     if tree.untracked:
@@ -122,7 +113,7 @@ def _chosen(top: str, files: list[str], tree: Tree) -> list[str]:
     return [path for path, ending in zip(files, endings, strict=True) if ending in indexed]
 
 
-def _index(root: str) -> list[bytes] | None:
+def _git_index(root: str) -> list[bytes] | None:
     """git's index cut at each NUL, where a path ends. None unless it is of a kind that spells each path in full."""
     try:
         with open(f"{root}/.git/index", "rb") as file:

@@ -1,4 +1,4 @@
-"""Files that ask before they are touched, told by path and name alone. Paths here are absolute and folded."""
+"""The files that need approval to be touched, told by path and name alone. Paths here are absolute and folded."""
 
 from __future__ import annotations
 
@@ -87,6 +87,7 @@ _GIT_SETTINGS = frozenset(("config", "config.worktree", "commondir", "gitdir"))
 
 
 def is_secret(path: str) -> bool:
+    """Whether this is a private key, a credential store or an environment file."""
     name = path[path.rfind("/") + 1 :]
     if "/." in path or "/library/" in path:
         if name in SECRET_NAMES or (name.startswith(".env.") and _TEMPLATES.isdisjoint(name.split("."))):
@@ -108,13 +109,14 @@ def holds_hooks(path: str) -> bool:
 
 
 def _is_moved_setting(path: str) -> bool:
+    """Whether this is a host's hook settings, in a folder that an environment variable has moved them to."""
     folder, _, name = path.rpartition("/")
     moved = os.environ.get(_MOVED_BY[name]) if name in _MOVED_BY else None
     return bool(moved and fold(canonical(moved)) == folder)
 
 
 def runs_later(path: str, spelled: str) -> bool:
-    """Whether what is written here is later run, or steers what is. `spelled` is the path before folding."""
+    """Whether what is written here is later run, or decides what is. `spelled` is the path before folding."""
     # With a HEAD, any folder can pass for a bare repository, whose `config` a later `git status` obeys.
     if spelled.endswith("/HEAD") and "/.git/" not in path:
         return True

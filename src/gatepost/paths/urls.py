@@ -17,7 +17,7 @@ _BARE_SCHEME = regex(r"(?:https?|ftps?|wss?|file):(?!//)", re.IGNORECASE)
 
 
 def host_of(url: str) -> str:
-    """The host in its one spelling, or a `Dynamic` word if clients could differ on it."""
+    """The host of `url`, as `normal_host` spells it, or a `Dynamic` word if clients could differ on it."""
     certain = url
     if isinstance(url, Dynamic):
         certain = "" if url.splits else f"{url.prefix}\0"
@@ -28,7 +28,7 @@ def host_of(url: str) -> str:
 
 
 def normal_host(host: str) -> str | None:
-    """Lower case, ASCII, no final dot, and an address in its usual form. None if it is no host."""
+    """`host` in lower case and ASCII, with no final dot, and an address in its usual form. None if it is no host."""
     try:
         if not host.isascii():
             if not set(host.lower()).isdisjoint("ßς\u200c\u200d"):  # IDNA 2003 and 2008 map these differently

@@ -17,7 +17,7 @@ def within(path: str, folder: str) -> bool:
 
 
 def fold(text: str) -> str:
-    """`text` as a file system that ignores case and accents' encoding would compare it."""
+    """`text` as it is compared by a file system that ignores letter case and the way that accents are encoded."""
     if text.isascii():
         return text.lower()
     import unicodedata
@@ -31,6 +31,8 @@ def canonical(path: PathLike, base: str = "") -> str:
 
 
 class Workspace(Struct, frozen=True):
+    """The project's folder, the folders that count as inside, and the user's home. All are absolute."""
+
     root: str
     roots: tuple[str, ...]
     """`root` first."""
@@ -59,6 +61,7 @@ def find_workspace(start: PathLike) -> str:
 
 
 def nearest_with(start: str, markers: tuple[str, ...]) -> str:
+    """The nearest folder at or above `start` that holds one of `markers`, else `start`."""
     folder = start
     while not any(os.path.lexists(os.path.join(folder, marker)) for marker in markers):
         if folder == "/":

@@ -1,87 +1,99 @@
-"""A shell line in, actions out."""
+"""From a shell line to the actions that it may take. Nothing is run: the line is followed along every branch."""
 
 from __future__ import annotations
 
-from functools import cache
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from gatepost.actions import Action, Dynamic, FileAction, Mention, Run, Unknown
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import Workspace
+from gatepost.regexes import regex
+from gatepost.shell.analysis.dialects import BUILTINS
 from gatepost.shell.analysis.limits import LimitReached
-from gatepost.shell.analysis.line import Line
+from gatepost.shell.analysis.line import ExpandedCommand, Line, NeedsParser
 from gatepost.shell.analysis.mentions import files_named
-from gatepost.shell.analysis.plain import NotPlain, PlainLine, plain_words
+from gatepost.shell.analysis.programs import follow_program
 from gatepost.shell.analysis.state import UNKNOWN, State
 from gatepost.shell.catalogue import Catalogue
+from gatepost.shell.syntax import RESERVED
 
-if TYPE_CHECKING:
-    from gatepost.shell.analysis.parsed_line import Walk
+_MAX_PLAIN_LENGTH = 2000
+_PLAIN_LINE = regex(r"""[\w./-]++(?: (?:[\w./+,:@%=^-]++|'[ -&(-~]*+'|"[ !#%-\[\]-_a-~]*+"))*+""", re.ASCII)
+_PLAIN_WORD = regex(r"""'([^']*)'|"([^"]*)"|([^ ]+)""")
 
 
 def analyse(text: str, workspace: Workspace, cwd: str | None, catalogue: Catalogue, walker: Walker) -> list[Action]:
     """All that a fresh bash in the canonical `cwd` may do with `text`."""
     start = State(cwd, {"HOME": workspace.home, "PWD": cwd or UNKNOWN}, pwd=cwd)
-    if words := plain_words(text):
-        line = PlainLine(text, workspace, catalogue, walker)
-        line.words = words
+    if words := plain_words(text):  # This is the commonest kind of line, and a hook need not load the parser for it.
+        line = Line(text, workspace, catalogue, walker)
+        line.begin_command(0)
         try:
-            line.whole_line(start)
-        except NotPlain:
+            return _actions(_followed(line, follow_program, ExpandedCommand(words, (0, len(text)), text), start), cwd)
+        except NeedsParser:
             pass
-        else:
-            return _with_mentions(line, line.actions, cwd) if line.doubtful else line.actions
-    return _walked(text, workspace, start, catalogue, walker)
+    from gatepost.shell.analysis.parsed_line import ParsedLine, follow_line
 
-
-def _walked(text: str, workspace: Workspace, start: State, catalogue: Catalogue, walker: Walker) -> list[Action]:
-    walk = _walk_class()
-    line = walk(text, workspace, catalogue, walker)
-    line.whole_line(start)
-    if line.unordered and line.sited:
+    line = _followed(ParsedLine(text, workspace, catalogue, walker), follow_line, start)
+    if line.order_unknown and line.changes:
         # In a pipeline, a job or a loop, a command may meet the links and names that a later one makes.
-        first, line = line, walk(text, workspace, catalogue, walker)
-        line.foreseen = first.sited
-        line.whole_line(start)
-        known = {(change.kind, change.path, change.source) for change in first.sited}
-        if any(c.kind in ("link", "carry") and (c.kind, c.path, c.source) not in known for c in line.sited):
+        first, line = line, ParsedLine(text, workspace, catalogue, walker)
+        line.first_pass_changes = first.changes
+        _followed(line, follow_line, start)
+        known = {(change.kind, change.path, change.source) for change in first.changes}
+        if any(c.kind in ("link", "carry") and (c.kind, c.path, c.source) not in known for c in line.changes):
             line.unknown("links are made through links, in an order that is not known", (0, len(text)))
-    actions = _distinct(line.actions) if line.repeated else line.actions
-    return _with_mentions(line, actions, start.cwd) if line.doubtful else actions
+    return _actions(line, cwd)
 
 
-@cache
-def _walk_class() -> type[Walk]:
-    from gatepost.shell.analysis.parsed_line import Walk
-
-    return Walk
-
-
-def _distinct(actions: list[Action]) -> list[Action]:
-    return list({(action, _dynamic_words(action)): action for action in actions}.values())
+def plain_words(text: str) -> tuple[str, ...] | None:
+    """The words of a line that is just one program with arguments in which nothing can expand. None for any other."""
+    if len(text) > _MAX_PLAIN_LENGTH or not _PLAIN_LINE.fullmatch(text):
+        return None
+    words = tuple(map("".join, _PLAIN_WORD.findall(text)) if "'" in text or '"' in text else text.split(" "))
+    return None if words[0] in BUILTINS or words[0] in RESERVED else words
 
 
-def _dynamic_words(action: Action) -> tuple[tuple[int, str, bool], ...]:
-    """What equality overlooks, as a `Dynamic` word equals any text that is spelled alike."""
-    words = action.argv if isinstance(action, Run) else (action.path,) if isinstance(action, FileAction) else ()
-    return tuple((at, word.prefix, word.splits) for at, word in enumerate(words) if isinstance(word, Dynamic))
+def _followed(line: Line, follow: Callable[..., None], *arguments: object) -> Line:
+    """`line`, once `follow` has gone through it. What lies past a limit becomes an `Unknown`."""
+    try:
+        follow(line, *arguments)
+    except LimitReached as limit:
+        line.unknown(f"past {limit}", (0, len(line.text)))
+        line.order_unknown = False  # A second pass would get no further.
+    except RecursionError:
+        line.unknown("past the limit of nesting", (0, len(line.text)))
+    if line.streams_redirected and line.reopened_output:
+        line.unknown("a stream is opened again after being pointed elsewhere", line.reopened_output)
+    return line
 
 
-def _with_mentions(line: Line, actions: list[Action], cwd: str | None) -> list[Action]:
-    """Hand the files that the line names to each action that could be about any of them."""
+def _actions(line: Line, cwd: str | None) -> list[Action]:
+    """The line's actions, each once. One that could be about any file is given the files that the line names."""
+    if line.has_repeats:
+        line.actions = list({(action, _dynamic_words(action)): action for action in line.actions}.values())
+    if not line.has_unknowns:
+        return line.actions
     mentions: dict[Mention, None] = {}
-    line.steps = line.expanded = 0
+    line.steps = line.spent = 0
     try:
         for folder in list(dict.fromkeys(filter(None, (cwd or line.workspace.root, *line.visited))))[:16]:
-            mentions |= dict.fromkeys(files_named(line, (), "\n".join((line.text, *line.hints)), folder))
+            mentions |= dict.fromkeys(files_named(line, (), "\n".join((line.text, *line.possible_paths)), folder))
     except LimitReached as limit:
-        actions = [*actions, Unknown(f"past {limit}", (0, len(line.text)), line.text)]
+        line.unknown(f"past {limit}", (0, len(line.text)))
     named = tuple(mentions)
     return [
         replace(action, mentions=named)
         if isinstance(action, Unknown) or (isinstance(action, FileAction) and isinstance(action.path, Dynamic))
         else action
-        for action in actions
+        for action in line.actions
     ]
+
+
+def _dynamic_words(action: Action) -> tuple[tuple[int, str, bool], ...]:
+    """Where an action has `Dynamic` words. Equality overlooks that, as they equal text that is spelled alike."""
+    words = action.argv if isinstance(action, Run) else (action.path,) if isinstance(action, FileAction) else ()
+    return tuple((at, word.prefix, word.splits) for at, word in enumerate(words) if isinstance(word, Dynamic))

@@ -1,4 +1,4 @@
-"""Arithmetic, which runs any command hidden in a subscript, even one that a variable's value holds."""
+"""Which arithmetic is safe. Bash runs any command in a subscript, even one that is in a variable's value."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _ASSIGNS = regex(r"\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)")
 # One operand after another, with no operator that can skip one, and none that can fail but division by a constant.
 _OPERAND = r"[\s(]*+(?:[A-Za-z_]\w*+(?:\+\+|--)?|(?:\+\+|--|[-!])?[A-Za-z_]\w*+|-?(?:0|[1-9]\d{0,17}))(?!\w)[\s)]*+"
 _OPERATOR = r"(?:[-+*](?![-+*=])|[<>]=?|[=!]=|[/%](?=\s*[1-9]))"
-_VALID = rf"(?a)\s*+(?:[A-Za-z_]\w*+\s*+[-+*]?=(?!=))?{_OPERAND}(?:{_OPERATOR}{_OPERAND})*+"
+_VALID = regex(rf"(?a)\s*+(?:[A-Za-z_]\w*+\s*+[-+*]?=(?!=))?{_OPERAND}(?:{_OPERATOR}{_OPERAND})*+")
 MAX_LENGTH = 4096
 
 
@@ -24,7 +24,7 @@ def assigned_by(expression: str, state: State) -> list[str] | None:
     if len(expression) > MAX_LENGTH:
         return None
     assigned: list[str] = []
-    # A comma inside parentheses or a conditional may never be reached, so only outer ones part statements.
+    # A comma inside parentheses or a conditional may never be reached, so only outer ones separate statements.
     for statement in [expression] if "(" in expression or "?" in expression else expression.split(","):
         target = _PLAIN_ASSIGNMENT.match(statement)
         at = target.end() if target else 0
@@ -34,13 +34,11 @@ def assigned_by(expression: str, state: State) -> list[str] | None:
                 return None
             start, at = token.span()
             if name := token["name"]:
-                if not (
-                    name in assigned or (name in NUMBERS and state.dialect == "bash") or _holds_number(state, name)
-                ):
+                if name not in assigned and not _holds_number(state, name):
                     return None
                 if _ASSIGNS.match(statement, at) or statement[:start].rstrip().endswith(("++", "--")):
                     if name not in assigned and state.variables.get(name) == "" and not is_valid(expression, state):
-                        return None  # it may stay empty
+                        return None  # The variable may stay empty.
                     assigned.append(name)
         if target:
             assigned.append(target[1])
@@ -50,12 +48,12 @@ def assigned_by(expression: str, state: State) -> list[str] | None:
 def is_valid(expression: str, state: State) -> bool:
     """Whether bash certainly evaluates all of an expression of plain numbers, without an error."""
     depths = list(accumulate((char == "(") - (char == ")") for char in expression))
-    if not re.fullmatch(_VALID, expression) or depths[-1] or min(depths) < 0:
+    if not _VALID.fullmatch(expression) or depths[-1] or min(depths) < 0:
         return False
     values = (state.variables.get(name) for name in re.findall(r"[A-Za-z_]\w*", expression))
-    return not any(type(value) is str and re.match(r"-?0\d", value) for value in values)  # `08` is no number
+    return not any(type(value) is str and re.match(r"-?0\d", value) for value in values)  # `08` is an error.
 
 
 def _holds_number(state: State, name: str) -> bool:
     value = state.variables.get(name)
-    return value is not None and (value == "" or is_number(value))
+    return (name in NUMBERS and state.dialect == "bash") or (value is not None and (value == "" or is_number(value)))

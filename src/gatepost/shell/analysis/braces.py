@@ -13,16 +13,18 @@ MAX_WORDS = 4096
 MAX_BRACES = 64
 
 _Atom: TypeAlias = str | Part
+"""A brace, a comma or other unquoted text; or a part that brace expansion leaves alone."""
 _SEQUENCE = regex(r"(-?\d{1,9})\.\.(-?\d{1,9})(?:\.\.(-?\d{1,9}))?|([a-z])\.\.([a-z])|([A-Z])\.\.([A-Z])", re.ASCII)
 _PUNCTUATION = regex(r"([{},])")
 _NAME_BEFORE_BRACE = regex(r"\$\w+(?:\{|[,}].*\w)|\$[{,}](?<!\$\{)")
 
 
-class OddBraces(Exception):
-    """Bash's rules for these braces are not followed here."""
+class UnsupportedBraces(Exception):
+    """The word's braces fall under rules of bash that are not followed here."""
 
 
 def expand_braces(parts: tuple[Part, ...], written: str) -> list[tuple[Part, ...]]:
+    """The words that brace expansion makes of one word. `written` is its text in the line."""
     atoms: list[_Atom] = []
     for part in parts:
         if isinstance(part, Text) and not part.quoted:
@@ -39,7 +41,7 @@ def expand_braces(parts: tuple[Part, ...], written: str) -> list[tuple[Part, ...
     # Braces that are left over pair up in surprising ways, and `$x{a,b}` makes new names.
     leftover = "," in atoms and any("{" in word or "}" in word for word in words)
     if leftover or _NAME_BEFORE_BRACE.search(written) or any(isinstance(a, str) and "$" in a for a in atoms):
-        raise OddBraces
+        raise UnsupportedBraces
     return [_parts(word) for word in words]
 
 
@@ -49,7 +51,7 @@ def _expand(atoms: list[_Atom]) -> list[list[_Atom]]:
             end, choices = found
             middles = [word for choice in choices for word in _expand(choice)]
             tails = _expand(atoms[end + 1 :])
-            _check(len(middles) * len(tails) * (1 + len(atoms) // 64))
+            _check_count(len(middles) * len(tails) * (1 + len(atoms) // 64))
             return [atoms[:start] + middle + tail for middle in middles for tail in tails]
     return [atoms]
 
@@ -74,27 +76,29 @@ def _group(atoms: list[_Atom], start: int) -> tuple[int, list[list[_Atom]]] | No
 
 
 def _sequence(atoms: list[_Atom]) -> list[str]:
+    """The items of `{1..5}` or `{a..e}`. Empty if the braces hold no range."""
     if not any(isinstance(atom, str) and ".." in atom for atom in atoms):
         return []
     found = _SEQUENCE.fullmatch(atoms[0]) if len(atoms) == 1 and isinstance(atoms[0], str) else None
     if not found:
-        raise OddBraces
+        raise UnsupportedBraces
     first, last, step = found[1], found[2], abs(int(found[3] or 1)) or 1
     low, high = (int(first), int(last)) if first else (ord(found[4] or found[6]), ord(found[5] or found[7]))
     values = range(low, high + 1, step) if low <= high else range(low, high - 1, -step)
-    _check(len(values))
+    _check_count(len(values))
     if not first:
         return [chr(value) for value in values]
     padded = any(len(end.removeprefix("-")) > 1 and end.removeprefix("-")[0] == "0" for end in (first, last))
     return [f"{value:0{max(len(first), len(last)) if padded else 1}d}" for value in values]
 
 
-def _check(count: int) -> None:
+def _check_count(count: int) -> None:
     if count > MAX_WORDS:
         raise LimitReached(f"the limit of {MAX_WORDS:,} words from braces")
 
 
 def _parts(atoms: list[_Atom]) -> tuple[Part, ...]:
+    """A word's parts again, with neighbouring unquoted text joined."""
     parts: list[Part] = []
     for atom in atoms:
         if not isinstance(atom, str):

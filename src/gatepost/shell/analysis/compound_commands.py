@@ -1,80 +1,97 @@
-"""Lists, pipelines, branches and tests."""
+"""Lists, pipelines, branches, tests and loops."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
-from gatepost.shell.analysis.assignments import checked_name
-from gatepost.shell.analysis.expansion import Expansion, expanding
+from gatepost.actions import Dynamic
+from gatepost.shell.analysis.expansion import Expansion, expand_in_each
+from gatepost.shell.analysis.limits import MAX_STATES, LimitReached
 from gatepost.shell.analysis.line import Line
 from gatepost.shell.analysis.redirects import follow_redirects
-from gatepost.shell.analysis.state import NUMBER, Outcome, State, combined, merged
-from gatepost.shell.syntax import tree as syntax
+from gatepost.shell.analysis.state import NUMBER, UNKNOWN, Outcome, State, combined, joined, merged, splits
+from gatepost.shell.analysis.variables import checked_name, set_variable
+from gatepost.shell.syntax import tree
 
+MAX_TURNS = 4 * MAX_STATES
 _ARITHMETIC_TESTS = frozenset(("-eq", "-ne", "-lt", "-le", "-gt", "-ge"))
 
 
-def sequence(line: Line, node: syntax.Sequence, states: list[State]) -> Outcome:
+def _follow_branch(line: Line, node: tree.Command, states: list[State], fallback: list[State]) -> Outcome:
+    """Follow a command. If no state leads to it, follow it from `fallback`, so that a mistake never hides it."""
+    if states:
+        return line.follow(node, states)
+    line.follow(node, fallback)
+    return [], []
+
+
+def follow_next(line: Line, node: tree.Command, last: Outcome, fallback: list[State]) -> Outcome:
+    """Follow a command that runs however the `last` one ended."""
+    return _follow_branch(line, node, last[0] if last[0] is last[1] else merged(*last), fallback)
+
+
+def follow_sequence(line: Line, node: tree.Sequence, states: list[State]) -> Outcome:
     outcome = states, states
     for command in node.commands:
-        outcome = line.next(command, outcome, states)
+        outcome = follow_next(line, command, outcome, states)
     return outcome
 
 
-def and_or(line: Line, node: syntax.AndOr, states: list[State]) -> Outcome:
-    succeeded, failed = line.command(node.first, states)
+def follow_and_or(line: Line, node: tree.AndOr, states: list[State]) -> Outcome:
+    succeeded, failed = line.follow(node.first, states)
     for operator, command in node.rest:
         if operator == "&&":
-            succeeded, also = line.reached(command, succeeded, failed or states)
+            succeeded, also = _follow_branch(line, command, succeeded, failed or states)
             failed = merged(failed, also)
         else:
-            also, failed = line.reached(command, failed, succeeded or states)
+            also, failed = _follow_branch(line, command, failed, succeeded or states)
             succeeded = merged(succeeded, also)
     return succeeded, failed
 
 
-def pipeline(line: Line, node: syntax.Pipeline, states: list[State]) -> Outcome:
+def follow_pipeline(line: Line, node: tree.Pipeline, states: list[State]) -> Outcome:
     if len(node.commands) == 1:
-        succeeded, failed = line.command(node.commands[0], states)
+        succeeded, failed = line.follow(node.commands[0], states)
         return (failed, succeeded) if node.negated else (succeeded, failed)
-    piped, line.unordered = line.piped, True
+    piped, line.order_unknown = line.stdin_may_be_pipe, True
     for at, command in enumerate(node.commands):
-        line.fed = command if at else None
-        line.apart(command, states)
-        line.piped = True
-    line.piped = piped
+        line.piped_command = command if at else None
+        line.follow_in_subshell(command, states)
+        line.stdin_may_be_pipe = True
+    line.stdin_may_be_pipe = piped
     return states, states
 
 
-def background(line: Line, node: syntax.Background, states: list[State]) -> Outcome:
-    line.unordered = True
-    line.apart(node.command, states)
+def follow_background(line: Line, node: tree.Background, states: list[State]) -> Outcome:
+    line.order_unknown = True
+    line.follow_in_subshell(node.command, states)
     after = merged([state.assign("!", NUMBER) for state in states])
     return after, after
 
 
-def subshell(line: Line, node: syntax.Subshell, states: list[State]) -> Outcome:
-    line.apart(node.body, states)
+def follow_subshell(line: Line, node: tree.Subshell, states: list[State]) -> Outcome:
+    line.follow_in_subshell(node.body, states)
     return states, states
 
 
-def if_(line: Line, node: syntax.If, states: list[State]) -> Outcome:
+def follow_if(line: Line, node: tree.If, states: list[State]) -> Outcome:
     outcomes = []
     rest = states
     for condition, body in node.branches:
-        chosen, rest = line.reached(condition, rest, states)
-        outcomes.append(line.reached(body, chosen, states))
-    outcomes.append(line.reached(node.otherwise, rest, states) if node.otherwise else (rest, []))
+        chosen, rest = _follow_branch(line, condition, rest, states)
+        outcomes.append(_follow_branch(line, body, chosen, states))
+    outcomes.append(_follow_branch(line, node.otherwise, rest, states) if node.otherwise else (rest, []))
     return combined(outcomes)
 
 
-def case(line: Line, node: syntax.Case, states: list[State]) -> Outcome:
-    states = expanding(line, states, partial(Expansion.text, word=node.subject))
+def follow_case(line: Line, node: tree.Case, states: list[State]) -> Outcome:
+    states = expand_in_each(line, states, partial(Expansion.text, word=node.subject))
     ends: list[State] = []
     for arm in node.arms:
         for pattern in arm.patterns:
-            states = merged(states, expanding(line, states, partial(Expansion.text, word=pattern)))
-        after = merged(*line.command(arm.body, states))
+            states = merged(states, expand_in_each(line, states, partial(Expansion.text, word=pattern)))
+        after = merged(*line.follow(arm.body, states))
         ends = merged(ends, after)
         if arm.falls_through:
             states = merged(states, after)
@@ -82,10 +99,10 @@ def case(line: Line, node: syntax.Case, states: list[State]) -> Outcome:
     return ends, ends
 
 
-def conditional(line: Line, node: syntax.Conditional, states: list[State]) -> Outcome:
+def follow_conditional(line: Line, node: tree.Conditional, states: list[State]) -> Outcome:
     span = line.span(node.start, node.end)
 
-    def follow(expansion: Expansion, test: syntax.Test) -> None:
+    def follow(expansion: Expansion, test: tree.Test) -> None:
         for word in test.operands:
             if test.operator in _ARITHMETIC_TESTS:
                 expansion.arithmetic(word)
@@ -95,11 +112,11 @@ def conditional(line: Line, node: syntax.Conditional, states: list[State]) -> Ou
                 expansion.text(word)
 
     for test in node.tests:  # any of them may be skipped
-        states = merged(states, expanding(line, states, partial(follow, test=test)))
+        states = merged(states, expand_in_each(line, states, partial(follow, test=test)))
     return states, states
 
 
-def arithmetic(line: Line, node: syntax.ArithmeticCommand, states: list[State]) -> Outcome:
+def follow_arithmetic(line: Line, node: tree.ArithmeticCommand, states: list[State]) -> Outcome:
     after, unfinished = [], []
     for state in states:
         line.step()
@@ -110,12 +127,85 @@ def arithmetic(line: Line, node: syntax.ArithmeticCommand, states: list[State]) 
     return merged(after), merged(after, unfinished)
 
 
-def redirected(line: Line, node: syntax.Redirected, states: list[State]) -> Outcome:
-    line.begin(node.redirects[0].start)
-    piped = line.piped
-    line.piped |= any(redirect.operator[0] == "<" for redirect in node.redirects)
+def follow_redirected(line: Line, node: tree.Redirected, states: list[State]) -> Outcome:
+    line.begin_command(node.redirects[0].start)
+    piped = line.stdin_may_be_pipe
+    line.stdin_may_be_pipe |= any(redirect.operator[0] == "<" for redirect in node.redirects)
     may_fail = []
-    after = expanding(line, states, lambda expansion: may_fail.append(follow_redirects(expansion, node.redirects)[1]))
-    succeeded, failed = line.command(node.command, merged(after, states))
-    line.piped = piped
+    after = expand_in_each(
+        line, states, lambda expansion: may_fail.append(follow_redirects(expansion, node.redirects)[1])
+    )
+    succeeded, failed = line.follow(node.command, merged(after, states))
+    line.stdin_may_be_pipe = piped
     return succeeded, merged(failed, after, states) if any(may_fail) or after != states else failed
+
+
+def follow_for(line: Line, node: tree.For, states: list[State]) -> Outcome:
+    """Follow the body once for each item if the items and their order are known, and otherwise like a `while`."""
+    span = line.span(node.start, node.end)
+    ends: list[State] = []
+
+    def turn(item: str, starts: list[State]) -> list[State]:
+        named = merged([set_variable(line, state, node.name, item, span) for state in starts])
+        return merged(*line.follow(node.body, named))
+
+    def any_turn(items: list[str], starts: list[State]) -> list[State]:
+        return merged(*(turn(item, starts) for item in items))
+
+    for state in states:
+        expansion = Expansion(line, state)
+        if node.items is not None:
+            items = [item for word in node.items for item in expansion.fields(word)]
+        else:
+            items = list(state.arguments[1:]) if state.arguments else [Dynamic("$@", splits=True)]
+        start = [expansion.state]
+        if node.name in state.typed:  # if it is read-only, the loop does not run
+            ends = merged(ends, start)
+        if not items or expansion.order_varies or any(map(splits, items)):
+            ends = merged(ends, _repeat(line, start, partial(any_turn, items or [UNKNOWN])))
+            continue
+        for item in items:
+            mark = len(line.jumps)
+            after = turn(item, start)
+            ends = merged(ends, line.jumps_since(mark, "break"))
+            start = merged(after, line.jumps_since(mark, "continue")) or start
+        ends = merged(ends, start)
+    return ends, ends
+
+
+def follow_while(line: Line, node: tree.While, states: list[State]) -> Outcome:
+    def turn(starts: list[State]) -> list[State]:
+        tested = merged(*line.follow(node.condition, starts))
+        return merged(tested, *_follow_branch(line, node.body, tested, starts))
+
+    ends = _repeat(line, states, turn)
+    return ends, ends
+
+
+def follow_arithmetic_for(line: Line, node: tree.ArithmeticFor, states: list[State]) -> Outcome:
+    def evaluating(starts: list[State], word: tree.Word) -> list[State]:
+        return expand_in_each(line, starts, partial(Expansion.arithmetic, word=word))
+
+    def turn(starts: list[State]) -> list[State]:
+        mark = len(line.jumps)
+        tested = evaluating(starts, node.test)
+        after = merged(*line.follow(node.body, tested), line.jumps_since(mark, "continue"))
+        return merged(tested, evaluating(after or tested, node.step))
+
+    ends = _repeat(line, evaluating(states, node.first), turn)
+    return ends, ends
+
+
+def _repeat(line: Line, states: list[State], turn: Callable[[list[State]], list[State]]) -> list[State]:
+    """Follow a loop of unknown length until another turn would add no state."""
+    looping, line.in_loop, line.order_unknown = line.in_loop, True, True
+    for turns in range(MAX_TURNS):
+        mark = len(line.jumps)
+        after = merged(states, turn(states), line.jumps_since(mark, "break"), line.jumps_since(mark, "continue"))
+        if turns and after != states:
+            after = joined(after)
+        if after == states:
+            line.in_loop = looping
+            return states
+        states = after
+    raise LimitReached(f"the limit of {MAX_TURNS} turns of a loop that change the shell")

@@ -14,10 +14,17 @@ from gatepost.actions import Dynamic, Span
 from gatepost.regexes import regex
 from gatepost.shell.analysis import variables
 from gatepost.shell.analysis.arithmetic import assigned_by, is_valid
-from gatepost.shell.analysis.assignments import is_name, set_variable
-from gatepost.shell.analysis.globbing import Chunk, expand_glob, is_pattern, is_shuffled, may_find_dots, name_test
+from gatepost.shell.analysis.globbing import (
+    Chunk,
+    expand_glob,
+    is_pattern,
+    may_find_dots,
+    order_depends_on_locale,
+    pattern_test,
+)
 from gatepost.shell.analysis.line import PIPE_PATH, Line
 from gatepost.shell.analysis.state import NUMBER, UNKNOWN, Number, State, Value, is_number, merged
+from gatepost.shell.analysis.variables import is_name, set_variable
 from gatepost.shell.syntax.tree import Arithmetic, Parameter, Part, Simple, Substitution, Text, Word
 
 ASSIGNMENT = regex(r"[A-Za-z_]\w*\+?=", re.ASCII)
@@ -34,69 +41,71 @@ _NEVER_FAILING = frozenset(("-", ":-", "+", ":+", "#", "##", "%", "%%", "/", "//
 
 
 class _Piece(Struct, frozen=True):
+    """A stretch of a word after its parameters and substitutions are expanded, and before it is split and globbed."""
+
     text: str
     quoted: bool
     expanded: bool = False
     """It came from an expansion, so unless quoted it splits at blanks."""
 
 
-_NEXT_FIELD = _Piece("\0next", True)
-_ANY_FIELDS = _Piece(UNKNOWN, False, True)
+_NEXT_FIELD = _Piece("\0next", True)  # Stands between the items of `"$@"` or of an array.
+_ANY_FIELDS = _Piece(UNKNOWN, False, True)  # Stands for any number of items that are not known.
 _Pieces: TypeAlias = list[_Piece]
 
 
 class Expansion:
     """Expands the words of one command, in one state. Some expansions assign, so `state` may change."""
 
-    __slots__ = ("globs", "line", "shuffled", "state")
-
     def __init__(self, line: Line, state: State) -> None:
         self.line = line
         self.state = state
         self.globs: tuple[tuple[str, str], ...] = ()
-        self.shuffled = False
+        self.order_varies = False
 
     def fields(self, word: Word) -> list[str]:
-        """A command's word, with every expansion."""
+        """The arguments that a word becomes, after every kind of expansion."""
         if word.literal is not None:
             return [word.literal]
         written = self._written(word)
         alternatives = [word.parts]
         if "{" in written:
-            from gatepost.shell.analysis.braces import OddBraces, expand_braces
+            from gatepost.shell.analysis.braces import UnsupportedBraces, expand_braces
 
             try:
                 alternatives = expand_braces(word.parts, written)
-            except OddBraces:
+            except UnsupportedBraces:
                 self._pieces(word.parts, word)
                 self.line.unknown("braces that bash may expand in a way that is not followed", self._span(word))
                 return [Dynamic(written, splits=True)]
         self.line.step(len(alternatives) // 4)
-        whole = alternatives[0] is word.parts  # what braces make no longer counts as an assignment
-        return [field for parts in alternatives for field in self._fields(self._tildes(parts, whole=whole), word)]
+        whole = alternatives[0] is word.parts  # A word that braces make is no longer like an assignment.
+        return [
+            field for parts in alternatives for field in self._fields(self._expand_tildes(parts, whole=whole), word)
+        ]
 
     def text(self, word: Word, *, value: bool = False) -> str:
         """A word that is neither split nor globbed. `value` is for the right side of an assignment."""
         if word.literal is not None:
             return word.literal
-        pieces = self._pieces(self._tildes(word.parts, value=value), word)
+        pieces = self._pieces(self._expand_tildes(word.parts, value=value), word)
         if _NEXT_FIELD in pieces or any(type(piece.text) is not str for piece in pieces):
             return self._dynamic([_Piece(piece.text, True) for piece in pieces], word)
         return "".join(piece.text for piece in pieces)
 
-    def arithmetic(self, word: Word, *, parted_by: str = "") -> bool:
+    def arithmetic(self, word: Word, *, separator: str = "") -> bool:
         """Account for `word` being evaluated. True if that certainly ends without an error."""
-        pieces = self._pieces(self._tildes(word.parts), word)
-        # A number glued to letters would make a name, so it stands as one that nothing can be glued to.
+        pieces = self._pieces(self._expand_tildes(word.parts), word)
+        # `(0)` stands for an unknown number. Straight after letters, the number would be part of a name.
         text = "".join("(0)" if isinstance(piece.text, Number) else piece.text for piece in pieces)
         glued = "(0)" in text and re.search(r"[A-Za-z_]\w{0,64}\(0\)", text)
         known = all(type(piece.text) is str or isinstance(piece.text, Number) for piece in pieces) and not glued
-        expressions = text.split(parted_by, 2) if parted_by else (text,)
+        expressions = text.split(separator, 2) if separator else (text,)
         valid = [self.evaluate(expression if known else UNKNOWN, self._span(word)) for expression in expressions]
         return all(valid)
 
     def evaluate(self, expression: str, span: Span) -> bool:
-        """`arithmetic`, for text that is already expanded."""
+        """Like `arithmetic`, for text that is already expanded."""
         if isinstance(expression, Number):
             return True
         self.line.spend(96 * len(expression))
@@ -107,7 +116,7 @@ class Expansion:
             self.line.may_abort(before)
         if assigned is None:
             self.line.unknown("arithmetic on something other than plain numbers can run commands", span)
-            self.state = self.state.forgetful(moved=False)
+            self.state = self.state.forget_variables()
         for name in assigned or ():
             # After an error, a variable keeps the value that it had.
             certain = valid or is_number(before.variables.get(name, UNKNOWN)) or _starts_with_constant(expression, name)
@@ -120,7 +129,9 @@ class Expansion:
     def _span(self, word: Word) -> Span:
         return self.line.span(word.start, word.end)
 
-    def _tildes(self, parts: tuple[Part, ...], *, value: bool = False, whole: bool = True) -> tuple[Part | _Piece, ...]:
+    def _expand_tildes(
+        self, parts: tuple[Part, ...], *, value: bool = False, whole: bool = True
+    ) -> tuple[Part | _Piece, ...]:
         if not any(isinstance(part, Text) and not part.quoted and "~" in part.value for part in parts):
             return parts
         first = parts[0]
@@ -160,7 +171,7 @@ class Expansion:
                 case Parameter():
                     pieces += self._parameter(part, word)
                 case Substitution():
-                    pieces.append(_Piece(self._output(part), part.quoted or part.kind != "$", True))
+                    pieces.append(_Piece(self._substitution(part), part.quoted or part.kind != "$", True))
                 case Arithmetic():
                     self.arithmetic(part.expression)
                     pieces.append(_Piece(NUMBER, part.quoted, True))
@@ -169,18 +180,18 @@ class Expansion:
         self.line.spend(sum(len(piece.text) + _PIECE_COST for piece in pieces))
         return pieces
 
-    def _output(self, part: Substitution) -> str:
+    def _substitution(self, part: Substitution) -> str:
         if part.kind != "$":
-            self.line.unordered = True
-        elif len(part.body.commands) == 1 and (constant := self._constant(part.body.commands[0])) is not None:
+            self.line.order_unknown = True
+        elif len(part.body.commands) == 1 and (constant := self._constant_output(part.body.commands[0])) is not None:
             return constant
-        piped = self.line.piped
-        self.line.piped |= part.kind == ">"
-        self.line.apart(part.body, [self.state])
-        self.line.piped = piped
+        piped = self.line.stdin_may_be_pipe
+        self.line.stdin_may_be_pipe |= part.kind == ">"
+        self.line.follow_in_subshell(part.body, [self.state])
+        self.line.stdin_may_be_pipe = piped
         return UNKNOWN if part.kind == "$" else PIPE_PATH
 
-    def _constant(self, command: object) -> str | None:
+    def _constant_output(self, command: object) -> str | None:
         """The output of `cat <<'EOF'` and of `pwd`, which are only ways to write text."""
         if not isinstance(command, Simple) or command.assignments or len(command.words) != 1:
             return None
@@ -190,7 +201,9 @@ class Expansion:
         if program == "cat" and len(redirects) == 1 and redirects[0].operator == "<<" and not redirects[0].fd:
             body = redirects[0].target.literal
             return None if body is None else body.rstrip("\n")
-        return self.state.pwd if program == "pwd" and not (redirects or self.line.is_adrift(self.state)) else None
+        return (
+            self.state.pwd if program == "pwd" and not (redirects or self.line.pwd_may_be_stale(self.state)) else None
+        )
 
     def _parameter(self, part: Parameter, word: Word) -> _Pieces:
         index = self._subscript(part.subscript) if part.subscript else None
@@ -203,12 +216,12 @@ class Expansion:
                 self.line.unknown("an indirect or prompt expansion can run commands", self._span(word))
             many = True
         if part.operator:
-            value = self._operate(part, value, word)
+            value = self._apply_operator(part, value, word)
         if part.prefix:
             value = NUMBER if part.prefix == "#" else UNKNOWN
         if isinstance(value, str):
-            spreads = many and not isinstance(value, Number)
-            return [_ANY_FIELDS if spreads else _Piece(value, part.quoted, True)]
+            makes_fields = many and not isinstance(value, Number)
+            return [_ANY_FIELDS if makes_fields else _Piece(value, part.quoted, True)]
         if "*" in (index, part.name) and part.quoted:
             joinable = "IFS" not in self.state.variables and all(type(item) is str for item in value)
             return [_Piece(" ".join(value) if joinable else UNKNOWN, True, True)]
@@ -254,13 +267,13 @@ class Expansion:
             return items
         return _item(items, int(index)) if index.isdigit() and index == str(int(index)) else UNKNOWN
 
-    def _operate(self, part: Parameter, value: Value, word: Word) -> Value:
+    def _apply_operator(self, part: Parameter, value: Value, word: Word) -> Value:
         operator, argument = part.operator, part.argument
         before = self.state
         if operator not in _NEVER_FAILING and not (operator in ("=", ":=") and self._is_assignable(part)):
             self.line.may_abort(before)
         if operator == ":" and argument:
-            self.arithmetic(argument, parted_by=":")
+            self.arithmetic(argument, separator=":")
         pieces = self._pieces(argument.parts, word) if argument and operator != ":" else []
         # The argument may not be expanded at all, so what it assigns may or may not be.
         for name, assigned in self.state.variables.items() if self.state is not before else ():
@@ -284,32 +297,32 @@ class Expansion:
 
     def _fields(self, parts: tuple[Part | _Piece, ...], word: Word) -> list[str]:
         pieces = self._pieces(parts, word)
-        odd_blanks = "IFS" in self.state.variables
+        custom_ifs = "IFS" in self.state.variables
         for piece in pieces:
             bare = piece.expanded and not piece.quoted
-            if type(piece.text) is not str or (bare and (odd_blanks or "\\" in piece.text)):
+            if type(piece.text) is not str or (bare and (custom_ifs or "\\" in piece.text)):
                 return [self._dynamic(pieces, word)]
             if bare:
                 self.line.spend(_PIECE_COST * sum(map(piece.text.count, " \t\n")))
-        return [field for chunks in _split(pieces) for field in self._globbed(chunks, word)]
+        return [field for chunks in _split_fields(pieces) for field in self._globbed(chunks, word)]
 
     def _dynamic(self, pieces: _Pieces, word: Word) -> Dynamic:
         written = self._written(word)
-        odd_blanks = "IFS" in self.state.variables
-        if len(pieces) == 1 and isinstance(pieces[0].text, Number) and (pieces[0].quoted or not odd_blanks):
+        custom_ifs = "IFS" in self.state.variables
+        if len(pieces) == 1 and isinstance(pieces[0].text, Number) and (pieces[0].quoted or not custom_ifs):
             return Number(written)
-        prefix, growing, splits = "", True, False
+        prefix, prefix_grows, splits = "", True, False
         for piece in pieces:
-            literal = type(piece.text) is str and piece is not _NEXT_FIELD and not (odd_blanks and piece.expanded)
-            start = "" if not literal else piece.text if piece.quoted else _start(piece.text)
+            literal = type(piece.text) is str and piece is not _NEXT_FIELD and not (custom_ifs and piece.expanded)
+            start = "" if not literal else piece.text if piece.quoted else _certain_start(piece.text)
             whole = literal and start == piece.text
-            solid = piece.quoted or whole or (isinstance(piece.text, Number) and not odd_blanks)
-            splits |= piece is _NEXT_FIELD or not solid
-            prefix += start if growing else ""
-            growing &= whole
+            stays_one_field = piece.quoted or whole or (isinstance(piece.text, Number) and not custom_ifs)
+            splits |= piece is _NEXT_FIELD or not stays_one_field
+            prefix += start if prefix_grows else ""
+            prefix_grows &= whole
         if splits and not self.state.plain_globs:
-            self.line.may_abort(self.state)  # with `failglob`
-        self.line.hints.append("".join(piece.text if type(piece.text) is str else " " for piece in pieces))
+            self.line.may_abort(self.state)  # `failglob` may be set.
+        self.line.possible_paths.append("".join(piece.text if type(piece.text) is str else " " for piece in pieces))
         return Dynamic(written, prefix, splits)
 
     def _globbed(self, chunks: list[Chunk], word: Word) -> list[str]:
@@ -319,19 +332,19 @@ class Expansion:
         paths, certain = expand_glob(self.line, chunks, self.state.cwd)
         # Among several matches, one that looks like an option takes its neighbour, and the locale decides which.
         if not certain or not self.state.plain_globs or (len(paths) > 1 and any(path[0] == "-" for path in paths)):
-            self.line.hints += paths
+            self.line.possible_paths += paths
             if not self.state.plain_globs:
                 self.line.may_abort(self.state)
-            return [Dynamic(self._written(word), _start(text), splits=True)]
+            return [Dynamic(self._written(word), _certain_start(text), splits=True)]
         if len(paths) > 1:
             self.globs += ((paths[0], paths[-1]),)
-            self.shuffled |= is_shuffled(paths)
+            self.order_varies |= order_depends_on_locale(paths)
         if may_find_dots(chunks):
-            return [Dynamic(self._written(word), _start(text), splits=True), *paths]
+            return [Dynamic(self._written(word), _certain_start(text), splits=True), *paths]
         return paths or [text]
 
 
-def expanding(line: Line, states: list[State], work: Callable[[Expansion], object]) -> list[State]:
+def expand_in_each(line: Line, states: list[State], work: Callable[[Expansion], object]) -> list[State]:
     """The states after `work` has expanded some words in each."""
     after = []
     for state in states:
@@ -352,13 +365,13 @@ def _item(items: tuple[str, ...], at: int) -> str:
     return items[at] if at < len(items) else ""
 
 
-def _start(text: str) -> str:
+def _certain_start(text: str) -> str:
     """What certainly stays at the start of unquoted `text`."""
     found = _CERTAIN_START.match(text)
     return found[0] if found else ""
 
 
-def _split(pieces: _Pieces) -> list[list[Chunk]]:
+def _split_fields(pieces: _Pieces) -> list[list[Chunk]]:
     fields: list[list[Chunk]] = [[]]
     for piece in pieces:
         if piece is _NEXT_FIELD:
@@ -374,12 +387,12 @@ def _split(pieces: _Pieces) -> list[list[Chunk]]:
 
 
 def _trimmed(value: str, operator: str, pattern: _Pieces) -> str:
-    """`${x#pattern}` and its kin. A pattern with quoted wildcards is not followed: here quotes have their own rules."""
+    """`${x#pattern}` and `${x%pattern}`. Quoted wildcards have rules of their own here, and are not followed."""
     text = "".join(piece.text for piece in pattern)
     plain = not any(char in text for char in "\\~\0") and not any(
         piece.quoted and is_pattern([(piece.text, False)]) for piece in pattern
     )
-    test = name_test([(text, False)]) if plain and len(value) <= _MAX_TRIMMED and value.isascii() else None
+    test = pattern_test([(text, False)]) if plain and len(value) <= _MAX_TRIMMED and value.isascii() else None
     if test is None:
         return UNKNOWN
     sizes = range(len(value) + 1)

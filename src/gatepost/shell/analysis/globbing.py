@@ -20,7 +20,7 @@ Chunk: TypeAlias = tuple[str, bool]
 
 _PUNCTUATION = regex(r"[\W_]")
 _SPECIAL = regex(r"[*?\[]")
-_ODD_BRACKET = regex(r"\[.*(?:\[[:=.]|[^ -~]|\\|--|&&|~~|\|\|)", re.DOTALL)
+_UNSUPPORTED_BRACKET = regex(r"\[.*(?:\[[:=.]|[^ -~]|\\|--|&&|~~|\|\|)", re.DOTALL)
 
 
 def is_pattern(chunks: Sequence[Chunk]) -> bool:
@@ -28,11 +28,11 @@ def is_pattern(chunks: Sequence[Chunk]) -> bool:
     return "*" in bare or "?" in bare or 0 <= bare.find("[") < bare.rfind("]")
 
 
-def name_test(chunks: Sequence[Chunk]) -> Callable[[str], bool | None] | None:
+def pattern_test(chunks: Sequence[Chunk]) -> Callable[[str], bool | None] | None:
     """A test of text against a pattern, which gives None where the locale decides. None if it is not followed here."""
     bare = "".join(text for text, quoted in chunks if not quoted)
     pattern = "".join(_SPECIAL.sub(r"[\g<0>]", text) if quoted else text.replace("[^", "[!") for text, quoted in chunks)
-    if len(pattern) > 1024 or ("[" in bare and (_ODD_BRACKET.search(pattern) or _quotes_in_brackets(chunks))):
+    if len(pattern) > 1024 or ("[" in bare and (_UNSUPPORTED_BRACKET.search(pattern) or _quotes_in_brackets(chunks))):
         return None
     try:
         fits = re.compile(translate(pattern)).match
@@ -51,7 +51,7 @@ def _quotes_in_brackets(chunks: Sequence[Chunk]) -> bool:
 def expand_glob(line: Line, chunks: Sequence[Chunk], cwd: str | None) -> tuple[list[str], bool]:
     """The paths that fit as the disk is now, in order, and whether they are certainly those that bash will find."""
     paths, certain = [""], True
-    names = _names(chunks)
+    names = _split_at_slashes(chunks)
     for at, name in enumerate(names):
         slash = "/" if at < len(names) - 1 else ""
         if not is_pattern(name):
@@ -61,32 +61,34 @@ def expand_glob(line: Line, chunks: Sequence[Chunk], cwd: str | None) -> tuple[l
             continue
         found: list[str] = []
         for folder in paths:
-            fitting, sure = _fitting(line, folder, name, cwd, folders_only=bool(slash))
+            fitting, sure = _matching_entries(line, folder, name, cwd, folders_only=bool(slash))
             found += (folder + entry + slash for entry in fitting)
             certain &= sure
         line.step(len(found) // 4)
         paths = found
     if not is_pattern(names[-1]):
-        certain &= not line.pending()
+        certain &= not line.earlier_changes()
         paths = [path for path in paths if os.path.lexists(os.path.join(cwd or "/", path))]
     return sorted(paths), certain
 
 
 def may_find_dots(chunks: Sequence[Chunk]) -> bool:
     """Whether a pattern fits `.` or `..`, which dash and bash before 5.2 find, and later bash does not."""
-    tests = (name_test(name) for name in _names(chunks) if is_pattern(name) and name[0][0].startswith("."))
+    tests = (
+        pattern_test(name) for name in _split_at_slashes(chunks) if is_pattern(name) and name[0][0].startswith(".")
+    )
     return any(test and (test(".") or test("..")) for test in tests)
 
 
-def is_shuffled(paths: list[str]) -> bool:
-    """Whether a locale that passes over case, or punctuation too, puts sorted `paths` in another order."""
+def order_depends_on_locale(paths: list[str]) -> bool:
+    """Whether a locale that ignores case, or punctuation too, puts sorted `paths` in another order."""
     folded = [path.lower() for path in paths]
     letters = [_PUNCTUATION.sub("", path) for path in folded]
     ordered = all(a < b for keys in (folded, letters) for a, b in pairwise(keys))
     return not (ordered and all(map(str.isascii, paths)))
 
 
-def _names(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
+def _split_at_slashes(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
     names: list[list[Chunk]] = [[]]
     for text, quoted in chunks:
         for at, piece in enumerate(text.split("/")):
@@ -97,10 +99,13 @@ def _names(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
     return names
 
 
-def _fitting(line: Line, folder: str, name: list[Chunk], cwd: str | None, folders_only: bool) -> tuple[list[str], bool]:
+def _matching_entries(
+    line: Line, folder: str, name: list[Chunk], cwd: str | None, folders_only: bool
+) -> tuple[list[str], bool]:
+    """The entries of `folder` that fit one name of a pattern, and whether bash will certainly find the same."""
     places = line.places(folder or ".", cwd)
     line.step(2 + sum(len(text) for text, _ in name) // 3)
-    test = name_test(name)
+    test = pattern_test(name)
     if not places:
         return [], False
     entries = line.walker.entries(places[0].path)
@@ -113,7 +118,7 @@ def _fitting(line: Line, folder: str, name: list[Chunk], cwd: str | None, folder
     results = {entry: test(entry) for entry in candidates if dotted or entry[0] != "."}
     certain = len(places) == 1 and None not in results.values()
     here = places[0].path
-    for change in line.pending():
+    for change in line.earlier_changes():
         if change.kind in ("fill", "remove", "carry") and within(here, change.path):
             certain = False
         elif within(change.path, here) and change.path != here:

@@ -7,9 +7,9 @@ MAX_EXPANDED = 16_000_000
 MAX_DEPTH = 16
 """Wrappers, functions, `eval`s and shells inside one another."""
 MAX_CHANGES = 500
-"""Links, moves and new names that are tracked apart."""
+"""Links, moves and new names that are tracked one by one."""
 MAX_STATES = 16
-"""How many branches are followed apart. More are joined into one that knows less."""
+"""How many branches are followed separately. More are joined into one that knows less."""
 
 
 class LimitReached(Exception):

@@ -1,13 +1,12 @@
-"""What text that is not understood seems to name: files, and commands."""
+"""The files and commands that text seems to name when it is not understood. Denies and asks are held against them."""
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 
 from gatepost.actions import Dynamic, Mention, Run, Shape, Unknown, Use
-from gatepost.paths.disk import lexical, resolve
+from gatepost.paths.disk import lexical
 from gatepost.regexes import regex
 from gatepost.shell.analysis.limits import LimitReached
 from gatepost.shell.analysis.line import Line
@@ -15,10 +14,9 @@ from gatepost.shell.catalogue import Catalogue
 
 MAX_PATHS = 5000
 MAX_SPELLINGS = 500
-SYSTEM_FOLDERS = frozenset(("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"))
 
 _SCRIPTS = (".sh", ".bash", ".py")
-_SIMPLE = re.compile(r"[\w./+][\w./+-]*").fullmatch
+_is_plain_path = re.compile(r"[\w./+][\w./+-]*").fullmatch
 _HOME = regex(r"\$HOME\b|\$\{HOME\}")
 _SEPARATOR = regex(r"(?:\$\w+|[)}])/?|\\[nt]|[\s'\"`=,:;|&<>({\[\]@\\\0]+")
 _QUOTING = str.maketrans("", "", "'\"\\")
@@ -26,20 +24,21 @@ _STATEMENT = regex(r"[;&|\n()`]")
 _WORD = regex(r"[^\s'\",\[\]=!\\]+")
 
 
-def files_named(line: Line, words: Iterable[str], text: str, cwd: str) -> tuple[Mention, ...]:
+def files_named(line: Line, words: Iterable[str], text: str, cwd: str | None) -> tuple[Mention, ...]:
     """The files that `words` name, whole or as an option's value, and those found inside them or in `text`."""
+    cwd = cwd or line.workspace.root
     whole: list[str] = []
     texts = [text] if text else []
     for word in words:
-        if _SIMPLE(word):
+        if _is_plain_path(word):
             whole.append(word)
             continue
         texts.append(word)
         if type(word) is str and "\n" not in word:
-            whole += _values(word)
+            whole += _paths_in_word(word)
     paths = dict.fromkeys(whole)
     if texts:
-        paths |= dict.fromkeys(_paths_in(line, "\n".join(texts), cwd))
+        paths |= dict.fromkeys(_paths_in_text(line, "\n".join(texts), cwd))
     if len(paths) > MAX_PATHS:  # most of what has a slash in so much text is no path
         here = {entry.name for entry in line.walker.entries(cwd) or ()}
         paths = {path: None for path in paths if path[0] in "/~." or "/." in path or path.partition("/")[0] in here}
@@ -56,7 +55,7 @@ def files_named(line: Line, words: Iterable[str], text: str, cwd: str) -> tuple[
     return tuple(mentions)
 
 
-def _values(word: str) -> Iterator[str]:
+def _paths_in_word(word: str) -> Iterator[str]:
     """`word` itself if it could be a path, and what follows `--name=`, `-x` or `@`."""
     spaced = " " in word
     for value in (word, word.partition("=")[2], word[2:] if word[:1] == "-" != word[1:2] else "", word.lstrip("@")):
@@ -64,7 +63,8 @@ def _values(word: str) -> Iterator[str]:
             yield value
 
 
-def _paths_in(line: Line, text: str, cwd: str) -> Iterator[str]:
+def _paths_in_text(line: Line, text: str, cwd: str) -> Iterator[str]:
+    """The words of `text` that have a slash or are names in `cwd`, and the matches of its globs."""
     line.spend(5 * len(text))
     text = _HOME.sub("~", text)
     tokens = set(_SEPARATOR.split(text)) | set(_SEPARATOR.split(text.translate(_QUOTING)))
@@ -88,7 +88,7 @@ class SpelledCommands:
         self._catalogue = catalogue
         if isinstance(action, Run):
             lists = [action.argv[1:]]
-            texts = [action.stdin, *(word for word in action.argv[1:] if not _SIMPLE(word))]
+            texts = [action.stdin, *(word for word in action.argv[1:] if not _is_plain_path(word))]
         else:
             lists, texts = [], [action.text]
         statements = {statement for text in texts if text for statement in _STATEMENT.split(text)}
@@ -101,15 +101,10 @@ class SpelledCommands:
                     self.programs.setdefault(name, []).append((words, at))
 
     def shapes(self, program: str) -> Iterator[Shape]:
+        """The arguments after each mention of `program`. Past the limit, they could be anything."""
         places = self.programs.get(program, ())
         if len(places) > MAX_SPELLINGS:
             yield Shape((program,), operands=(Dynamic("…", splits=True),), open=True)
             return
         for words, at in places:
             yield self._catalogue.read((program, *words[at + 1 : at + 64])).shape
-
-
-def is_system_program(path: str, line: Line) -> bool:
-    """Whether `path` is in a folder of the system's, which an agent working inside the roots cannot fill."""
-    place = resolve(folder) if (folder := os.path.dirname(path)) in SYSTEM_FOLDERS else None
-    return place is not None and not line.workspace.contains(place.path)

@@ -1,7 +1,6 @@
-"""Following a line along every branch.
+"""Parsing a line, and handing each node of its tree to the function that follows that kind of node.
 
-Each kind of command takes the states that the shell may be in, and gives those that it may end in. A branch that no
-state reaches is followed all the same, so a mistake about what is dead never hides a command.
+Each of those functions takes the states that the shell may be in, and gives the states that it may end in.
 """
 
 from __future__ import annotations
@@ -11,94 +10,98 @@ from typing import Any
 
 from gatepost.actions import Run, Span
 from gatepost.shell.analysis import compound_commands as compound
-from gatepost.shell.analysis import dialects, functions, loops
-from gatepost.shell.analysis.line import Command, Line
-from gatepost.shell.analysis.programs import BUILTIN_NAMES, run_program
-from gatepost.shell.analysis.shell_commands import either
+from gatepost.shell.analysis import dialects, functions
+from gatepost.shell.analysis.internal_commands import with_env
+from gatepost.shell.analysis.line import ExpandedCommand, Line
+from gatepost.shell.analysis.programs import follow_program
 from gatepost.shell.analysis.simple_commands import follow_simple
-from gatepost.shell.analysis.state import Outcome, State, joined, merged
-from gatepost.shell.syntax import tree as syntax
+from gatepost.shell.analysis.state import Outcome, State, any_status, joined, merged
+from gatepost.shell.syntax import tree
 from gatepost.shell.syntax.parser import parse
-from gatepost.shell.syntax.tree import ParseError
 
 
-class Walk(Line):
-    def follow(self, state: State) -> None:
-        try:
-            tree = parse(self.text)
-        except ParseError as error:
-            self.unknown(f"not understood: {error.why}", (min(error.at, max(len(self.text) - 1, 0)), len(self.text)))
-            return
-        ends, _ = self._top_level(tree, state)
-        if self.traps or self.definitions:
-            functions.follow_deferred(self, merged(*ends))
+def follow_line(line: Line, state: State) -> None:
+    """Follow the line's own text, and then the traps and functions that it leaves behind."""
+    try:
+        commands = parse(line.text)
+    except tree.ParseError as error:
+        line.unknown(f"not understood: {error.why}", (min(error.at, max(len(line.text) - 1, 0)), len(line.text)))
+        return
+    ends, _ = _follow_top_level(line, commands, state)
+    if line.traps or line.definitions:
+        functions.follow_deferred(line, merged(*ends))
 
-    def command(self, node: syntax.Command, states: list[State]) -> Outcome:
+
+class ParsedLine(Line):
+    """A `Line` that can follow any shell syntax, at the cost of loading the parser and the rest of the analysis."""
+
+    def follow(self, node: tree.Command, states: list[State]) -> Outcome:
         outcome = _FOLLOWERS[type(node)](self, node, states)
-        if self.traps:  # the shell can end anywhere
-            self.weigh(self.since_trap)
-            self.since_trap = tuple(joined([*self.since_trap, *states, *outcome[0], *outcome[1]]))
+        if self.traps:  # The shell can exit, and so run a trap, in any state that it passes through.
+            self.spend_on_states(self.states_since_trap)
+            self.states_since_trap = tuple(joined([*self.states_since_trap, *states, *outcome[0], *outcome[1]]))
         return outcome
 
-    def script(self, text: str, state: State, span: Span, parent: Run | None) -> Outcome:
+    def follow_script(self, text: str, state: State, span: Span, parent: Run | None) -> Outcome:
         self.spend(16 * len(text))
         if dialects.reads_differently(state.dialect, text):
             self.unknown(f"`{state.dialect}` may read this text differently from bash", span)
         try:
-            tree = parse(text)
-        except ParseError as error:
+            commands = parse(text)
+        except tree.ParseError as error:
             self.unknown(f"not understood: {error.why}", span)
-            return either(state.forgetful(moved=False))
-        outer = self.source, self.fixed_span, self.parent, self.aborted
-        self.source, self.fixed_span, self.parent, self.aborted = text, span, parent, ()
-        with self.deeper():
-            outcome, aborted = self._top_level(tree, state)
-        self.source, self.fixed_span, self.parent, self.aborted = outer
+            return any_status(state.forget_variables())
+        outer = self.source, self.outer_span, self.parent, self.aborted
+        self.source, self.outer_span, self.parent, self.aborted = text, span, parent, ()
+        with self.nested():
+            outcome, aborted = _follow_top_level(self, commands, state)
+        self.source, self.outer_span, self.parent, self.aborted = outer
         if parent is not None and parent.argv[:1] == ("eval",):  # an error in it may end the outer line too
             for end in aborted:
                 self.may_abort(end)
         return outcome
 
-    def dispatch(self, command: Command, state: State) -> Outcome:
+    def dispatch(self, command: ExpandedCommand, state: State) -> Outcome:
         name = command.argv[0]
-        if type(name) is not str or name not in BUILTIN_NAMES:
-            run_program(self, command, state)
+        if type(name) is not str or name not in dialects.BUILTINS:
+            follow_program(self, command, state)
             # A name that is not known could be a builtin's.
-            return either(state if type(name) is str else state.forgetful(moved=False))
-        from gatepost.shell.analysis.builtins import BUILTINS
+            return any_status(state if type(name) is str else state.forget_variables())
+        from gatepost.shell.analysis import builtins
 
-        succeeded, failed = functions.with_env(self, command, state, BUILTINS[name])
+        succeeded, failed = with_env(self, command, state, getattr(builtins, dialects.BUILTINS[name]))
         if state.dialect != "bash" and name in dialects.BASH_BUILTINS:
             return succeeded, merged(failed, [state])
         return succeeded, failed
 
-    def _top_level(self, tree: syntax.Sequence, state: State) -> tuple[Outcome, list[State]]:
-        """Also gives the states in which an error drops the rest of a line. Bash goes on with the next one."""
-        states = [state]
-        outcome = states, states
-        aborted: list[State] = []
-        for done, node in enumerate(tree.commands, 1):
-            outcome = self.next(node, outcome, states)
-            if self.aborted and (done in tree.line_ends or done == len(tree.commands)):
-                outcome = outcome[0], merged(outcome[1], list(self.aborted))
-                aborted, self.aborted = merged(aborted, list(self.aborted)), ()
-        return outcome, aborted
+
+def _follow_top_level(line: Line, script: tree.Sequence, state: State) -> tuple[Outcome, list[State]]:
+    """The outcome of a script, and the states in which an error skips the rest of a line of it, but not the next."""
+    states = [state]
+    outcome = states, states
+    aborted: list[State] = []
+    for done, node in enumerate(script.commands, 1):
+        outcome = compound.follow_next(line, node, outcome, states)
+        if line.aborted and (done in script.line_ends or done == len(script.commands)):
+            outcome = outcome[0], merged(outcome[1], list(line.aborted))
+            aborted, line.aborted = merged(aborted, list(line.aborted)), ()
+    return outcome, aborted
 
 
 _FOLLOWERS: Mapping[type, Callable[[Line, Any, list[State]], Outcome]] = {
-    syntax.Simple: follow_simple,
-    syntax.Sequence: compound.sequence,
-    syntax.AndOr: compound.and_or,
-    syntax.Pipeline: compound.pipeline,
-    syntax.Background: compound.background,
-    syntax.Subshell: compound.subshell,
-    syntax.If: compound.if_,
-    syntax.Case: compound.case,
-    syntax.Conditional: compound.conditional,
-    syntax.ArithmeticCommand: compound.arithmetic,
-    syntax.Redirected: compound.redirected,
-    syntax.For: loops.for_,
-    syntax.While: loops.while_,
-    syntax.ArithmeticFor: loops.arithmetic_for,
-    syntax.Function: functions.define,
+    tree.Simple: follow_simple,
+    tree.Sequence: compound.follow_sequence,
+    tree.AndOr: compound.follow_and_or,
+    tree.Pipeline: compound.follow_pipeline,
+    tree.Background: compound.follow_background,
+    tree.Subshell: compound.follow_subshell,
+    tree.If: compound.follow_if,
+    tree.Case: compound.follow_case,
+    tree.Conditional: compound.follow_conditional,
+    tree.ArithmeticCommand: compound.follow_arithmetic,
+    tree.Redirected: compound.follow_redirected,
+    tree.For: compound.follow_for,
+    tree.While: compound.follow_while,
+    tree.ArithmeticFor: compound.follow_arithmetic_for,
+    tree.Function: functions.define,
 }

@@ -7,30 +7,23 @@ import os
 from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Mention, Run
+from gatepost.paths.disk import resolve
 from gatepost.regexes import regex
 from gatepost.shell.analysis import variables
-from gatepost.shell.analysis.assignments import follow_value
-from gatepost.shell.analysis.files import Files
-from gatepost.shell.analysis.line import Command, Line
-from gatepost.shell.analysis.mentions import files_named, is_system_program
+from gatepost.shell.analysis.files import FileRecorder
+from gatepost.shell.analysis.line import ExpandedCommand, Line
+from gatepost.shell.analysis.mentions import files_named
 from gatepost.shell.analysis.state import UNKNOWN, State, splits, stored
-from gatepost.shell.catalogue.invocation import Inner, Invocation, Script
+from gatepost.shell.catalogue.invocation import InnerCommand, Invocation, Script
 
-BUILTIN_NAMES = frozenset(
-    """
-    . : [ alias bind break builtin cd command compgen complete compopt continue declare dirs enable eval exec exit
-    export false fc fg getopts hash history jobs let local mapfile popd printf pushd read readarray readonly return set
-    shift shopt source test trap true typeset unalias unset wait
-    """.split()  # noqa: SIM905
-)
-"""The names that `builtins` follows, for a line that uses none to tell without loading it."""
-
+_SYSTEM_FOLDERS = frozenset(("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"))
 _INTERPRETER = regex(r"(?:python|pypy|node|nodejs|deno|bun|perl|ruby|php|lua|tclsh|(?:ba|da|z|k|c|tc|fi)?sh)[\d.]*")
 _GIVES_CODE = regex(r"-[a-zA-Z]*[cemEr]|--(?:eval|print|version|help)|-[Vvhp]$")
 _STREAM = ("/dev/fd/", "/dev/stdin", "/proc/self/fd/")
 
 
-def run_program(line: Line, command: Command, state: State) -> None:
+def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
+    """Ask the catalogue what the command does, add its `Run`, and follow its files and the commands that it starts."""
     argv = command.argv
     if type(argv[0]) is not str:
         line.unknown("the command's name is not known in advance", command.span)
@@ -39,7 +32,7 @@ def run_program(line: Line, command: Command, state: State) -> None:
     if "/" in name or not name.islower():
         # `./git` or `GIT` may be anything, so what the catalogue says of it can only count against it.
         base = os.path.basename(name)
-        trusted = base == base.lower() and (base == name or is_system_program(name, line))
+        trusted = base == base.lower() and (base == name or _is_system_program(name, line))
         name = base.lower()
         plain = (name, *argv[1:]) if trusted else None
     if (size := sum(map(len, argv))) > 4096 and name != "echo" and line.catalogue.has(name):
@@ -47,14 +40,15 @@ def run_program(line: Line, command: Command, state: State) -> None:
     invocation = line.catalogue.read(argv if name == argv[0] else (name, *argv[1:]))
     if invocation.directories:
         for directory in invocation.directories:
-            state = _moved(line, state, directory)
-        trusted &= state.cwd is not None and line.workspace.contains(state.cwd)
+            state = _in_directory(line, state, directory)
+        trusted &= line.is_inside(state)
     if invocation.plain_arguments is not None and trusted:
         plain = (name, *invocation.plain_arguments)
-    run = _run(line, command, state, invocation, trusted, plain)
+    run = _run_action(line, command, state, invocation, trusted, plain)
     line.actions.append(run)
-    if command.env:
-        _follow_env(line, command, state, run)
+    for variable, value in command.env:
+        if variable in run.must_spell and not run.free:
+            variables.follow_value(line, state, variable, value, run)
     if invocation.files or invocation.transfers or invocation.urls:
         _follow_files(line, command, state, invocation, run)
     for doubt in invocation.doubts:
@@ -67,11 +61,19 @@ def run_program(line: Line, command: Command, state: State) -> None:
         line.unknown(f"`{name}` runs code that another command makes", command.span)
 
 
-def must_spell(command: Command) -> tuple[str, ...]:
+def _is_system_program(path: str, line: Line) -> bool:
+    """Whether `path` is in a folder of the system's, which an agent working inside the roots cannot write to."""
+    place = resolve(folder) if (folder := os.path.dirname(path)) in _SYSTEM_FOLDERS else None
+    return place is not None and not line.workspace.contains(place.path)
+
+
+def must_spell(command: ExpandedCommand) -> tuple[str, ...]:
+    """The variables set on a command that its allow rule has to spell."""
     return tuple(name for name, value in command.env if not variables.is_harmless(name, value))
 
 
-def environment(line: Line, command: Command, state: State) -> tuple[tuple[str, str], ...]:
+def environment(line: Line, command: ExpandedCommand, state: State) -> tuple[tuple[str, str], ...]:
+    """The variables that the line gives a command: those exported earlier, then its own."""
     if not state.exported:
         return command.env
     line.spend(64 * len(state.exported))
@@ -79,19 +81,25 @@ def environment(line: Line, command: Command, state: State) -> tuple[tuple[str, 
     return (*((name, state.text_of(name)) for name in sorted(state.exported) if name not in own), *command.env)
 
 
-def _run(
-    line: Line, command: Command, state: State, invocation: Invocation, trusted: bool, plain: tuple[str, ...] | None
+def _run_action(
+    line: Line,
+    command: ExpandedCommand,
+    state: State,
+    invocation: Invocation,
+    trusted: bool,
+    plain: tuple[str, ...] | None,
 ) -> Run:
+    """The `Run` of a program. It is `trusted` if it is certainly the catalogued one, and stays inside the roots."""
     unspelled = must_spell(command) if command.env else ()
     opaque = not (invocation.understood and trusted)
     wrapper = invocation.wrapper and trusted and all(_stays_inside(line, state, inner) for inner in invocation.commands)
     mentions: tuple[Mention, ...] = ()
     if opaque or unspelled:
         words = [value for _, value in command.env] + list(command.argv[1:] if opaque else ())
-        mentions = files_named(line, words, (opaque and command.stdin) or "", state.cwd or line.workspace.root)
+        mentions = files_named(line, words, (opaque and command.stdin) or "", state.cwd)
     elif invocation.transfers:
         targets = [source for move in invocation.transfers if move.kind == "symlink" for source in move.sources]
-        mentions = files_named(line, targets, "", state.cwd or line.workspace.root)
+        mentions = files_named(line, targets, "", state.cwd)
     return Run(
         command.argv,
         invocation.shape,
@@ -111,66 +119,62 @@ def _run(
     )
 
 
-def _follow_env(line: Line, command: Command, state: State, run: Run) -> None:
-    if not run.free:
-        for name, value in command.env:
-            if name in run.must_spell:
-                follow_value(line, state, name, value, run)
-
-
-def _follow_files(line: Line, command: Command, state: State, invocation: Invocation, run: Run) -> None:
-    files = Files(line, state, command.span, run)
+def _follow_files(line: Line, command: ExpandedCommand, state: State, invocation: Invocation, run: Run) -> None:
+    files = FileRecorder(line, state, command.span, run)
     for use in invocation.files:
-        if not (use.unless_piped and command.fed):
+        if not (use.unless_piped and command.reads_pipe):
             files.use(use)
     for transfer in invocation.transfers:
-        files.transfer(transfer)
+        from gatepost.shell.analysis.transfers import TransferRecorder
+
+        TransferRecorder(line, state, command.span, run).transfer(transfer)
     for url in invocation.urls:
         files.fetch(url)
     for first, last in command.globs:
-        if _roles(invocation, first) != _roles(invocation, last):
+        if _uses_of(invocation, first) != _uses_of(invocation, last):
             line.unknown("the order of a glob's matches decides what is done to each", command.span)
 
 
-def _roles(invocation: Invocation, word: str) -> set[str]:
+def _uses_of(invocation: Invocation, word: str) -> set[str]:
     roles: set[str] = {use.access for use in invocation.files if use.word == word}
     return roles | {"source" for transfer in invocation.transfers if word in transfer.sources}
 
 
-def _moved(line: Line, state: State, directory: str) -> State:
+def _in_directory(line: Line, state: State, directory: str) -> State:
     places = line.places(directory or ".", state.cwd)
     cwd = places[0].path if places and len(places) == 1 else None
-    return replace(state, cwd=cwd, pwd=cwd).assign("PWD", cwd or UNKNOWN)
+    return state.in_directory(cwd, cwd)
 
 
-def _stays_inside(line: Line, state: State, inner: Inner) -> bool:
-    cwd = state.cwd if inner.directory is None else _moved(line, state, inner.directory).cwd
-    return inner.directory is None or (cwd is not None and line.workspace.contains(cwd))
+def _stays_inside(line: Line, state: State, inner: InnerCommand) -> bool:
+    return inner.directory is None or line.is_inside(_in_directory(line, state, inner.directory))
 
 
-def _follow_inner(line: Line, outer: Command, state: State, invocation: Invocation, run: Run, inner: Inner) -> None:
+def _follow_inner(
+    line: Line, outer: ExpandedCommand, state: State, invocation: Invocation, run: Run, inner: InnerCommand
+) -> None:
+    """Follow a command that a program such as `timeout` or `xargs` starts."""
     import shlex
 
     if not inner.argv:
         return
     if inner.directory is not None:
-        state = _moved(line, state, inner.directory)
+        state = _in_directory(line, state, inner.directory)
     env = (*outer.env, *inner.env)
     if not invocation.wrapper or (invocation.shape.programs[0] == "env" and invocation.shape.options):
         # `sudo` and `env -i` drop variables, so a shell further in cannot count on them.
         state = replace(state, variables=dict.fromkeys(state.variables, UNKNOWN))
-        env = (
-            *((name, value if name in variables.HARMLESS else Dynamic(value)) for name, value in outer.env),
-            *inner.env,
-        )
+        outer_env = ((name, value if name in variables.HARMLESS else Dynamic(value)) for name, value in outer.env)
+        env = (*outer_env, *inner.env)
     words = (*(f"{name}={value}" for name, value in inner.env), *inner.argv)
     text = " ".join(shlex.quote(word) if type(word) is str else word for word in words)
     line.step()
-    with line.deeper():
-        run_program(line, replace(outer, argv=inner.argv, text=text, env=env, parent=run, fed=False), state)
+    with line.nested():
+        follow_program(line, replace(outer, argv=inner.argv, text=text, env=env, parent=run, reads_pipe=False), state)
 
 
-def _follow_script(line: Line, command: Command, state: State, run: Run, script: Script) -> None:
+def _follow_script(line: Line, command: ExpandedCommand, state: State, run: Run, script: Script) -> None:
+    """Follow the text that a program hands to a new shell."""
     text = script.text
     if text is None:
         # Even when the text is there to read, its own commands can consume some of it.
@@ -180,18 +184,18 @@ def _follow_script(line: Line, command: Command, state: State, run: Run, script:
         line.unknown("a shell runs text that is not known in advance", command.span)
     if text is None or isinstance(text, Dynamic):
         return
-    shell = state.child(script.dialect, command.env)
-    if line.is_adrift(state):  # a new shell finds out where it is
-        shell = replace(shell, cwd=None, pwd=None).assign("PWD", UNKNOWN)
+    shell = state.child_shell(script.dialect, command.env)
+    if line.pwd_may_be_stale(state):  # A new shell works out afresh where it is.
+        shell = shell.in_directory(None, None)
     if not run.free:  # another program starts this shell, with arguments and variables of its own
-        shell = shell.forgetful(moved=False)
-    if script.arguments and not command.shuffled and not any(map(splits, script.arguments)):
+        shell = shell.forget_variables()
+    if script.arguments and not command.order_varies and not any(map(splits, script.arguments)):
         many = any(isinstance(word, Dynamic) and word == "{}" for word in script.arguments)
         shell = replace(shell, arguments=None if many else tuple(map(stored, script.arguments)))
-    line.script(text, shell, command.span, run)
+    line.follow_script(text, shell, command.span, run)
 
 
-def _runs_a_stream(line: Line, command: Command) -> bool:
+def _runs_a_stream(line: Line, command: ExpandedCommand) -> bool:
     """Whether an interpreter takes its program from a pipe, as in `curl … | python`."""
     for word in command.argv[1:]:
         if word.startswith(_STREAM):
@@ -200,4 +204,4 @@ def _runs_a_stream(line: Line, command: Command) -> bool:
             break
         if not word.startswith("-") or _GIVES_CODE.match(word):
             return False
-    return isinstance(command.stdin, Dynamic) if command.stdin is not None else line.piped
+    return isinstance(command.stdin, Dynamic) if command.stdin is not None else line.stdin_may_be_pipe

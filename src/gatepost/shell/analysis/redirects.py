@@ -1,16 +1,20 @@
-"""Redirects."""
+"""Redirects: the files that they open, and what they do to standard input and output."""
 
 from __future__ import annotations
 
-from gatepost.actions import Dynamic
+from gatepost.actions import Dynamic, Fetch
+from gatepost.paths.urls import normal_host
 from gatepost.regexes import regex
 from gatepost.shell.analysis.expansion import Expansion
-from gatepost.shell.analysis.files import Files
+from gatepost.shell.analysis.files import FileRecorder
 from gatepost.shell.analysis.state import UNKNOWN
+from gatepost.shell.catalogue.invocation import Access, FileUse
 from gatepost.shell.syntax.tree import Redirect
 
+_ACCESSES: dict[str, Access] = {"<": "read", ">": "write"}
 _DESCRIPTOR = regex(r"[0-9]+-?|-")
 _EXPANDS_AGAIN = regex(r"[$`~*?\[{\\'\"<>]")
+_SOCKET = regex(r"/dev/(?:tcp|udp)/([^/]*)")
 _PIPE_DESCRIPTOR = 63
 """The number in the name that stands for a process substitution."""
 
@@ -22,7 +26,7 @@ def follow_redirects(expansion: Expansion, redirects: tuple[Redirect, ...]) -> t
         if redirect.operator in ("<<", "<<<"):
             text = expansion.text(redirect.target)
             stdin = stdin if redirect.fd else text
-            expansion.line.odd_descriptors |= redirect.fd in (1, 2)
+            expansion.line.streams_redirected |= redirect.fd in (1, 2)
             continue
         targets = expansion.fields(redirect.target) or [""]
         if expansion.state.dialect != "bash" and redirect.target.literal is None:
@@ -38,21 +42,23 @@ def follow_redirects(expansion: Expansion, redirects: tuple[Redirect, ...]) -> t
 
 
 def _follow_redirect(expansion: Expansion, redirect: Redirect, target: str) -> bool:
+    """Record one redirect to the expanded `target`, and say whether it may fail."""
     line, operator = expansion.line, redirect.operator
     span = line.span(redirect.start, redirect.end)
     onto_output = redirect.fd in (1, 2) or (redirect.fd is None and operator[0] != "<")
-    line.odd_descriptors |= redirect.fd == _PIPE_DESCRIPTOR
+    line.streams_redirected |= redirect.fd == _PIPE_DESCRIPTOR
     if operator in ("<&", ">&"):
         if type(target) is str and _DESCRIPTOR.fullmatch(target):
-            line.odd_descriptors |= onto_output and target not in ("1", "2")
-            line.odd_descriptors |= target in ("1-", "2-")
-            return target not in ("1", "2") or line.odd_descriptors
+            line.streams_redirected |= onto_output and target not in ("1", "2")
+            line.streams_redirected |= target in ("1-", "2-")
+            return target not in ("1", "2") or line.streams_redirected
         if isinstance(target, Dynamic) or _EXPANDS_AGAIN.search(target):
             line.unknown(f"bash expands the word after `{operator}` twice", span)
-    line.odd_descriptors |= operator[0] == "<" and onto_output
-    files = Files(line, expansion.state, span)
-    if operator[0] == "<":
-        files.redirect("read", target)
-    if ">" in operator:
-        files.redirect("write", target)
+    line.streams_redirected |= operator[0] == "<" and onto_output
+    socket = _SOCKET.match(target) if target.startswith("/dev/") else None
+    for access in (access for sign, access in _ACCESSES.items() if sign in operator):
+        if socket and not (isinstance(target, Dynamic) and len(target.prefix) <= socket.end()):
+            line.actions.append(Fetch(normal_host(socket[1]) or Dynamic(target), span))
+        else:
+            FileRecorder(line, expansion.state, span).use(FileUse(access, target))
     return target != "/dev/null" or (redirect.fd or 0) > 9

@@ -6,41 +6,46 @@ from msgspec.structs import replace
 
 from gatepost.actions import Dynamic
 from gatepost.shell.analysis import variables
-from gatepost.shell.analysis.assignments import set_variable
-from gatepost.shell.analysis.expansion import ASSIGNMENT, Expansion, expanding
-from gatepost.shell.analysis.functions import invoke, with_env
-from gatepost.shell.analysis.line import Command, Line
+from gatepost.shell.analysis.expansion import ASSIGNMENT, Expansion, expand_in_each
+from gatepost.shell.analysis.functions import follow_call
+from gatepost.shell.analysis.internal_commands import with_env
+from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.analysis.redirects import follow_redirects
-from gatepost.shell.analysis.shell_commands import DECLARATIONS
 from gatepost.shell.analysis.state import UNKNOWN, Outcome, State, Value, combined, merged, splits, stored
+from gatepost.shell.analysis.variables import set_variable
+from gatepost.shell.syntax import DECLARATIONS
 from gatepost.shell.syntax.tree import Assignment, Simple, Text, Word
 
 
 def follow_simple(line: Line, node: Simple, states: list[State]) -> Outcome:
     if len(states) == 1:
-        return _follow(line, node, states[0])
-    line.weigh(states)
-    return combined([_follow(line, node, state) for state in states])
+        return _follow_in_state(line, node, states[0])
+    line.spend_on_states(states)
+    return combined([_follow_in_state(line, node, state) for state in states])
 
 
-def _follow(line: Line, node: Simple, state: State) -> Outcome:
-    line.begin(node.start)
-    fed = node is line.fed and not any(redirect.operator[0] == "<" or redirect.fd == 0 for redirect in node.redirects)
+def _follow_in_state(line: Line, node: Simple, state: State) -> Outcome:
+    line.begin_command(node.start)
+    reads_pipe = node is line.piped_command and not any(
+        redirect.operator[0] == "<" or redirect.fd == 0 for redirect in node.redirects
+    )
     expansion = Expansion(line, state)
     argv = _expand_words(expansion, node.words)
     if not argv:
-        return _without_command(expansion, node, state)
-    if line.again or line.depth:  # a first reading is bounded by the size of the line
+        return _follow_assignments(expansion, node, state)
+    if line.is_repeat or line.depth:  # The first time, the size of the line already bounds the work.
         line.spend(40 * sum(map(len, argv)) + 128 * len(argv))
     stdin, may_fail = follow_redirects(expansion, node.redirects) if node.redirects else (None, False)
-    env = _prefix(expansion, node) if node.assignments else ()
+    env = _command_env(expansion, node) if node.assignments else ()
     start = node.assignments[0].start if env else node.words[0].start
     end = max(node.words[-1].end, node.arrays[-1].end) if node.arrays else node.words[-1].end
     span, text = line.span(start, end), line.source[start:end]
-    command = Command(argv, span, text, env, line.parent, stdin, expansion.globs, fed, expansion.shuffled)
+    command = ExpandedCommand(
+        argv, span, text, env, line.parent, stdin, expansion.globs, reads_pipe, expansion.order_varies
+    )
     ready = expansion.state
     if type(argv[0]) is str and argv[0] in ready.functions:
-        outcome = with_env(line, command, ready, invoke)
+        outcome = with_env(line, command, ready, follow_call)
     else:
         outcome = line.dispatch(command, ready)
     if node.arrays:
@@ -51,18 +56,19 @@ def _follow(line: Line, node: Simple, state: State) -> Outcome:
     return outcome
 
 
-def _without_command(expansion: Expansion, node: Simple, state: State) -> Outcome:
+def _follow_assignments(expansion: Expansion, node: Simple, state: State) -> Outcome:
+    """Follow a command that has no name, whose assignments are to the shell itself."""
     for assignment in node.assignments:
         _assign(expansion, assignment)
-    if node.redirects:  # bash assigns first; dash redirects first
-        expansion.line.repeated = True
+    if node.redirects:  # Bash assigns first and dash redirects first, so both orders are followed.
+        expansion.line.has_repeats = True
         follow_redirects(Expansion(expansion.line, state), node.redirects)
         follow_redirects(expansion, node.redirects)
     return [expansion.state], merged([expansion.state], [state] if node.redirects else [])
 
 
-def _prefix(expansion: Expansion, node: Simple) -> tuple[tuple[str, str], ...]:
-    """The variables before a command. Each may use those before it."""
+def _command_env(expansion: Expansion, node: Simple) -> tuple[tuple[str, str], ...]:
+    """The variables that are assigned before a command's name. Each may use those before it."""
     env: list[tuple[str, str]] = []
     before = expansion.state
     for assignment in node.assignments:
@@ -70,7 +76,7 @@ def _prefix(expansion: Expansion, node: Simple) -> tuple[tuple[str, str], ...]:
         if not isinstance(value, str):
             value = Dynamic("(…)")
         env.append((name, Dynamic(value) if name in before.typed else value))
-        expansion.line.weigh([expansion.state])
+        expansion.line.spend_on_states([expansion.state])
         expansion.state = expansion.state.assign(name, stored(env[-1][1]))
     names = {name for name, _ in env}
     values = {name: value for name, value in expansion.state.variables.items() if name not in names}
@@ -94,12 +100,12 @@ def _declared_arrays(line: Line, node: Simple, before: State, states: list[State
 
     if not plain:
         follow(Expansion(line, before))
-    after = expanding(line, states, follow)
+    after = expand_in_each(line, states, follow)
     return after, after
 
 
 def _expand_words(expansion: Expansion, words: tuple[Word, ...]) -> tuple[str, ...]:
-    declares = bool(words) and words[0].literal in DECLARATIONS and not _is_quoted(words[0])
+    declares = bool(words) and words[0].literal in DECLARATIONS and not any(part.quoted for part in words[0].parts)
     argv: list[str] = []
     for word in words:
         if word.literal is not None:
@@ -109,10 +115,6 @@ def _expand_words(expansion: Expansion, words: tuple[Word, ...]) -> tuple[str, .
         else:
             argv += expansion.fields(word)
     return tuple(argv)
-
-
-def _is_quoted(word: Word) -> bool:
-    return any(part.quoted for part in word.parts)
 
 
 def _looks_assigned(word: Word) -> bool:
@@ -134,7 +136,7 @@ def _value_of(expansion: Expansion, assignment: Assignment) -> Value:
     if isinstance(assignment.value, Word):
         value = expansion.text(assignment.value, value=True)
         if assignment.subscript:
-            return _some_array(expansion, name)
+            return _unknown_array(expansion, name)
         if not assignment.append:
             return value
         line.spend(len(before))
@@ -145,13 +147,13 @@ def _value_of(expansion: Expansion, assignment: Assignment) -> Value:
             line.unknown("a subscript can run commands", line.span(word.start, word.end))
             items.append(Dynamic("", splits=True))
         items += expansion.fields(word)
-    if expansion.shuffled or any(map(splits, items)) or (assignment.append and not isinstance(before, tuple)):
-        return _some_array(expansion, name)
+    if expansion.order_varies or any(map(splits, items)) or (assignment.append and not isinstance(before, tuple)):
+        return _unknown_array(expansion, name)
     line.spend(len(before) * 8)
     return (*before, *items) if assignment.append else tuple(items)
 
 
-def _some_array(expansion: Expansion, name: str) -> str:
+def _unknown_array(expansion: Expansion, name: str) -> str:
     """Note that `name` is an array whose items are not known."""
     expansion.state = expansion.state.with_array(name)
     return UNKNOWN

@@ -19,7 +19,7 @@ class Number(Dynamic):
     """An integer that is not known in advance. Arithmetic may read it, and it never splits."""
 
 
-# No real value holds a NUL, so these are never equal to one.
+# These stand for a variable's value when it is not known. No real value holds a NUL, so none is equal to them.
 UNKNOWN = Dynamic("\0unknown")
 NUMBER = Number("\0number")
 
@@ -27,6 +27,8 @@ Value: TypeAlias = str | tuple[str, ...]
 
 
 class State(Struct, frozen=True):
+    """The directory, variables, functions and options of a shell, on one branch of the line."""
+
     cwd: str | None
     """Canonical. None if it is not known."""
     variables: Mapping[str, Value]
@@ -42,8 +44,9 @@ class State(Struct, frozen=True):
     """`$0`, `$1` and so on, if they are known."""
     functions: Mapping[str, Function] = {}
     pwd: str | None = None
-    """`cwd` as `cd` was told it, links unresolved."""
+    """`cwd` as it was spelled to `cd`, with its links unresolved."""
     stack: tuple[str | None, ...] = ()
+    """The directories that `pushd` has saved."""
     plain_globs: bool = True
     """False once an option has changed how globs expand."""
     dialect: str = "bash"
@@ -54,7 +57,7 @@ class State(Struct, frozen=True):
             value = UNKNOWN
         return replace(self.with_array(name) if is_array else self, variables={**self.variables, name: value})
 
-    def given(self, words: Sequence[str], *, ordered: bool = True) -> State:
+    def with_arguments(self, words: Sequence[str], *, ordered: bool = True) -> State:
         """This shell with `words` for `$1` and so on."""
         first = self.arguments[0] if self.arguments else UNKNOWN
         known = ordered and not any(map(splits, words))
@@ -67,16 +70,19 @@ class State(Struct, frozen=True):
         return replace(self, typed=self.typed | {name})
 
     def text_of(self, name: str) -> str:
+        """What `$name` expands to, which for an array is its first item."""
         value = self.variables.get(name, UNKNOWN)
         return value if isinstance(value, str) else value[0] if value else ""
 
-    def forgetful(self, *, moved: bool = True) -> State:
-        """This shell at some later time, after anything has been done to its variables."""
-        variables = {name: UNKNOWN for name in self.variables if name != "HOME"}
-        later = replace(self, variables={**self.variables, **variables}, arguments=None)
-        return replace(later, cwd=None, pwd=None, stack=()) if moved else later
+    def in_directory(self, cwd: str | None, pwd: str | None) -> State:
+        return replace(self, cwd=cwd, pwd=pwd).assign("PWD", pwd or UNKNOWN)
 
-    def child(self, dialect: str, env: Iterable[tuple[str, str]] = ()) -> State:
+    def forget_variables(self) -> State:
+        """This shell after code that is not followed, which may have done anything to its variables."""
+        variables = {name: value if name == "HOME" else UNKNOWN for name, value in self.variables.items()}
+        return replace(self, variables=variables, arguments=None)
+
+    def child_shell(self, dialect: str, env: Iterable[tuple[str, str]] = ()) -> State:
         """A new shell that this one starts."""
         kept = (self.exported | {"HOME", "PWD", "CDPATH"}) - self.arrays
         added = {name: stored(value) for name, value in env}
@@ -84,7 +90,7 @@ class State(Struct, frozen=True):
         variables |= added
         for name in ("IFS", "OLDPWD"):
             variables.pop(name, None)
-        # It believes `PWD` only if that leads to where it is.
+        # The new shell believes `PWD` only if that leads to where it is.
         pwd = self.pwd if variables.get("PWD") == self.pwd else self.cwd
         trusted = variables.get("PWD") == pwd or self.pwd == self.cwd
         variables["PWD"] = pwd if pwd and variables.get("PWD") == pwd else UNKNOWN
@@ -96,7 +102,7 @@ Outcome: TypeAlias = tuple[list[State], list[State]]
 
 
 def stored(value: str) -> str:
-    """`value` as a variable holds it."""
+    """`value` as a variable holds it. All that is kept of a `Dynamic` word is whether it is a number."""
     return value if type(value) is str else NUMBER if isinstance(value, Number) else UNKNOWN
 
 
@@ -104,12 +110,18 @@ def splits(word: str) -> bool:
     return isinstance(word, Dynamic) and word.splits
 
 
+def any_status(state: State) -> Outcome:
+    """The outcome of a command that ends in `state`, whether it succeeds or fails."""
+    states = [state]
+    return states, states
+
+
 def combined(outcomes: list[Outcome]) -> Outcome:
     return merged(*(succeeded for succeeded, _ in outcomes)), merged(*(failed for _, failed in outcomes))
 
 
 def merged(*groups: list[State]) -> list[State]:
-    """The distinct states among `groups`."""
+    """The distinct states among `groups`. If there are too many, they are joined."""
     states: list[State] = []
     for group in groups:
         for state in group:
@@ -121,7 +133,7 @@ def merged(*groups: list[State]) -> list[State]:
 
 
 def joined(states: list[State]) -> list[State]:
-    """Fewer states that cover all of `states`: one for each set of functions, since those are code."""
+    """Fewer states that know only what all of `states` agree on. Those with different functions stay separate."""
     result: list[State] = []
     for state in states:
         alike = next((at for at, other in enumerate(result) if other.functions == state.functions), None)
@@ -137,7 +149,7 @@ def joined(states: list[State]) -> list[State]:
 def _join(a: State, b: State) -> State:
     names = a.variables.keys() | b.variables.keys()
     same_place = (a.cwd, a.pwd) == (b.cwd, b.pwd)
-    values = {name: _either(a.variables.get(name, UNKNOWN), b.variables.get(name, UNKNOWN)) for name in names}
+    values = {name: _join_values(a.variables.get(name, UNKNOWN), b.variables.get(name, UNKNOWN)) for name in names}
     half_exported = a.exported ^ b.exported
     return State(
         cwd=a.cwd if same_place else None,
@@ -155,7 +167,7 @@ def _join(a: State, b: State) -> State:
     )
 
 
-def _either(a: Value, b: Value) -> Value:
+def _join_values(a: Value, b: Value) -> Value:
     return a if a == b else NUMBER if is_number(a) and is_number(b) else UNKNOWN
 
 

@@ -1,11 +1,14 @@
-"""What setting a variable can do, by its name."""
+"""Setting a variable, and what that can do to later commands, which depends on its name."""
 
 from __future__ import annotations
 
 import os
 import re
 
+from gatepost.actions import Dynamic, Run, Shape, Span
 from gatepost.regexes import regex
+from gatepost.shell.analysis.line import Line
+from gatepost.shell.analysis.state import State, Value, stored
 
 
 def _names(text: str) -> frozenset[str]:
@@ -20,9 +23,9 @@ HARMLESS = _names(
     RUST_BACKTRACE RUST_LOG GIT_TERMINAL_PROMPT GIT_OPTIONAL_LOCKS DEBIAN_FRONTEND
     """
 )
-"""Allow rules see through these."""
+"""An allow rule need not spell these, as long as their value is plain."""
 
-COMMANDS = _names(
+_COMMANDS = _names(
     """
     PAGER GIT_PAGER MANPAGER GH_PAGER SYSTEMD_PAGER AWS_PAGER EDITOR VISUAL FCEDIT SUDO_EDITOR GIT_EDITOR GH_EDITOR
     GIT_SEQUENCE_EDITOR KUBE_EDITOR GIT_EXTERNAL_DIFF KUBECTL_EXTERNAL_DIFF GIT_SSH GIT_SSH_COMMAND GIT_PROXY_COMMAND
@@ -30,9 +33,9 @@ COMMANDS = _names(
     """
 )
 """Programs run the value of these as a shell line."""
-IDLE_COMMANDS = frozenset(("", "cat", "true", ":"))
+_HARMLESS_COMMANDS = frozenset(("", "cat", "true", ":"))
 
-EVALUATED = _names(
+_EVALUATED = _names(
     """
     PS0 PS1 PS2 PS3 PS4 PROMPT_COMMAND BASH_ENV ENV BASH_CMDS BASH_ALIASES BASH_XTRACEFD BASH_COMPAT BASHOPTS SHELLOPTS
     POSIXLY_CORRECT GLOBIGNORE GLOBSORT EXECIGNORE MAILPATH MAILCHECK RANDOM SRANDOM SECONDS OPTIND HISTCMD BASHPID
@@ -52,7 +55,7 @@ SET_BY_BASH = NUMBERS | _names(
 )
 """Whatever the line assigns to these, it cannot count on their values."""
 
-_STEERING = (COMMANDS | EVALUATED) | _names(
+_AFFECTING_PROGRAMS = (_COMMANDS | _EVALUATED) | _names(
     """
     PATH IFS HOME CDPATH PWD OLDPWD SHELL TMPDIR USER LOGNAME DIRSTACK HISTFILE INPUTRC TERMINFO TERMCAP LOCPATH NLSPATH
     GCONV_PATH GLIBC_TUNABLES HOSTALIASES MANPATH MANOPT LESS GZIP BZIP2 XZ_OPT XZ_DEFAULTS UNZIP UNZIPOPT ZIPOPT TAPE
@@ -61,7 +64,7 @@ _STEERING = (COMMANDS | EVALUATED) | _names(
     VERSION_CONTROL
     """
 )
-_STEERING_FAMILIES = regex(
+_AFFECTING_PATTERN = regex(
     r"(?:BASH|LD_|DYLD_|GIT_|GH_|XDG_|PYTHON|PYTEST_|PIP_|UV_|NODE_|(?i:npm_config_)|PERL|RUBY|GEM_|RUST|CARGO_|DOCKER_"
     r"|HELM_|TF_|SSH_|SSL_|OPENSSL_|GATEPOST_|(?i:\w+_proxy$))"
 )
@@ -69,23 +72,57 @@ _PLAIN_VALUE = regex(r"[\w.,:;=*+@-]*(?:/[\w+-]+)*")
 # In these encodings a backslash or a bar can be half of a character, so bash would read later text differently.
 _ODD_ENCODING = regex(r"big5|gbk|gb18030|sjis|jis|johab|zh_(?:tw|hk|cn)$", re.IGNORECASE)
 
+is_name = re.compile(r"[A-Za-z_][A-Za-z0-9_]*").fullmatch
 
-def steers(name: str) -> bool:
+
+def affects_programs(name: str) -> bool:
     """Whether this variable is known to change which code programs load, or which files they use."""
-    return name not in HARMLESS and (name in _STEERING or _STEERING_FAMILIES.match(name) is not None)
+    return name not in HARMLESS and (name in _AFFECTING_PROGRAMS or _AFFECTING_PATTERN.match(name) is not None)
 
 
 def is_harmless(name: str, value: str) -> bool:
+    """Whether a command may be given this variable without its allow rule spelling it."""
     if type(value) is not str:
         return False
     if name in ("OPTIND", "RANDOM", "SECONDS"):
         return value.isascii() and value.isdigit()
-    if name in COMMANDS:
-        return value in IDLE_COMMANDS
+    if name in _COMMANDS:
+        return value in _HARMLESS_COMMANDS
     plain = name in HARMLESS and not value.startswith(("/", ".", ":")) and _PLAIN_VALUE.fullmatch(value) is not None
     return plain and not _ODD_ENCODING.search(value)
 
 
 def is_inherited(name: str) -> bool:
     """Whether the shell probably starts with this variable exported, so that a bare assignment reaches programs."""
-    return steers(name) or name in HARMLESS or (name in os.environ and name != "_")
+    return affects_programs(name) or name in HARMLESS or (name in os.environ and name != "_")
+
+
+def set_variable(line: Line, state: State, name: str, value: Value, span: Span) -> State:
+    """Assign in the shell itself. That needs a rule of its own if programs will see the variable."""
+    text = value if isinstance(value, str) else Dynamic("(…)")
+    if (name in state.exported or is_inherited(name)) and not is_harmless(name, text):
+        shown = f"{name}={text}" if "\0" not in text else f"{name}=…"
+        run = Run((), Shape(("",)), span, shown, ((name, text),), (name,), parent=line.parent)
+        line.actions.append(run)
+        follow_value(line, state, name, text, run)
+    line.spend_on_states([state])
+    return state.assign(name, stored(value) if isinstance(value, str) else tuple(map(stored, value)))
+
+
+def follow_value(line: Line, state: State, name: str, value: str, run: Run) -> None:
+    """Account for what is done with the value of a variable that is not harmless."""
+    if name in _EVALUATED or name.startswith(("BASH_FUNC_", "GIT_CONFIG_KEY_")):
+        line.unknown(f"`{name}` can run commands or change how they are read", run.span)
+    elif name in _COMMANDS:
+        if isinstance(value, Dynamic):
+            line.unknown(f"`{name}` is run as a command, and is not known in advance", run.span)
+        elif value not in _HARMLESS_COMMANDS:
+            line.follow_script(f'{value} "$@"', state.child_shell("sh"), run.span, run)
+
+
+def checked_name(line: Line, word: str, span: Span) -> str | None:
+    """`word`, if it is a plain variable name. Bash evaluates a subscript wherever it takes a name."""
+    if type(word) is str and is_name(word):
+        return word
+    line.unknown("a variable name that is not plain can run commands", span)
+    return None

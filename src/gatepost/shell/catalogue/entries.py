@@ -35,6 +35,8 @@ Entry = Mapping[str, Any]
 
 
 class OptionSpec(Struct, frozen=True):
+    """An option as an entry describes it."""
+
     names: tuple[str, ...]
     arity: int
     """How many values it takes, or `OPTIONAL`."""
@@ -74,7 +76,7 @@ class Form(Struct, frozen=True):
 
 
 class Command(Struct, frozen=True):
-    """A program or a subcommand."""
+    """A program or a subcommand, compiled from its entry. docs/catalogue.md explains the keys that most fields hold."""
 
     name: str
     programs: tuple[str, ...] = ()
@@ -157,9 +159,10 @@ def merge(entry: Entry, look_up: Callable[[str], Entry], seen: tuple[str, ...] =
 
 
 def compile_entry(name: str, entry: Entry, spellings: Iterable[str], parent: Command | None, group: bool) -> Command:
+    """The `Command` for a checked and merged entry. `spellings` are its name and aliases."""
     inherited = parent if parent is not None and parent.inherit else None
     complete = entry.get("complete", False)
-    options = {**(inherited.options if inherited else _STANDARD if complete else {}), **_options(entry)}
+    options = {**(inherited.options if inherited else _HELP_AND_VERSION if complete else {}), **_options(entry)}
     operands = _operands(entry.get("operands", ""))
     forms = []
     for number, form in enumerate(entry.get("forms", ())):
@@ -199,7 +202,7 @@ def compile_entry(name: str, entry: Entry, spellings: Iterable[str], parent: Com
     )
 
 
-_STANDARD = {name: OptionSpec((name,), 0, (), Option((name,))) for name in ("--help", "--version")}
+_HELP_AND_VERSION = {name: OptionSpec((name,), 0, (), Option((name,))) for name in ("--help", "--version")}
 
 
 def _options(entry: Entry) -> dict[str, OptionSpec]:
@@ -226,6 +229,7 @@ def _options(entry: Entry) -> dict[str, OptionSpec]:
 
 
 def _listed(name: str, options: Mapping[str, OptionSpec], place: str) -> OptionSpec:
+    """The option that the key `place` of an entry refers to."""
     if name not in options:
         advice = nearest(name, options) if options else "add it to `options`"
         raise PolicyError(f"`{brief(name)}` is not among the command's options", place=place, help=advice)

@@ -1,4 +1,4 @@
-"""From a command's parsed arguments to its effects, by way of the forms that they fit."""
+"""Choosing the forms of an entry that fit a command's arguments, and then giving its operands their roles."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from importlib import import_module
 
 from gatepost.actions import Dynamic
 from gatepost.shell.catalogue.entries import Form
-from gatepost.shell.catalogue.reading import WHOLE, Reading
+from gatepost.shell.catalogue.invocation import WHOLE
+from gatepost.shell.catalogue.reading import Reading
 
 
 def interpret(reading: Reading) -> None:
@@ -56,16 +57,17 @@ def _fit(reading: Reading, form: Form) -> tuple[str, ...] | None:
 
 
 def _values(reading: Reading, name: str, form: Form) -> list[str]:
-    """The last value of an option is the one that counts, so no other may make a command safer."""
+    """The values to test. Only an option's last value takes effect, so no other may make a command safer."""
     values = ["" if option.value is None else option.value for option in reading.each(name)]
     safer = form.kind == "known" or (form.kind is not None and reading.kind == "destructive")
     return values[-1:] if safer else values
 
 
 def _any_fits(reading: Reading, form: Form, words: Iterable[str], patterns: Sequence[str]) -> bool:
+    """Whether a word certainly fits a pattern. One that only may fit counts against the command."""
     for word in words:
         if isinstance(word, Dynamic):
-            reading.accounted = False
+            reading.other_effects = True
             if form.kind == "destructive" and any(_may_fit(word, pattern.lower()) for pattern in patterns):
                 reading.destructive = True
         elif any(fnmatchcase(word.lower(), pattern.lower()) for pattern in patterns):
@@ -80,6 +82,7 @@ def _may_fit(word: Dynamic, pattern: str) -> bool:
 
 @cache
 def load_reader(name: str) -> Callable[[Reading], None]:
+    """The function in `readers/` that an entry names as `module.function`."""
     module, function = name.split(".")
     reader: Callable[[Reading], None] = getattr(import_module(f"{__package__}.readers.{module}"), function)
     return reader

@@ -5,11 +5,19 @@ Any word here may be `Dynamic`. Relative paths are relative to the command's dir
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from gatepost.actions import Dynamic, Shape, Tree
+
+Access: TypeAlias = Literal["read", "write", "delete"]
+TransferKind: TypeAlias = Literal["copy", "move", "link", "symlink"]
+
+WHOLE = Tree()
+"""Everything beneath a directory."""
+PART = Tree(partial=True)
+"""Some of what is beneath a directory, with no telling which."""
 
 
 class Found(Dynamic):
@@ -26,7 +34,9 @@ class Found(Dynamic):
 
 
 class FileUse(Struct, frozen=True):
-    access: Literal["read", "write", "delete"]
+    """A word that names a file which the command reads, writes or deletes."""
+
+    access: Access
     word: str
     option: tuple[str, ...] = ()
     """The spellings of the option that turns it on. Empty if the program does it by nature."""
@@ -47,7 +57,7 @@ class FileUse(Struct, frozen=True):
 class Transfer(Struct, frozen=True):
     """Files that get a new name. Where they land depends on whether `target` is a directory."""
 
-    kind: Literal["copy", "move", "link", "symlink"]
+    kind: TransferKind
     sources: tuple[str, ...]
     target: str
     into: bool | None = None
@@ -56,7 +66,7 @@ class Transfer(Struct, frozen=True):
     """Set for a copy that goes into directories. A move always does."""
 
 
-class Inner(Struct, frozen=True):
+class InnerCommand(Struct, frozen=True):
     """A command that this one starts."""
 
     argv: tuple[str, ...]
@@ -77,6 +87,8 @@ class Script(Struct, frozen=True):
 
 
 class Invocation(Struct, frozen=True):
+    """All that the catalogue knows of one command."""
+
     shape: Shape
     understood: bool = False
     """The program, its subcommand and all its options are listed, so the role of each argument is known."""
@@ -88,7 +100,7 @@ class Invocation(Struct, frozen=True):
     files: tuple[FileUse, ...] = ()
     transfers: tuple[Transfer, ...] = ()
     urls: tuple[str, ...] = ()
-    commands: tuple[Inner, ...] = ()
+    commands: tuple[InnerCommand, ...] = ()
     scripts: tuple[Script, ...] = ()
     doubts: tuple[str, ...] = ()
     """Why it may run something that is not listed here. Each becomes an `Unknown`."""

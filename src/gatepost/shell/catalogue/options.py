@@ -6,37 +6,26 @@ from collections.abc import Sequence
 
 from gatepost.actions import Dynamic, Option
 from gatepost.shell.catalogue.entries import OPTIONAL, OptionSpec
-from gatepost.shell.catalogue.reading import Reading, after, certain_start, spills
+from gatepost.shell.catalogue.reading import Reading, after, certain_start, may_be_several
 
 
 def parse(reading: Reading, words: Sequence[str], at: int) -> None:
     """Sort `words[at:]` into `reading.options` and `reading.operands`."""
     command, operands = reading.command, reading.operands
     if command.syntax == "queued":
-        words, at = _spread(reading, words, at), 0
-    specs = command.options
+        words, at = _unbundle_all(reading, words, at), 0
     options_first = command.syntax in ("posix", "go")
     end = len(words)
     while at < end:
         word = words[at]
-        if type(word) is str:
-            if word[:1] == "-" and word != "-":
-                spec = specs.get(word)
-                if spec is not None and not spec.arity and not spec.roles:
-                    reading.options.append(spec.bare)
-                    reading.given.add(spec.names[0])
-                    at += 1
-                elif word == "--":
-                    reading.dashes = len(operands)
-                    operands += words[at + 1 :]
-                    return
-                else:
-                    at = take_option(reading, words, at)
-                continue
-        elif is_option(reading, word):
+        if word == "--" and type(word) is str:
+            reading.dashes = len(operands)
+            operands += words[at + 1 :]
+            return
+        if is_option(reading, word):
             at = take_option(reading, words, at)
             continue
-        elif isinstance(word, Dynamic) and word.may_be_option:
+        if isinstance(word, Dynamic) and word.may_be_option:
             could_be_any_option(reading)
         if options_first:
             operands += words[at:]
@@ -68,18 +57,18 @@ def could_be_any_option(reading: Reading) -> None:
 def take_option(reading: Reading, words: Sequence[str], at: int) -> int:
     """Read the option at `at`, and return where the next argument starts."""
     command, word = reading.command, words[at]
-    start = certain_start(word)
     if type(word) is str and (spec := command.options.get(word)) is not None:
-        return _accept(reading, spec, None, words, at)
+        return _take_values(reading, spec, None, words, at)
+    start = certain_start(word)
     if start[1] == "-" or command.syntax == "go" or not command.options:
         return _take_long(reading, words, at)
     if command.number is not None and start[1:].isdecimal():
-        return _accept(reading, command.number, after(word, 1), words, at)
+        return _take_values(reading, command.number, after(word, 1), words, at)
     return _take_cluster(reading, words, at)
 
 
 def unbundled(reading: Reading, letters: str, words: Sequence[str], at: int) -> tuple[list[str], int]:
-    """Letters whose values follow from `at`, as in `tar cfC x.tar src`: as plain options, and where they end."""
+    """The separate options for letters whose values follow from `at`, as in `tar cfC x.tar src`, and their end."""
     spread = []
     for letter in letters:
         spread.append("-" + letter if letter != "-" else "---")
@@ -90,7 +79,7 @@ def unbundled(reading: Reading, letters: str, words: Sequence[str], at: int) -> 
     return spread, at
 
 
-def _spread(reading: Reading, words: Sequence[str], at: int) -> list[str]:
+def _unbundle_all(reading: Reading, words: Sequence[str], at: int) -> list[str]:
     """`words[at:]` with each group of letters taken apart."""
     spread: list[str] = []
     while at < len(words) and words[at] != "--":
@@ -108,6 +97,7 @@ def _spread(reading: Reading, words: Sequence[str], at: int) -> list[str]:
 
 
 def _take_long(reading: Reading, words: Sequence[str], at: int) -> int:
+    """Read `--name` or `--name=value`, where the name may be abbreviated or unlisted."""
     command, word = reading.command, words[at]
     name, equals, _ = certain_start(word).partition("=")
     value = after(word, len(name) + 1) if equals else None
@@ -123,23 +113,24 @@ def _take_long(reading: Reading, words: Sequence[str], at: int) -> int:
         )
         certain = command.complete and len(candidates) == 1
     if certain and (candidates[0].arity or value is None):
-        return _accept(reading, candidates[0], value, words, at)
+        return _take_values(reading, candidates[0], value, words, at)
     # What it may stand for is recorded too, so that a deny of `--force` holds for `--forc`.
     reading.understood = False
     if len(candidates) == 1 and candidates[0].arity > 0:
-        return _accept(reading, candidates[0], value, words, at, listed=False)
+        return _take_values(reading, candidates[0], value, words, at, listed=False)
     for candidate in candidates:
-        _record(reading, candidate, value, listed=False)
+        reading.add_option(candidate, value, listed=False)
     if not candidates:
         reading.options.append(Option((name,), value, listed=False))
     if value is None:
         _may_take_next(reading, words, at)
-    elif spills(value):
+    elif may_be_several(value):
         reading.open = True
     return at + 1
 
 
 def _take_cluster(reading: Reading, words: Sequence[str], at: int) -> int:
+    """Read a group of letters such as `-rf`. The first that takes a value ends the group."""
     command, word = reading.command, words[at]
     letters = certain_start(word)
     sure = True
@@ -152,43 +143,38 @@ def _take_cluster(reading: Reading, words: Sequence[str], at: int) -> int:
         elif spec.arity:
             rest = position + 1
             if rest == len(letters) and type(word) is str:
-                return _accept(reading, spec, None, words, at)
+                return _take_values(reading, spec, None, words, at)
             if command.syntax in ("pflag", "rustup") and letters[rest : rest + 1] == "=":
                 rest += 1
-            return _accept(reading, spec, after(word, rest), words, at)
+            return _take_values(reading, spec, after(word, rest), words, at)
         else:
-            _record(reading, spec, None)
+            reading.add_option(spec)
     if not sure:
         _may_take_next(reading, words, at)
     return at + 1
 
 
-def _accept(
+def _take_values(
     reading: Reading, spec: OptionSpec, attached: str | None, words: Sequence[str], at: int, listed: bool = True
 ) -> int:
+    """Record the option at `at` with its values, attached or following, and return where the next argument starts."""
     values = [] if attached is None else [attached]
     at += 1
     while len(values) < spec.arity and at < len(words):
         values.append(words[at])
         if reading.operands and reading.command.syntax == "portable":
-            reading.add("strays", words[at])
+            reading.late_values.append(words[at])
         at += 1
     if len(values) < spec.arity:
         reading.understood = False
     for value in values:
-        if type(value) is not str and spills(value):
+        if type(value) is not str and may_be_several(value):
             could_be_any_option(reading)
-    _record(reading, spec, values[-1] if values else None, listed)
+    reading.add_option(spec, values[-1] if values else None, listed)
     return at
 
 
-def _record(reading: Reading, spec: OptionSpec, value: str | None, listed: bool = True) -> None:
-    reading.options.append(spec.bare if value is None and listed else Option(spec.names, value, listed))
-    reading.given.add(spec.names[0])
-    if spec.roles:
-        reading.use_option(spec, value)
-
-
 def _may_take_next(reading: Reading, words: Sequence[str], at: int) -> None:
+    """Note that the operand after the unlisted option at `at` may really be its value."""
     if at + 1 < len(words) and not is_option(reading, words[at + 1]) and words[at + 1] != "--":
-        reading.add("unsure", len(reading.operands))
+        reading.unsure.append(len(reading.operands))

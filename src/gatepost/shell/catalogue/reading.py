@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeAlias
+
+from msgspec import Struct
 
 from gatepost.actions import Dynamic, Option, Shape, Tree
 from gatepost.shell.catalogue.entries import Command, Operands, OptionSpec
-from gatepost.shell.catalogue.invocation import FileUse, Found, Inner, Invocation, Script, Transfer
+from gatepost.shell.catalogue.invocation import Access, FileUse, Found, InnerCommand, Invocation, Script, Transfer
 from gatepost.text import brief
 
-Access: TypeAlias = Literal["read", "write", "delete"]
-
-WHOLE = Tree()
-PART = Tree(partial=True)
 MORE_ARGUMENTS = Dynamic("…", splits=True)
 """The arguments that a command adds to the one it starts."""
 _ACCESSES: dict[str, tuple[Access, ...]] = {
@@ -22,14 +19,13 @@ _ACCESSES: dict[str, tuple[Access, ...]] = {
     "edit": ("read", "write"),
     "delete": ("delete",),
 }
-_NONE: frozenset[int] = frozenset()
 
 
 class FoundMany(Found):
     """The `{}` of `find -exec … +`, which fills its own place and any number of those after it."""
 
 
-def spills(word: str) -> bool:
+def may_be_several(word: str) -> bool:
     """Whether `word` may be several arguments."""
     return isinstance(word, Dynamic) and (word.splits or isinstance(word, FoundMany))
 
@@ -42,48 +38,58 @@ def after(word: str, length: int) -> str:
 
 
 def certain_start(word: str) -> str:
+    """As much of the start of `word` as is known in advance."""
     return word.prefix if isinstance(word, Dynamic) else word
 
 
-class Reading:
-    """One command being read. What most commands leave alone is a class default, which costs nothing to set up."""
+def joined(directory: str, path: str) -> str:
+    """`path` beneath `directory`."""
+    if isinstance(directory, Dynamic) or isinstance(path, Dynamic):
+        return Dynamic(f"{directory}/{path}")
+    return f"{directory.rstrip('/')}/{path}"
 
-    understood = True
-    accounted = True
-    """It has no effect beyond those recorded, so far."""
-    destructive = False
-    open = False
-    own_from = 0
+
+def suffixed(path: str, suffix: str) -> str:
+    if isinstance(path, Dynamic) or isinstance(suffix, Dynamic):
+        return Dynamic(path + suffix)
+    return path + suffix
+
+
+class Reading(Struct):
+    """What has been learnt so far about one command. The option parser and the readers fill it in."""
+
+    program: str
+    command: Command
+    kind: str
+    roles: Operands
+    """`kind` and `roles` start as those of `command`, and a form may change them."""
+    options: list[Option] = []
+    own_from: int = 0
     """Where the subcommand's options start in `options`."""
+    given: set[str] = set()
+    """The first spelling of each listed option that the subcommand was given."""
+    operands: list[str] = []
     dashes: int | None = None
     """How many operands came before `--`."""
-    plain_arguments: tuple[str, ...] | None = None
+    late_values: list[str] = []
+    """Values of options after an operand, which BSD's program takes for operands."""
     turned_on_by: tuple[str, ...] = ()
     """The option whose form gave the operands their roles."""
-    unsure: Sequence[int] = ()
-    strays: Sequence[str] = ()
-    """Values of options after an operand, which BSD's program takes for operands."""
-    transfers: Sequence[Transfer] = ()
-    urls: Sequence[str] = ()
-    commands: Sequence[Inner] = ()
-    scripts: Sequence[Script] = ()
-    doubts: Sequence[str] = ()
-    directories: Sequence[str] = ()
-
-    def __init__(self, program: str, command: Command) -> None:
-        self.program = program
-        self.command = command
-        self.kind = command.kind
-        self.roles = command.operands
-        self.options: list[Option] = []
-        self.given: set[str] = set()
-        """The first spelling of each listed option that the subcommand was given."""
-        self.operands: list[str] = []
-        self.files: list[FileUse] = []
-
-    def add(self, field: str, item: object) -> None:
-        """Append to one of the sequences that start as a class default."""
-        self.__dict__.setdefault(field, []).append(item)
+    other_effects: bool = False
+    """It does something beyond what is recorded here, so it is not `@known`."""
+    # The rest become the fields of the same names in `Shape` and `Invocation`.
+    open: bool = False
+    unsure: list[int] = []
+    understood: bool = True
+    destructive: bool = False
+    files: list[FileUse] = []
+    transfers: list[Transfer] = []
+    urls: list[str] = []
+    commands: list[InnerCommand] = []
+    scripts: list[Script] = []
+    doubts: list[str] = []
+    directories: list[str] = []
+    plain_arguments: tuple[str, ...] | None = None
 
     def has(self, *names: str) -> bool:
         """Whether any of these options, each named by its first spelling, was given."""
@@ -102,7 +108,8 @@ class Reading:
         return self.command.options[name].names
 
     def doubt(self, why: str) -> None:
-        self.add("doubts", f"`{brief(self.command.name)}` {why}")
+        """Note why the command may run something that is not recorded. The line gets an `Unknown` for it."""
+        self.doubts.append(f"`{brief(self.command.name)}` {why}")
 
     def doubt_unless_understood(self) -> None:
         if not self.understood:
@@ -110,42 +117,57 @@ class Reading:
 
     def file(self, access: Access, word: str, option: tuple[str, ...] = (), tree: Tree | None = None) -> None:
         if isinstance(word, Dynamic):
-            self.place(word)
+            self.note_path(word)
         elif not word or (word == "-" and access == "read"):
             return
         self.files.append(FileUse(access, word, option, tree))
 
-    def place(self, word: str) -> None:
-        """Note that `word` stands where a file does."""
+    def file_if_exists(self, access: Access, word: str, option: tuple[str, ...] = (), tree: Tree | None = None) -> None:
+        """Record a word that may be a file or something else. It counts only if there is a file of that name."""
+        if type(word) is str and word:
+            self.files.append(FileUse(access, word, option, tree, if_exists=True))
+
+    def option_files(self, access: Access, *names: str) -> None:
+        """Record the values of these options as files."""
+        for option in self.each(*names):
+            if option.value is not None:
+                self.file(access, option.value, option.names)
+
+    def note_path(self, word: str) -> None:
+        """Note that `word` is a path. If it is not known in advance, neither are the command's effects."""
         if isinstance(word, Dynamic) and not isinstance(word, Found):
-            self.accounted = False
+            self.other_effects = True
 
     def listed_files(self, access: Access, word: str, option: tuple[str, ...] = ()) -> None:
-        """`word` is a file that names further files."""
+        """Record `word` as a file that holds the names of further files."""
         self.file("read", word, option)
         self.file(access, Dynamic(f"the files listed in {word}"), option)
 
     def url(self, word: str) -> None:
         if isinstance(word, Dynamic):
-            self.accounted = False
-        self.add("urls", word)
+            self.other_effects = True
+        self.urls.append(word)
 
     def run(self, argv: Sequence[str], env: Iterable[tuple[str, str]] = (), directory: str | None = None) -> None:
+        """Record a command that this one starts."""
         self.doubt_unless_understood()
         if argv:
-            self.add("commands", Inner(tuple(argv), tuple(env), directory))
+            self.commands.append(InnerCommand(tuple(argv), tuple(env), directory))
 
     def shell(self, text: str | None, arguments: Sequence[str] = (), dialect: str = "sh") -> None:
+        """Record text that this command hands to a shell. None stands for its standard input."""
         if isinstance(text, Dynamic):
             self.doubt(f"runs `{brief(text)}`, which is not known in advance")
         else:
-            self.add("scripts", Script(text, tuple(arguments), dialect))
+            self.scripts.append(Script(text, tuple(arguments), dialect))
 
-    def use_option(self, spec: OptionSpec, value: str | None) -> None:
-        """Record what an option does, by the keys that list it."""
+    def add_option(self, spec: OptionSpec, value: str | None = None, listed: bool = True) -> None:
+        """Record an option, and what it does according to the keys of the entry that list it."""
+        self.options.append(spec.bare if value is None and listed else Option(spec.names, value, listed))
+        self.given.add(spec.names[0])
         for role in spec.roles:
             if role == "effects":
-                self.accounted = False
+                self.other_effects = True
             elif role == "destructive":
                 self.destructive = True
             elif role == "opaque":
@@ -156,24 +178,20 @@ class Reading:
                 self._use_value(role, value, spec.names)
 
     def _use_value(self, role: str, value: str, names: tuple[str, ...]) -> None:
-        if role == "reads":
-            self.file("read", value, names)
-        elif role == "writes":
-            self.file("write", value, names)
-        elif role == "deletes":
-            self.file("delete", value, names)
+        if role in ("reads", "writes", "deletes"):
+            self.file(_ACCESSES[role.removesuffix("s")][0], value, names)
         elif role == "lists":
             self.listed_files("read", value, names)
         elif role == "urls":
             self.url(value)
         elif role == "directories":
-            self.place(value)
-            self.add("directories", value)
+            self.note_path(value)
+            self.directories.append(value)
         elif role == "runs":
-            self.accounted = False
-            self.add("commands", Inner((value, MORE_ARGUMENTS)))
+            self.other_effects = True
+            self.commands.append(InnerCommand((value, MORE_ARGUMENTS)))
         else:
-            self.accounted = False
+            self.other_effects = True
             self.shell(value)
 
     def use_operands(self, words: Sequence[str], tree: Tree | None = None, default: str = "") -> None:
@@ -186,26 +204,24 @@ class Reading:
             if role == "command":
                 self.run(words[at:])
                 return
-            if type(word) is str:
-                if role != "text":
-                    self._use_operand(role, word, tree)
-            else:
-                self._use_dynamic(role, word, tree, roles)
+            if type(word) is not str and may_be_several(word):
+                self._use_several(role, word, tree)
+            elif role != "text":
+                self._use_operand(role, word, tree)
         if default and end <= fixed:
             self._use_operand(many, default, tree)
-        if self.strays and many in _ACCESSES:
+        if self.late_values and many in _ACCESSES:
             self.files += [
-                FileUse(access, word, (), tree, if_exists=True) for word in self.strays for access in _ACCESSES[many]
+                FileUse(access, word, (), tree, if_exists=True)
+                for word in self.late_values
+                for access in _ACCESSES[many]
             ]
         if "command" in first:
             self.doubt_unless_understood()
 
-    def _use_dynamic(self, role: str, word: str, tree: Tree | None, roles: Operands) -> None:
-        if not spills(word):
-            self._use_operand(role, word, tree)
-            return
-        # It shifts the operands after it, so neither its role nor theirs is certain.
-        for possible in dict.fromkeys((role, *roles.roles)):
+    def _use_several(self, role: str, word: str, tree: Tree | None) -> None:
+        """A word that may be several shifts the operands after it, so it may have any of their roles."""
+        for possible in dict.fromkeys((role, *self.roles.roles)):
             if possible == "command":
                 self.understood = False
             else:
@@ -221,7 +237,7 @@ class Reading:
         elif role == "url":
             self.url(word)
         elif role == "effect":
-            self.accounted = False
+            self.other_effects = True
         elif not role:
             self.understood = False
 
@@ -230,13 +246,13 @@ class Reading:
         programs = command.programs
         if not programs or programs[0] != program:
             programs = (program, *(name for name in programs if name != program))
-        unsure = frozenset(self.unsure) if self.unsure else _NONE
+        unsure = frozenset(self.unsure)
         shape = Shape(
             programs, tuple(self.options), tuple(self.operands), command.subcommands, unsure, self.open, self.own_from
         )
         understood = self.understood and kind != "opaque"
         destructive = self.destructive or kind == "destructive"
-        known = understood and self.accounted and kind != "effects" and not destructive and not self.doubts
+        known = understood and not self.other_effects and kind != "effects" and not destructive and not self.doubts
         return Invocation(
             shape,
             understood,

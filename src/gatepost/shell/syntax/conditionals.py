@@ -15,7 +15,7 @@ _BINARY: dict[str, Mode] = {
 
 
 def read_conditional(cursor: Cursor) -> Conditional:
-    """Read on from just after `[[`."""
+    """Read the rest of a `[[ … ]]`, whose opening brackets the cursor has just passed."""
     start = cursor.at - 2
     tests: list[Test] = []
     _read_expression(cursor, tests)
@@ -24,7 +24,7 @@ def read_conditional(cursor: Cursor) -> Conditional:
 
 
 def _read_expression(cursor: Cursor, tests: list[Test]) -> None:
-    cursor.descend()
+    cursor.enter_nesting()
     while True:
         cursor.spend(4)
         cursor.skip_inner_lines()

@@ -22,22 +22,22 @@ _PAIRED = frozenset("()'\"`\\")
 
 
 class Cursor:
-    __slots__ = ("at", "base", "depth", "documents", "enclosed", "pending", "pieces", "read_commands", "text")
+    """The text that is being parsed, and the position in it. Every reading function takes one and moves it on."""
 
     def __init__(self, text: str, read_commands: Callable[[Cursor], Sequence]) -> None:
         self.text = text
         self.read_commands = read_commands
-        """Words hold commands and commands hold words; this is the way back up."""
+        """The parser's function for a list of commands, which the word reader calls for the body of `$( )`."""
         self.at = 0
         self.base = 0
         """Where `text` starts in the whole command."""
         self.depth = 0
         self.pieces = 0
-        self.enclosed = False
-        """Inside `$( )` or `<( )`, whose end bash 3.2 finds by pairing quotes and parentheses alone."""
-        self.pending: list[Callable[[], None]] = []
+        self.in_substitution = False
+        """The cursor is inside `$( )` or `<( )`, whose end bash 3.2 finds by pairing quotes and parentheses alone."""
+        self.open_heredocs: list[Callable[[], None]] = []
         """Readers of the heredocs whose bodies start after the next newline."""
-        self.documents = 0
+        self.heredoc_count = 0
 
     def error(self, why: str, at: int | None = None) -> ParseError:
         return ParseError(why, self.base + (self.at if at is None else at))
@@ -51,17 +51,18 @@ class Cursor:
         return self.error(f"unexpected `{token[0]}`" if token else "unexpected text")
 
     def spend(self, pieces: int = 1) -> None:
+        """Count `pieces` towards `MAX_PIECES`. Work that costs more than a word counts as several."""
         self.pieces += pieces
         if self.pieces > MAX_PIECES:
             raise self.error(f"over the limit of {MAX_PIECES:,} words, escapes and commands")
 
-    def descend(self) -> None:
+    def enter_nesting(self) -> None:
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise self.error(f"over the limit of {MAX_NESTING} levels of nesting")
 
     def within(self, text: str, at: int) -> Cursor:
-        """A cursor on text that bash cuts out before it reads it. Copy `pieces` back when done."""
+        """A cursor on text that bash cuts out before it reads it. The caller copies `pieces` back when done."""
         self.spend(len(text) // 100)
         inner = Cursor(text, self.read_commands)
         inner.base, inner.depth, inner.pieces = self.base + at, self.depth, self.pieces
@@ -71,8 +72,8 @@ class Cursor:
         commands = self.read_commands(self)
         if self.at < len(self.text):
             raise self.unexpected()
-        if self.pending:
-            self.read_pending()
+        if self.open_heredocs:
+            self.read_heredoc_bodies()
         return commands
 
     def peek(self) -> str:
@@ -94,7 +95,7 @@ class Cursor:
         end = self.text.find("\n", self.at)
         if end < 0:
             end = len(self.text)
-        if self.enclosed and not _PAIRED.isdisjoint(self.text[self.at : end]):
+        if self.in_substitution and not _PAIRED.isdisjoint(self.text[self.at : end]):
             raise self.error("a comment inside a substitution holds quotes or parentheses")
         self.at = end
         return self.text[end : end + 1]
@@ -104,22 +105,23 @@ class Cursor:
         while (char := self.peek()) == "\n":
             self.spend()
             self.at += 1
-            if self.pending:
-                self.read_pending()
+            if self.open_heredocs:
+                self.read_heredoc_bodies()
         return char
 
     def skip_inner_lines(self) -> str:
         """`skip_lines` inside an array or `[[ ]]`, where bash versions disagree on where a heredoc starts."""
-        if self.pending and self.peek() == "\n":
+        if self.open_heredocs and self.peek() == "\n":
             raise self.error("a heredoc starts in the middle of a command")
         return self.skip_lines()
 
-    def read_pending(self) -> None:
-        pending, self.pending = self.pending, []
+    def read_heredoc_bodies(self) -> None:
+        pending, self.open_heredocs = self.open_heredocs, []
         for read in pending:
             read()
 
     def take(self, operator: str) -> bool:
+        """Move past `operator` if it comes next, and say whether it did."""
         self.peek()
         found = self.text.startswith(operator, self.at)
         if found:
@@ -127,6 +129,7 @@ class Cursor:
         return found
 
     def take_word(self, word: str) -> bool:
+        """Like `take`, for a word that must not be just the start of a longer one."""
         self.peek()
         found = self.text.startswith(word, self.at) and ends_word(self.text, self.at + len(word)) is not None
         if found:

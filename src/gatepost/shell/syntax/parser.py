@@ -10,47 +10,26 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
-from gatepost.shell.syntax import RESERVED
+from gatepost.regexes import regex
+from gatepost.shell.syntax import RESERVED, tree
 from gatepost.shell.syntax.conditionals import read_conditional
 from gatepost.shell.syntax.cursor import MAX_LENGTH, WORD_END, Cursor
 from gatepost.shell.syntax.simple_commands import read_argument, read_redirect, read_simple
-from gatepost.shell.syntax.tree import (
-    AndOr,
-    ArithmeticCommand,
-    ArithmeticFor,
-    Background,
-    Case,
-    CaseArm,
-    Command,
-    For,
-    Function,
-    If,
-    ParseError,
-    Pipeline,
-    Redirected,
-    Sequence,
-    Simple,
-    Subshell,
-    Text,
-    While,
-    Word,
-)
+from gatepost.shell.syntax.tree import Command, ParseError, Sequence, Word
 from gatepost.shell.syntax.words import read_arithmetic
 
 _short_word = re.compile(r"\(\(?|[][a-z{}!]{1,8}+" + WORD_END).match
 _CLOSERS = frozenset({"then", "elif", "else", "fi", "do", "done", "esac", "}"})
-_OPENERS = RESERVED | {"(", "(("}
-
-# These patterns are rarely needed, so `re` compiles them on first use.
-_VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*+" + WORD_END
-_FUNCTION_NAME = r"[A-Za-z0-9_.:/-]++" + WORD_END
+_KEYWORDS = RESERVED | {"(", "(("}
+_VARIABLE = regex(r"[A-Za-z_][A-Za-z0-9_]*+" + WORD_END)
+_FUNCTION_NAME = regex(r"[A-Za-z0-9_.:/-]++" + WORD_END)
 
 
 def parse(text: str) -> Sequence:
     """The tree of a command line or script. Raises only `ParseError`."""
     if len(text) > MAX_LENGTH:
         raise ParseError(f"over the limit of {MAX_LENGTH:,} characters", MAX_LENGTH)
-    # Bash cannot hold the first, and uses the others as marks of its own.
+    # Bash cannot hold a NUL, and uses the other two characters as internal marks.
     for char in "\0\1\x7f":
         if char in text:
             raise ParseError("a control character that bash does not keep as it is", text.index(char))
@@ -65,7 +44,7 @@ def parse(text: str) -> Sequence:
 def _keyword(cursor: Cursor) -> str:
     """The reserved word or opening parenthesis at the cursor, or ``."""
     found = _short_word(cursor.text, cursor.at)
-    return found[0] if found and found[0] in _OPENERS else ""
+    return found[0] if found and found[0] in _KEYWORDS else ""
 
 
 def _read_sequence(cursor: Cursor) -> Sequence:
@@ -73,13 +52,13 @@ def _read_sequence(cursor: Cursor) -> Sequence:
     text = cursor.text
     commands: list[Command] = []
     line_ends: list[int] = []
-    cursor.descend()
+    cursor.enter_nesting()
     while cursor.skip_lines() not in ");" and (keyword := _keyword(cursor)) not in _CLOSERS:
         command = _read_pipeline(cursor, keyword)
         if text.startswith(("&&", "||"), cursor.at):
             command = _read_and_or(cursor, command)
         char = text[cursor.at : cursor.at + 1]
-        commands.append(Background(command) if char == "&" else command)
+        commands.append(tree.Background(command) if char == "&" else command)
         if char == "&" or (char == ";" and not text.startswith((";;", ";&"), cursor.at)):
             cursor.at += 1
         elif char != "\n":
@@ -90,14 +69,14 @@ def _read_sequence(cursor: Cursor) -> Sequence:
     return Sequence(tuple(commands), frozenset(line_ends)) if line_ends else Sequence(tuple(commands))
 
 
-def _read_and_or(cursor: Cursor, first: Command) -> AndOr:
+def _read_and_or(cursor: Cursor, first: Command) -> tree.AndOr:
     rest: list[tuple[Literal["&&", "||"], Command]] = []
     while cursor.text.startswith(("&&", "||"), cursor.at):
         operator: Literal["&&", "||"] = "&&" if cursor.text[cursor.at] == "&" else "||"
         cursor.at += 2
         cursor.skip_lines()
         rest.append((operator, _read_pipeline(cursor, _keyword(cursor))))
-    return AndOr(first, tuple(rest))
+    return tree.AndOr(first, tuple(rest))
 
 
 def _read_pipeline(cursor: Cursor, keyword: str) -> Command:
@@ -109,7 +88,7 @@ def _read_pipeline(cursor: Cursor, keyword: str) -> Command:
         keyword = _read_prefix(cursor, keyword)
     commands = [first := _read_command(cursor, keyword)]
     # Bash 5.2 first reads the `time` of `$(time …)` as a program, and what follows as its arguments.
-    if timed and cursor.enclosed and (not isinstance(first, Simple) or first.assignments or first.arrays):
+    if timed and cursor.in_substitution and (not isinstance(first, tree.Simple) or first.assignments or first.arrays):
         raise cursor.error("`time` before more than a plain command inside a substitution")
     while text.startswith("|", cursor.at) and not text.startswith("||", cursor.at):
         cursor.at += 2 if text.startswith("|&", cursor.at) else 1
@@ -117,9 +96,9 @@ def _read_pipeline(cursor: Cursor, keyword: str) -> Command:
         cursor.skip_lines()
         keyword = _keyword(cursor)
         if keyword == "time" and text[piped - 1] == "|" and "\n" not in text[piped : cursor.at]:
-            keyword = ""  # Here it is the program.
+            keyword = ""  # After a pipe, `time` is the program and not the reserved word.
         commands.append(_read_command(cursor, keyword))
-    return Pipeline(tuple(commands), negated) if prefixed or len(commands) > 1 else commands[0]
+    return tree.Pipeline(tuple(commands), negated) if prefixed or len(commands) > 1 else commands[0]
 
 
 def _read_prefix(cursor: Cursor, keyword: str) -> str:
@@ -142,7 +121,8 @@ def _read_command(cursor: Cursor, keyword: str) -> Command:
         simple = read_simple(cursor)
         return _read_short_function(cursor, simple) if cursor.text.startswith("(", cursor.at) else simple
     if keyword == "function":
-        return _read_function(cursor)
+        cursor.at += len(keyword)
+        return _read_function(cursor, cursor.at - len(keyword))
     if keyword in ("coproc", "select"):
         raise cursor.error(f"`{keyword}` is not supported")
     return _read_compound(cursor, keyword)
@@ -161,10 +141,11 @@ def _read_compound(cursor: Cursor, keyword: str) -> Command:
         return command
     if _keyword(cursor):  # After a redirect's target, a reserved word is a stray argument.
         raise cursor.unexpected()
-    return Redirected(command, tuple(redirects))
+    return tree.Redirected(command, tuple(redirects))
 
 
 def _read_body(cursor: Cursor, closer: str = "") -> Sequence:
+    """Read one command or more, and then `closer` if one is given."""
     body = _read_sequence(cursor)
     if not body.commands:
         raise cursor.unexpected()
@@ -173,16 +154,16 @@ def _read_body(cursor: Cursor, closer: str = "") -> Sequence:
     return body
 
 
-def _read_if(cursor: Cursor) -> If:
+def _read_if(cursor: Cursor) -> tree.If:
     branches = [(_read_body(cursor, "then"), _read_body(cursor))]
     while cursor.take_word("elif"):
         branches.append((_read_body(cursor, "then"), _read_body(cursor)))
     otherwise = _read_body(cursor) if cursor.take_word("else") else None
     cursor.expect("fi")
-    return If(tuple(branches), otherwise)
+    return tree.If(tuple(branches), otherwise)
 
 
-def _read_for(cursor: Cursor) -> For | ArithmeticFor:
+def _read_for(cursor: Cursor) -> tree.For | tree.ArithmeticFor:
     start = cursor.at - len("for")
     if cursor.take("(("):
         return _read_arithmetic_for(cursor)
@@ -196,16 +177,16 @@ def _read_for(cursor: Cursor) -> For | ArithmeticFor:
                 items.append(read_argument(cursor))
             cursor.take(";")
     body = _read_loop_body(cursor)
-    return For(name, None if items is None else tuple(items), body, cursor.base + start, cursor.base + cursor.at)
+    return tree.For(name, None if items is None else tuple(items), body, cursor.base + start, cursor.base + cursor.at)
 
 
-def _read_arithmetic_for(cursor: Cursor) -> ArithmeticFor:
+def _read_arithmetic_for(cursor: Cursor) -> tree.ArithmeticFor:
     start = cursor.at
     first, test, step = read_arithmetic(cursor, ";"), read_arithmetic(cursor, ";"), read_arithmetic(cursor, "))")
     if cursor.text.count(";", start, cursor.at) > 2:
         raise cursor.error("a `;` inside an expression of `for ((…))`", start)
     cursor.take(";")
-    return ArithmeticFor(first, test, step, _read_loop_body(cursor))
+    return tree.ArithmeticFor(first, test, step, _read_loop_body(cursor))
 
 
 def _read_loop_body(cursor: Cursor) -> Sequence:
@@ -214,16 +195,16 @@ def _read_loop_body(cursor: Cursor) -> Sequence:
     return _read_body(cursor, "done")
 
 
-def _read_name(cursor: Cursor, pattern: str) -> str:
+def _read_name(cursor: Cursor, pattern: re.Pattern[str]) -> str:
     cursor.peek()
-    name = re.compile(pattern).match(cursor.text, cursor.at)
+    name = pattern.match(cursor.text, cursor.at)
     if not name or name[0] in RESERVED:
         raise cursor.unexpected()
     cursor.at = name.end()
     return name[0]
 
 
-def _read_case(cursor: Cursor) -> Case:
+def _read_case(cursor: Cursor) -> tree.Case:
     cursor.peek()
     subject = read_argument(cursor)
     cursor.skip_lines()
@@ -236,15 +217,15 @@ def _read_case(cursor: Cursor) -> Case:
             break
         patterns, body = _read_patterns(cursor), _read_sequence(cursor)
         falls_through = cursor.take(";;&") or cursor.take(";&")
-        arms.append(CaseArm(patterns, body, falls_through))
+        arms.append(tree.CaseArm(patterns, body, falls_through))
         if not (falls_through or cursor.take(";;")):
             cursor.expect("esac")
             break
-    return Case(subject, tuple(arms))
+    return tree.Case(subject, tuple(arms))
 
 
 def _read_patterns(cursor: Cursor) -> tuple[Word, ...]:
-    if not cursor.take("(") and cursor.enclosed:
+    if not cursor.take("(") and cursor.in_substitution:
         raise cursor.error("inside a substitution, old bash needs a `(` before each `case` pattern")
     patterns: list[Word] = []
     while not patterns or cursor.take("|"):
@@ -256,40 +237,34 @@ def _read_patterns(cursor: Cursor) -> tuple[Word, ...]:
     return tuple(patterns)
 
 
-def _read_function(cursor: Cursor) -> Function:
-    start = cursor.at
-    cursor.at += len("function")
-    return _read_definition(cursor, start)
-
-
-def _read_short_function(cursor: Cursor, head: Simple) -> Function:
+def _read_short_function(cursor: Cursor, head: tree.Simple) -> tree.Function:
     """Read `name() …`, whose name was first taken for a command."""
     if len(head.words) != 1 or head.assignments or head.redirects:
         raise cursor.unexpected()
     cursor.at = head.start - cursor.base
-    return _read_definition(cursor, cursor.at)
+    return _read_function(cursor, cursor.at)
 
 
-def _read_definition(cursor: Cursor, start: int) -> Function:
+def _read_function(cursor: Cursor, start: int) -> tree.Function:
     name = _read_name(cursor, _FUNCTION_NAME)
     if cursor.take("("):
         cursor.expect(")")
     cursor.skip_lines()
     body = _read_compound(cursor, _keyword(cursor))
     end = start + len(cursor.text[start : cursor.at].rstrip(" \t"))
-    return Function(name, body, cursor.base + start, cursor.base + end)
+    return tree.Function(name, body, cursor.base + start, cursor.base + end)
 
 
-_ENDS_A_BLOCK = ((Text("esac", False),), (Text("}", False),))
+_ENDS_A_BLOCK = ((tree.Text("esac", False),), (tree.Text("}", False),))
 
 _COMPOUNDS: dict[str, Callable[[Cursor], Command]] = {
     "{": lambda cursor: _read_body(cursor, "}"),
-    "(": lambda cursor: Subshell(_read_body(cursor, ")")),
-    "((": lambda cursor: ArithmeticCommand(read_arithmetic(cursor, "))")),
+    "(": lambda cursor: tree.Subshell(_read_body(cursor, ")")),
+    "((": lambda cursor: tree.ArithmeticCommand(read_arithmetic(cursor, "))")),
     "[[": read_conditional,
     "if": _read_if,
     "for": _read_for,
-    "while": lambda cursor: While(_read_body(cursor, "do"), _read_body(cursor, "done")),
-    "until": lambda cursor: While(_read_body(cursor, "do"), _read_body(cursor, "done"), until=True),
+    "while": lambda cursor: tree.While(_read_body(cursor, "do"), _read_body(cursor, "done")),
+    "until": lambda cursor: tree.While(_read_body(cursor, "do"), _read_body(cursor, "done"), until=True),
     "case": _read_case,
 }

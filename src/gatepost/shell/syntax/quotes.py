@@ -1,16 +1,16 @@
-"""Quotes and escapes in which nothing nests."""
+"""Single quotes, `$'…'` and backslashes: the quoting in which nothing can nest."""
 
 from __future__ import annotations
 
 import re
 
+from gatepost.regexes import regex
 from gatepost.shell.syntax.cursor import Cursor
 
 _ESCAPES = dict(zip("abeEfnrtv\\'\"?", b"\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
-# These patterns are rarely needed, so `re` compiles them on first use.
-_ANSI_PIECE = r"(?s)([^'\\]+)|\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|c([a-zA-Z])|(.))"
-_QUOTES = r"""(?s)\\.|'[^']*'|"[^"]*\""""
+_ANSI_PIECE = regex(r"(?s)([^'\\]+)|\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|c([a-zA-Z])|(.))")
+_QUOTES = regex(r"""(?s)\\.|'[^']*'|"[^"]*\"""")
 
 
 def read_single_quotes(cursor: Cursor) -> str:
@@ -22,7 +22,7 @@ def read_single_quotes(cursor: Cursor) -> str:
     return cursor.text[start + 1 : end]
 
 
-def read_weak_quotes(cursor: Cursor) -> str:
+def read_unreliable_quotes(cursor: Cursor) -> str:
     """Read single quotes where bash may not honour them, so they must have nothing to protect."""
     start = cursor.at
     value = read_single_quotes(cursor)
@@ -41,12 +41,11 @@ def read_quoted_escape(cursor: Cursor, escapable: str) -> str:
 def read_ansi_quotes(cursor: Cursor) -> str:
     """Decode the `$'…'` at the cursor."""
     text, start = cursor.text, cursor.at
-    next_piece = re.compile(_ANSI_PIECE).match
     value = bytearray()
     cursor.at += 2
-    while piece := next_piece(text, cursor.at):
+    while piece := _ANSI_PIECE.match(text, cursor.at):
         cursor.spend()
-        value += piece[1].encode() if piece[1] else _escape(cursor, piece)
+        value += piece[1].encode() if piece[1] else _decode_escape(cursor, piece)
         cursor.at = piece.end()
     if not text.startswith("'", cursor.at):
         raise cursor.error("unclosed single quote", start)
@@ -57,7 +56,7 @@ def read_ansi_quotes(cursor: Cursor) -> str:
         raise cursor.error("escapes spell bytes that are not text", start) from None
 
 
-def _escape(cursor: Cursor, piece: re.Match[str]) -> bytes:
+def _decode_escape(cursor: Cursor, piece: re.Match[str]) -> bytes:
     _, octal, hexadecimal, control, other = piece.groups()
     if other in _ESCAPES:
         return bytes([_ESCAPES[other]])
@@ -78,7 +77,7 @@ def check_paired(cursor: Cursor, start: int) -> None:
     cursor.spend(len(raw) // 8)
     if "(" in raw and re.search(r"\bcase\b|(?<!<)<<(?!<)|\\\n|\$'", raw):
         raise cursor.error("a substitution too involved for its place", start)
-    for view in (raw, re.sub(_QUOTES, "", raw)):
+    for view in (raw, _QUOTES.sub("", raw)):
         awaited: list[str] = []
         for char in re.findall(r"[][()]", view):
             if char in "([":

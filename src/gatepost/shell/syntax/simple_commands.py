@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import re
 
-from gatepost.shell.syntax import RESERVED
+from gatepost.shell.syntax import DECLARATIONS, RESERVED
 from gatepost.shell.syntax.cursor import MAX_PIECES, Cursor, ends_word
 from gatepost.shell.syntax.heredocs import open_heredoc
 from gatepost.shell.syntax.tree import Arithmetic, Assignment, Redirect, Simple, Text, Word
 from gatepost.shell.syntax.words import read_subscript, read_word
 
-_DECLARERS = frozenset({"declare", "export", "local", "readonly", "typeset"})
-
 # Most words are one piece of text in which nothing can expand. A tilde or `=` needs a closer look, as does `2>`.
-_easy_word = re.compile(
+_literal_word = re.compile(
     r"""[ \t]*+(?:([^ \t\n;&|()<>'"`$\\*?\[{~#]++)|'([^']*+)'|"([^"`$\\]*+)")(?![^ \t\n;&|)])"""
 ).match
 _redirect = re.compile(r"([0-9]*+)(<<[<-]?|<[>&]|>[>|&]|[<>](?!\())|&>>?").match
@@ -32,7 +30,7 @@ def read_simple(cursor: Cursor) -> Simple:
     while True:
         # Before the command's name, a word may be an assignment.
         if words or (end == start and not _assignment(text, start)):
-            _read_easy_words(cursor, words)
+            _read_literal_words(cursor, words)
             end = cursor.at
         char = cursor.peek()
         if char in "\n;|()" or (char == "&" and not text.startswith(">", cursor.at + 1)):
@@ -46,7 +44,7 @@ def read_simple(cursor: Cursor) -> Simple:
         else:
             words.append(read_argument(cursor))
             if len(words) == 1:
-                _check_name(cursor, words[0])
+                _check_command_name(cursor, words[0])
         end = cursor.at
     if end == start:
         raise cursor.unexpected()
@@ -58,9 +56,10 @@ def read_simple(cursor: Cursor) -> Simple:
     return Simple(tuple(assignments), tuple(words), tuple(redirects), base + start, base + end, tuple(arrays))
 
 
-def _read_easy_words(cursor: Cursor, words: list[Word]) -> None:
+def _read_literal_words(cursor: Cursor, words: list[Word]) -> None:
+    """Read as many literal words as come next. This only saves time, as `read_word` would give the same."""
     text, base, at, pieces = cursor.text, cursor.base, cursor.at, cursor.pieces
-    while pieces <= MAX_PIECES and (found := _easy_word(text, at)):
+    while pieces <= MAX_PIECES and (found := _literal_word(text, at)):
         pieces += 1
         at = found.end()
         kind = found.lastindex or 0
@@ -82,7 +81,7 @@ def read_argument(cursor: Cursor) -> Word:
     return word
 
 
-def _check_name(cursor: Cursor, name: Word) -> None:
+def _check_command_name(cursor: Cursor, name: Word) -> None:
     start = name.start - cursor.base
     raw = cursor.text[start : cursor.at]
     if "\\\n" in raw:
@@ -92,7 +91,8 @@ def _check_name(cursor: Cursor, name: Word) -> None:
 
 
 def _declared_array(cursor: Cursor, name: Word) -> re.Match[str] | None:
-    if name.literal in _DECLARERS and name.end - name.start == len(name.literal):
+    """The `name=` of a `name=(items)` at the cursor, if the command is one that takes such an argument."""
+    if name.literal in DECLARATIONS and name.end - name.start == len(name.literal):
         head = _assignment(cursor.text, cursor.at)
         if head and head[2] != "[" and cursor.text.startswith("(", head.end()):
             return head
@@ -110,7 +110,7 @@ def _read_assignment(cursor: Cursor, head: re.Match[str], after_redirect: bool) 
     if head[2] == "[":
         cursor.at -= 1
         subscript, append = _read_key(cursor)
-    value = _read_items(cursor) if is_array else read_word(cursor, "value")
+    value = _read_array_items(cursor) if is_array else read_word(cursor, "value")
     return Assignment(head[1], value, cursor.base + start, cursor.base + cursor.at, append, subscript)
 
 
@@ -125,7 +125,7 @@ def _read_key(cursor: Cursor) -> tuple[Word, bool]:
     return subscript, append
 
 
-def _read_items(cursor: Cursor) -> tuple[Word, ...]:
+def _read_array_items(cursor: Cursor) -> tuple[Word, ...]:
     start = cursor.at
     cursor.at += 1
     items = []
@@ -135,7 +135,7 @@ def _read_items(cursor: Cursor) -> tuple[Word, ...]:
     if not ends_word(cursor.text, cursor.at):
         raise cursor.error("text runs on after an array", start)
     # Bash 5.2 reads these by the rules of the double quotes that may be around the substitution.
-    if cursor.enclosed and cursor.text.find("\\", start, cursor.at) >= 0:
+    if cursor.in_substitution and cursor.text.find("\\", start, cursor.at) >= 0:
         raise cursor.error("a backslash in an array inside a substitution", start)
     return tuple(items)
 
@@ -168,11 +168,12 @@ def read_redirect(cursor: Cursor) -> Redirect | None:
     cursor.peek()
     if operator in ("<<", "<<-"):
         return open_heredoc(cursor, start, fd, operator == "<<-")
-    target = _read_duplicate(cursor) if operator in ("<&", ">&") else read_argument(cursor)
+    target = _read_descriptor_target(cursor) if operator in ("<&", ">&") else read_argument(cursor)
     return Redirect(operator, target, cursor.base + start, cursor.base + cursor.at, fd)
 
 
-def _read_duplicate(cursor: Cursor) -> Word:
+def _read_descriptor_target(cursor: Cursor) -> Word:
+    """Read the word after `>&` or `<&`."""
     start = cursor.at
     target = read_argument(cursor)
     raw = cursor.text[start : cursor.at]

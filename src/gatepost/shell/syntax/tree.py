@@ -57,6 +57,8 @@ Part: TypeAlias = Text | Parameter | Substitution | Arithmetic
 
 
 class Word(Struct, frozen=True):
+    """One word as it is written, in parts that are each literal text or an expansion."""
+
     parts: tuple[Part, ...]
     start: int
     end: int
@@ -76,6 +78,8 @@ class Assignment(Struct, frozen=True):
 
 
 class Redirect(Struct, frozen=True):
+    """`> file`, `2>&1`, a heredoc or the like."""
+
     operator: str
     """One of `<` `>` `>>` `>|` `<>` `<&` `>&` `&>` `&>>` `<<<` `<<`. A `<<-` is a `<<` with its tabs stripped."""
     target: Word
@@ -85,7 +89,13 @@ class Redirect(Struct, frozen=True):
     fd: int | None = None
 
 
-class Simple(Struct, frozen=True):
+class Command(Struct, frozen=True):
+    """Anything that bash can run: a simple command, a list, a compound command or a function definition."""
+
+
+class Simple(Command, frozen=True):
+    """A command with its assignments and redirects, such as `A=1 ls -l > out`."""
+
     assignments: tuple[Assignment, ...]
     words: tuple[Word, ...]
     redirects: tuple[Redirect, ...]
@@ -95,23 +105,27 @@ class Simple(Struct, frozen=True):
     """`name=(items)` arguments of `declare`, `local`, `export`, `readonly` and `typeset`; they are not in `words`."""
 
 
-class Pipeline(Struct, frozen=True):
+class Pipeline(Command, frozen=True):
     """Two or more commands, or one behind `!` or `time`. `|&` counts as `|`."""
 
     commands: tuple[Command, ...]
     negated: bool = False
 
 
-class AndOr(Struct, frozen=True):
+class AndOr(Command, frozen=True):
+    """Commands joined by `&&` and `||`."""
+
     first: Command
     rest: tuple[tuple[Literal["&&", "||"], Command], ...]
 
 
-class Background(Struct, frozen=True):
+class Background(Command, frozen=True):
+    """`command &`."""
+
     command: Command
 
 
-class Sequence(Struct, frozen=True):
+class Sequence(Command, frozen=True):
     """Commands in turn: a whole line, a body, or `{ …; }`."""
 
     commands: tuple[Command, ...]
@@ -119,17 +133,23 @@ class Sequence(Struct, frozen=True):
     """How many of the commands come before each newline."""
 
 
-class Subshell(Struct, frozen=True):
+class Subshell(Command, frozen=True):
+    """`( … )`."""
+
     body: Sequence
 
 
-class If(Struct, frozen=True):
+class If(Command, frozen=True):
+    """`if … then … elif … else … fi`."""
+
     branches: tuple[tuple[Sequence, Sequence], ...]
     """The condition and body of `if` and of each `elif`."""
     otherwise: Sequence | None
 
 
-class For(Struct, frozen=True):
+class For(Command, frozen=True):
+    """`for name in items; do … done`."""
+
     name: str
     items: tuple[Word, ...] | None
     """None when there is no `in`, and the loop is over `"$@"`."""
@@ -138,7 +158,7 @@ class For(Struct, frozen=True):
     end: int
 
 
-class ArithmeticFor(Struct, frozen=True):
+class ArithmeticFor(Command, frozen=True):
     """`for ((first; test; step))`."""
 
     first: Word
@@ -147,20 +167,26 @@ class ArithmeticFor(Struct, frozen=True):
     body: Sequence
 
 
-class While(Struct, frozen=True):
+class While(Command, frozen=True):
+    """`while … do … done`, or the same with `until`."""
+
     condition: Sequence
     body: Sequence
     until: bool = False
 
 
 class CaseArm(Struct, frozen=True):
+    """`pattern | pattern) body ;;` inside a `case`."""
+
     patterns: tuple[Word, ...]
     body: Sequence
     falls_through: bool = False
     """It ends in `;&` or `;;&`."""
 
 
-class Case(Struct, frozen=True):
+class Case(Command, frozen=True):
+    """`case subject in … esac`."""
+
     subject: Word
     arms: tuple[CaseArm, ...]
 
@@ -172,7 +198,7 @@ class Test(Struct, frozen=True):
     operands: tuple[Word, ...]
 
 
-class Conditional(Struct, frozen=True):
+class Conditional(Command, frozen=True):
     """`[[ … ]]`. How its tests are joined changes nothing that the gate judges."""
 
     tests: tuple[Test, ...]
@@ -180,40 +206,23 @@ class Conditional(Struct, frozen=True):
     end: int
 
 
-class ArithmeticCommand(Struct, frozen=True):
+class ArithmeticCommand(Command, frozen=True):
     """`(( … ))`."""
 
     expression: Word
 
 
-class Function(Struct, frozen=True):
+class Function(Command, frozen=True):
+    """`name() body` or `function name body`."""
+
     name: str
     body: Command
     start: int
     end: int
 
 
-class Redirected(Struct, frozen=True):
+class Redirected(Command, frozen=True):
     """A compound command with its redirects."""
 
     command: Command
     redirects: tuple[Redirect, ...]
-
-
-Command: TypeAlias = (
-    Simple
-    | Pipeline
-    | AndOr
-    | Background
-    | Sequence
-    | Subshell
-    | If
-    | For
-    | ArithmeticFor
-    | While
-    | Case
-    | Conditional
-    | ArithmeticCommand
-    | Function
-    | Redirected
-)

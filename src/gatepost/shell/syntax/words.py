@@ -5,87 +5,73 @@ from __future__ import annotations
 import re
 from typing import Literal
 
+from gatepost.regexes import regex
+from gatepost.shell.syntax import quotes, word_builder
 from gatepost.shell.syntax.cursor import Cursor
-from gatepost.shell.syntax.literals import (
-    BARE_NAME,
-    OPAQUE,
-    Parts,
-    braces_make_syntax,
-    has_braces,
-    value_expands,
-    word_expands,
-)
-from gatepost.shell.syntax.quotes import (
-    check_paired,
-    read_ansi_quotes,
-    read_quoted_escape,
-    read_single_quotes,
-    read_weak_quotes,
-)
 from gatepost.shell.syntax.tree import Arithmetic, Parameter, Part, Simple, Substitution, Text, Word
+from gatepost.shell.syntax.word_builder import BARE_NAME, MASKED, WordBuilder
 
 Mode = Literal["word", "value", "pattern", "regex"]
-Context = Literal["bare", "double", "document", "inner"]
+"""An ordinary word, the value of an assignment, or the right side of `==` or `=~` in `[[ ]]`."""
+Context = Literal["bare", "double", "heredoc", "inner"]
 """Unquoted, directly in double quotes, directly in a heredoc, or in arithmetic or a quoted `${…}`."""
 
 _unquoted_run = re.compile(r"""[^ \t\n;&|()<>'"`$\\]+""").match
 _quoted_run = re.compile(r'[^"`$\\]+').match
 _short_name = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[-0-9@*#?$!]").match
+_HEAD = regex(r"([#!](?=[A-Za-z0-9_]|[@*]\}))?([A-Za-z_][A-Za-z0-9_]*|[0-9]+|[-@*#?$!])")
+_OPERATOR = regex(r":?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|:(?!\})|@[QEPAKakUuL](?=\})|[*@](?=\})|(?=\})")
+_ARGUMENT_RUN = regex(r"""[^{}<>'"`$\\]+|[<>](?![(\\])""")
+_ARITHMETIC_RUN = regex(r"""[^][(){};#'"`$\\]+|(?<=\w)#""")
+_BACKQUOTED_RUN = regex(r"[^`\\]+")
 
-# These patterns are rarely needed, so `re` compiles them on first use.
-_HEAD = r"([#!](?=[A-Za-z0-9_]|[@*]\}))?([A-Za-z_][A-Za-z0-9_]*|[0-9]+|[-@*#?$!])"
-_OPERATOR = r":?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|:(?!\})|@[QEPAKakUuL](?=\})|[*@](?=\})|(?=\})"
-_ARGUMENT_RUN = r"""[^{}<>'"`$\\]+|[<>](?![(\\])"""
-_ARITHMETIC_RUN = r"""[^][(){};#'"`$\\]+|(?<=\w)#"""
-_BACKQUOTED_RUN = r"[^`\\]+"
-
-_DEFAULTS = frozenset({"-", "=", "?", "+", ":-", ":=", ":?", ":+"})
+_DEFAULT_OPERATORS = frozenset({"-", "=", "?", "+", ":-", ":=", ":?", ":+"})
 
 
 def read_word(cursor: Cursor, mode: Mode = "word") -> Word:
     """Read the word at the cursor. Only an assignment's value may be empty."""
     text, start = cursor.text, cursor.at
-    parts = Parts()
-    shapes: list[str] = []
+    parts = WordBuilder()
+    masks: list[str] = []
     if mode != "value" and text.startswith(("\\\n", "#"), start):
         raise cursor.unexpected()
     while True:
         cursor.spend()
         if run := _unquoted_run(text, cursor.at):
             parts.text(run[0], False)
-            shapes.append(run[0])
+            masks.append(run[0])
             cursor.at = run.end()
         char = text[cursor.at : cursor.at + 1]
         if char in " \t\n;&)":
             break
         if char in "'\"`$\\":
-            shapes.append(_read_special(cursor, parts))
+            masks.append(_read_quote_or_expansion(cursor, parts))
         elif char in "<>" and text.startswith("(", cursor.at + 1):
             parts.add(_read_substitution(cursor, False, "<" if char == "<" else ">"))
-            shapes.append(OPAQUE)
+            masks.append(MASKED)
         elif (mode == "regex" and char in "(|") or (
             mode == "pattern" and char == "(" and run and run[0][-1] in "?*+@!"
         ):
             _read_group(cursor, parts)
-            shapes.append("*")
+            masks.append("*")
         else:
             break
-    shape = "".join(shapes)
+    mask = "".join(masks)
     if mode == "value":
-        return parts.word(cursor, start, value_expands(shape))
-    if not shape:
+        return parts.word(cursor, start, expands=mask.startswith("~") or ":~" in mask)
+    if not mask:
         raise cursor.unexpected()
-    if mode == "word" and "{" in shape and braces_make_syntax(shape):
+    if mode == "word" and "{" in mask and word_builder.braces_make_syntax(mask):
         raise cursor.error("braces that may expand to shell syntax", start)
-    return parts.word(cursor, start, word_expands(shape))
+    return parts.word(cursor, start, word_builder.word_expands(mask))
 
 
-def _read_special(cursor: Cursor, parts: Parts) -> str:
-    """Read the quote, escape or expansion at the cursor, outside quotes. Return its shape."""
+def _read_quote_or_expansion(cursor: Cursor, parts: WordBuilder) -> str:
+    """Read the quote, escape or expansion at the cursor, outside quotes. Return its mask."""
     text, at = cursor.text, cursor.at
     char, following = text[at], text[at + 1 : at + 2]
     if char == "'":
-        parts.text(read_single_quotes(cursor), True)
+        parts.text(quotes.read_single_quotes(cursor), True)
     elif char == '"':
         _read_double_quotes(cursor, parts)
     elif char == "\\":
@@ -96,7 +82,7 @@ def _read_special(cursor: Cursor, parts: Parts) -> str:
             return ""
         parts.text(following, True)
     elif char == "$" and following == "'":
-        parts.text(read_ansi_quotes(cursor), True)
+        parts.text(quotes.read_ansi_quotes(cursor), True)
     else:
         part = read_expansion(cursor, "bare")
         parts.add(part)
@@ -104,10 +90,10 @@ def _read_special(cursor: Cursor, parts: Parts) -> str:
             return "$"
         if char == "$" and following.isidentifier():
             return BARE_NAME
-    return OPAQUE
+    return MASKED
 
 
-def _read_double_quotes(cursor: Cursor, parts: Parts, context: Context = "double") -> None:
+def _read_double_quotes(cursor: Cursor, parts: WordBuilder, context: Context = "double") -> None:
     text, start = cursor.text, cursor.at
     cursor.at += 1
     empty = True
@@ -129,7 +115,7 @@ def _read_double_quotes(cursor: Cursor, parts: Parts, context: Context = "double
             empty = False
         elif context == "inner":
             raise cursor.error("a backslash in nested quotes")
-        elif escaped := read_quoted_escape(cursor, '$`"\\'):
+        elif escaped := quotes.read_quoted_escape(cursor, '$`"\\'):
             parts.text(escaped, True)
             empty = False
     if empty:
@@ -137,7 +123,7 @@ def _read_double_quotes(cursor: Cursor, parts: Parts, context: Context = "double
     cursor.at += 1
 
 
-def _read_group(cursor: Cursor, parts: Parts) -> None:
+def _read_group(cursor: Cursor, parts: WordBuilder) -> None:
     """Read `|` or `(…)` in a pattern of `[[ ]]`. Blanks and operators are text between the parentheses."""
     text, depth = cursor.text, 0
     while True:
@@ -147,9 +133,9 @@ def _read_group(cursor: Cursor, parts: Parts) -> None:
         if not char or text.startswith(("<(", ">(", "\\\n", "$'"), at):
             raise cursor.unexpected()
         if char in "'\"`$\\":
-            _read_special(cursor, parts)
+            _read_quote_or_expansion(cursor, parts)
             if char in '"`$':
-                check_paired(cursor, at)
+                quotes.check_paired(cursor, at)
         else:
             depth += (char == "(") - (char == ")")
             parts.text(char, False)
@@ -195,45 +181,45 @@ def read_expansion(cursor: Cursor, context: Context) -> Part:
 
 
 def _read_substitution(cursor: Cursor, quoted: bool, kind: Literal["$", "<", ">"]) -> Substitution:
-    start, documents = cursor.at, cursor.documents
+    """Read `$(…)`, `<(…)` or `>(…)`."""
+    start, documents = cursor.at, cursor.heredoc_count
     cursor.at += 2
     if cursor.text.startswith(("(", "\\\n("), cursor.at):
         raise cursor.error("`((` that may be arithmetic or a subshell", start)
-    pending, enclosed = cursor.pending, cursor.enclosed
-    cursor.pending, cursor.enclosed = [], True
+    pending, enclosed = cursor.open_heredocs, cursor.in_substitution
+    cursor.open_heredocs, cursor.in_substitution = [], True
     body = cursor.read_commands(cursor)
     cursor.expect(")")
-    if cursor.pending or (pending and cursor.text.find("\n", start, cursor.at) >= 0):
+    if cursor.open_heredocs or (pending and cursor.text.find("\n", start, cursor.at) >= 0):
         raise cursor.error("a heredoc crosses the edge of a substitution", start)
-    if cursor.documents > documents:
+    if cursor.heredoc_count > documents:
         # Bash 5.2 runs its own reprint of the body, and after a heredoc the reprint can lose separators.
         commands = getattr(body.commands[0], "commands", body.commands)
         if len(body.commands) > 1 or not all(isinstance(command, Simple) for command in commands):
             raise cursor.error("a heredoc shares a substitution with other commands", start)
-    cursor.pending, cursor.enclosed, cursor.documents = pending, enclosed, documents
+    cursor.open_heredocs, cursor.in_substitution, cursor.heredoc_count = pending, enclosed, documents
     return Substitution(body, quoted, kind)
 
 
 def _read_backquotes(cursor: Cursor, context: Context) -> Substitution:
     text, start = cursor.text, cursor.at
-    next_run = re.compile(_BACKQUOTED_RUN).match
     pieces = []
     cursor.at += 1
     while not text.startswith("`", cursor.at):
         cursor.spend()
-        if run := next_run(text, cursor.at):
+        if run := _BACKQUOTED_RUN.match(text, cursor.at):
             pieces.append(run[0])
             cursor.at = run.end()
         elif cursor.at >= len(text):
             raise cursor.error("unclosed backquote", start)
         else:
-            pieces.append(read_quoted_escape(cursor, '$`\\"' if context == "double" else "$`\\"))
+            pieces.append(quotes.read_quoted_escape(cursor, '$`\\"' if context == "double" else "$`\\"))
     raw = text[start : cursor.at]
     cursor.at += 1
     # Brace expansion pairs double quotes without regard to backquotes, and `\"` varies with what is around it.
     if context != "bare" and '"' in raw:
         unescaped = raw.replace("\\\\", "").replace('\\"', "").count('"')
-        if (unescaped and has_braces(raw)) or unescaped % 2 or (context != "double" and '\\"' in raw):
+        if (unescaped and word_builder.has_braces(raw)) or unescaped % 2 or (context != "double" and '\\"' in raw):
             raise cursor.error("nested quotes that bash may read in more than one way", start)
     inner = cursor.within("".join(pieces), start + 1)
     body = inner.read_all()
@@ -242,18 +228,19 @@ def _read_backquotes(cursor: Cursor, context: Context) -> Substitution:
 
 
 def _read_parameter(cursor: Cursor, quoted: bool) -> Parameter:
+    """Read `${…}`."""
     text, start = cursor.text, cursor.at
-    head = re.compile(_HEAD).match(text, start + 2)
+    head = _HEAD.match(text, start + 2)
     if not head:
         raise cursor.error("an unsupported form of `${…}`")
     cursor.spend(2)
-    cursor.descend()
+    cursor.enter_nesting()
     cursor.at = head.end()
     prefix: Literal["", "#", "!"] = "#" if head[1] == "#" else "!" if head[1] else ""
     name, subscript, argument = head[2], None, None
     if name.isidentifier() and text.startswith("[", cursor.at):
         subscript = read_subscript(cursor)
-    found = re.compile(_OPERATOR).match(text, cursor.at)
+    found = _OPERATOR.match(text, cursor.at)
     operator = found[0] if found else ""
     lists_names = prefix == "!" and name.isidentifier() and subscript is None
     if (
@@ -266,58 +253,57 @@ def _read_parameter(cursor: Cursor, quoted: bool) -> Parameter:
     if operator == ":":
         argument = read_arithmetic(cursor, "}")
     elif operator[:1] not in "@*":
-        argument = _read_argument(cursor, quoted, operator in _DEFAULTS)
+        argument = _read_parameter_argument(cursor, quoted, operator in _DEFAULT_OPERATORS)
     else:
         cursor.at += 1
     cursor.depth -= 1
     return Parameter(name, quoted, prefix, subscript, operator, argument)
 
 
-def _read_argument(cursor: Cursor, quoted: bool, default: bool) -> Word:
-    """Read a default value or a pattern, and the `}`. Double quotes around the whole do not quote a pattern."""
+def _read_parameter_argument(cursor: Cursor, quoted: bool, default: bool) -> Word:
+    """Read what follows the operator in `${…}`, and the `}`. Double quotes around the whole do not quote a pattern."""
     text, start = cursor.text, cursor.at
-    next_run = re.compile(_ARGUMENT_RUN).match
-    parts = Parts()
-    shapes = []
+    parts = WordBuilder()
+    masks = []
     while (char := text[cursor.at : cursor.at + 1]) != "}":
         cursor.spend()
-        if run := next_run(text, cursor.at):
+        if run := _ARGUMENT_RUN.match(text, cursor.at):
             parts.text(run[0], quoted and default)
-            shapes.append(run[0])
+            masks.append(run[0])
             cursor.at = run.end()
         elif not char:
             raise cursor.error("missing `}`", start)
         elif char in "<>{":
             raise cursor.error(f"`{char}` inside `${{…}}` that bash may read in more than one way")
-        elif text.startswith("$'", cursor.at) and (quoted or cursor.enclosed):
+        elif text.startswith("$'", cursor.at) and (quoted or cursor.in_substitution):
             # With double quotes anywhere around it, bash decodes this and then expands the result.
             if default or not text.startswith(("$'\\n'", "$'\\t'", "$'\\r'"), cursor.at):
                 raise cursor.error("`$'…'` that does not protect what is in it")
-            parts.text(read_ansi_quotes(cursor), True)
+            parts.text(quotes.read_ansi_quotes(cursor), True)
         elif quoted:
-            _read_quoted_special(cursor, parts, default, cursor.at == start)
+            _read_in_quoted_argument(cursor, parts, default, cursor.at == start)
         else:
-            shapes.append(_read_special(cursor, parts))
-    word = parts.word(cursor, start, not (quoted and default) and word_expands("".join(shapes)))
+            masks.append(_read_quote_or_expansion(cursor, parts))
+    word = parts.word(cursor, start, not (quoted and default) and word_builder.word_expands("".join(masks)))
     cursor.at += 1
     return word
 
 
-def _read_quoted_special(cursor: Cursor, parts: Parts, default: bool, first: bool) -> None:
+def _read_in_quoted_argument(cursor: Cursor, parts: WordBuilder, default: bool, first: bool) -> None:
     """Read a quote, escape or expansion in the argument of a quoted `${…}`."""
     text, at = cursor.text, cursor.at
     char = text[at]
     if char == "\\":
         if default and text.startswith(("\\}", "\\'"), at):
             raise cursor.error("an escape that depends on the version of bash")
-        if escaped := read_quoted_escape(cursor, '$`"\\' if default else text[at + 1 : at + 2]):
+        if escaped := quotes.read_quoted_escape(cursor, '$`"\\' if default else text[at + 1 : at + 2]):
             parts.text(escaped, True)
     elif char == '"':
         _read_double_quotes(cursor, parts, "inner")
         if default and not (first and text.startswith("}", cursor.at)):  # `"${x:-"$a"b}"` expands `$ab`.
             raise cursor.error("nested quotes that bash may read in more than one way", at)
     elif char == "'":
-        value = read_weak_quotes(cursor)
+        value = quotes.read_unreliable_quotes(cursor)
         parts.text(f"'{value}'" if default else value, True)
     else:
         parts.add(read_expansion(cursor, "inner"))
@@ -335,15 +321,14 @@ def read_subscript(cursor: Cursor) -> Word:
 def read_arithmetic(cursor: Cursor, closer: Literal["))", "]", "}", ";"]) -> Word:
     """Read an expression and its closer. Bash expands it as if in double quotes, so all its parts are quoted."""
     text, start = cursor.text, cursor.at
-    next_run = re.compile(_ARITHMETIC_RUN).match
-    parts = Parts()
+    parts = WordBuilder()
     awaited: list[str] = []
-    cursor.descend()
+    cursor.enter_nesting()
     while awaited or not text.startswith(closer, cursor.at):
         cursor.spend()
         at = cursor.at
         char = text[at : at + 1]
-        if run := next_run(text, at):
+        if run := _ARITHMETIC_RUN.match(text, at):
             parts.text(run[0], True)
             cursor.at = run.end()
         elif not char:
@@ -356,13 +341,13 @@ def read_arithmetic(cursor: Cursor, closer: Literal["))", "]", "}", ";"]) -> Wor
             parts.text(char, True)
             cursor.at += 1
         elif char == "'" and closer == "]":
-            parts.text(f"'{read_weak_quotes(cursor)}'", True)
+            parts.text(f"'{quotes.read_unreliable_quotes(cursor)}'", True)
         elif char in '"$`':
             if char == '"':
                 _read_double_quotes(cursor, parts, "inner")
             else:
                 parts.add(read_expansion(cursor, "inner"))
-            check_paired(cursor, at)
+            quotes.check_paired(cursor, at)
         else:
             raise cursor.error("`((` that may be a subshell" if char == ")" else "unsupported text in arithmetic")
     cursor.depth -= 1

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import FileUse
+from gatepost.shell.catalogue.invocation import PART, WHOLE, FileUse
 from gatepost.shell.catalogue.options import could_be_any_option, is_option, take_option, unbundled
-from gatepost.shell.catalogue.readers.files import joined, suffixed
-from gatepost.shell.catalogue.readers.filters import MOST, excludes
-from gatepost.shell.catalogue.reading import PART, WHOLE, Reading, certain_start
+from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, WITH_EXCLUDE_OPTION, excludes
+from gatepost.shell.catalogue.reading import Reading, certain_start, joined, suffixed
 from gatepost.text import brief
 
 _REMOTE = regex(r"[^/]+:")
@@ -38,7 +39,7 @@ def tar(reading: Reading) -> None:
         for member, skipped in members:
             _pack(reading, member, skipped if reading.understood else ())
     if reading.has("-x") and not reading.has("-O"):
-        reading.accounted = False
+        reading.other_effects = True
         for directory in dict.fromkeys(directories):
             reading.file("write", directory, reading.spellings("-x"), PART)
         if reading.has("-P", "--transform"):
@@ -48,10 +49,7 @@ def tar(reading: Reading) -> None:
 
 
 def _tar_arguments(reading: Reading) -> tuple[list[tuple[str, tuple[str, ...]]], list[str]]:
-    """Each member with the patterns it is spared by, and the directories that members are in.
-
-    `-C` and `--exclude` hold for the members after them.
-    """
+    """Each member with the `--exclude` patterns before it, and the directories that `-C` puts members in."""
     words, reading.operands = reading.operands, []
     if words and type(words[0]) is str and not words[0].startswith("-"):
         options, at = unbundled(reading, words[0], words, 1)
@@ -66,8 +64,8 @@ def _tar_arguments(reading: Reading) -> tuple[list[tuple[str, tuple[str, ...]]],
             at = take_option(reading, words, at)
             option = reading.options[-1]
             if option.value is not None and option.names[0] == "-C":
-                directory = _within(directory, option.value)
-            elif option.value is not None and option.names[0] == "--exclude" and len(skipped) < MOST:
+                directory = _in_directory(directory, option.value)
+            elif option.value is not None and option.names[0] == "--exclude" and len(skipped) < MAX_PATTERNS:
                 skipped += excludes([option.value])
             continue
         at += 1
@@ -77,34 +75,30 @@ def _tar_arguments(reading: Reading) -> tuple[list[tuple[str, tuple[str, ...]]],
         if reading.dashes is None and isinstance(word, Dynamic) and word.may_be_option:
             could_be_any_option(reading)
         reading.operands.append(word)
-        members.append((_within(directory, word), skipped))
+        members.append((_in_directory(directory, word), skipped))
         directories.append(directory)
         if type(word) is str and word.startswith("@"):  # BSD's tar adds what is in that archive.
-            reading.files.append(FileUse("read", _within(directory, word[1:]), if_exists=True))
+            reading.files.append(FileUse("read", _in_directory(directory, word[1:]), if_exists=True))
     return members, [*directories, directory]
 
 
-def _within(directory: str, path: str) -> str:
+def _in_directory(directory: str, path: str) -> str:
     if len(directory) > 4096:  # Longer than any path can be.
         return Dynamic(path)
     return path if (type(directory) is str and directory == ".") or path.startswith("/") else joined(directory, path)
 
 
 def _pack(reading: Reading, member: str, skipped: tuple[str, ...]) -> None:
-    tree = Tree(
-        exclude=skipped,
-        exclude_dirs=skipped,
-        follow="all" if reading.has("-h") else "none",
-        partial=reading.has("--exclude", "--exclude-vcs", "-X"),
-        skip_file="--exclude={}",
-        skip_dir="--exclude={}",
-    )
+    """Record that tar reads `member`, except for the files that fit a pattern in `skipped`."""
+    follow, partial = "all" if reading.has("-h") else "none", reading.has("--exclude", "--exclude-vcs", "-X")
+    tree = replace(WITH_EXCLUDE_OPTION, exclude=skipped, exclude_dirs=skipped, follow=follow, partial=partial)
     reading.file("read", member, (), tree)
     if reading.has("--remove-files"):
         reading.file("delete", member, ("--remove-files",), tree)
 
 
 def compressor(reading: Reading) -> None:
+    """gzip, bzip2, xz and zstd, which replace each file with its compressed or expanded form."""
     name = reading.command.name
     family = [row for packer, row in _COMPRESSORS.items() if name == packer or name in row]
     # A user's entry may be `like` one of these, with a suffix of its own.
@@ -120,7 +114,7 @@ def compressor(reading: Reading) -> None:
             continue
         reading.file("read", file, (), tree)
         if expands and family and type(file) is str and not file.endswith(suffix):
-            reading.files.append(FileUse("read", file + suffix, if_exists=True))
+            reading.file_if_exists("read", file + suffix)
         if not prints and not reading.has("-o"):
             result = _expanded(file, suffix) if expands else suffixed(file, suffix)
             reading.file("write", result if reading.understood else Dynamic(f"the output for {file}"))
@@ -144,8 +138,7 @@ def zip_(reading: Reading) -> None:
         reading.file("write", archive if "." in archive.rpartition("/")[2] else suffixed(archive, ".zip"))
     tree = None
     if reading.has("-r") or not reading.understood:
-        follow = not reading.has("-y")
-        tree = Tree(follow="all" if follow else "none", partial=reading.has("-x"))
+        tree = Tree(follow="none" if reading.has("-y") else "all", partial=reading.has("-x"))
     for member in map(_globbed, members):
         reading.file("read", member, (), tree)
         if reading.has("-m"):
@@ -158,10 +151,10 @@ def unzip(reading: Reading) -> None:
     archive, *rest = reading.operands
     reading.file("read", _globbed(archive))
     if type(archive) is str and not archive.endswith(".zip"):
-        reading.files.append(FileUse("read", archive + ".zip", if_exists=True))
+        reading.file_if_exists("read", archive + ".zip")
     if reading.program == "zipinfo" or (reading.understood and reading.has("-l", "-t", "-p", "-c", "-v")):
         return
-    reading.accounted = False
+    reading.other_effects = True
     for directory in [*reading.values("-d"), *_late_directories(rest)] or ["."]:
         reading.file("write", directory, (), PART)
     if not reading.understood:  # `-:` lets a member climb out of the directory.
@@ -180,5 +173,5 @@ def _late_directories(words: Sequence[str]) -> list[str]:
 
 
 def _globbed(word: str) -> str:
-    """zip and unzip expand wildcards themselves."""
+    """`word`, or a `Dynamic` one if it has wildcards, which zip and unzip expand themselves."""
     return Dynamic(word) if type(word) is str and any(char in word for char in "*?[") else word

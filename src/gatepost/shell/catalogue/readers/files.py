@@ -3,29 +3,14 @@
 from __future__ import annotations
 
 import posixpath
-from typing import Literal
 
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import Transfer
+from gatepost.shell.catalogue.invocation import WHOLE, Transfer, TransferKind
 from gatepost.shell.catalogue.readers.filters import includes
-from gatepost.shell.catalogue.reading import WHOLE, Reading, after, certain_start, spills
+from gatepost.shell.catalogue.reading import Reading, after, certain_start, joined, may_be_several
 
-_DD_SETTINGS = (
-    "bs",
-    "cbs",
-    "conv",
-    "count",
-    "ibs",
-    "iflag",
-    "iseek",
-    "obs",
-    "oflag",
-    "oseek",
-    "seek",
-    "skip",
-    "status",
-)
+_DD_SETTINGS = "bs cbs conv count ibs iflag iseek obs oflag oseek seek skip status"
 _SET_ID = regex(r"[+=][a-zA-Z]*s|[2-7][0-7]{3}")
 _SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
@@ -35,7 +20,7 @@ def copy(reading: Reading) -> None:
     if reading.has("-r", "-a") or reading.open:
         tree = Tree(follow="all") if reading.has("-L") else WHOLE
     _note_privileges(reading, reading.values("-m"))
-    linking = reading.command.name != "install"  # Its -s strips.
+    linking = reading.command.name != "install"  # The `-s` of install strips symbols instead.
     _transfer(reading, "symlink" if linking and reading.has("-s") else "link" if reading.has("-l") else "copy", tree)
 
 
@@ -46,9 +31,9 @@ def chmod(reading: Reading) -> None:
 
 
 def _note_privileges(reading: Reading, modes: list[str]) -> None:
-    """To let others run a file as its owner or group is more than to write it."""
+    """Note a mode that sets the user or group ID, which does more than change the file."""
     if any(isinstance(mode, Dynamic) or _SET_ID.search(mode) for mode in modes):
-        reading.accounted = False
+        reading.other_effects = True
 
 
 def move(reading: Reading) -> None:
@@ -57,19 +42,20 @@ def move(reading: Reading) -> None:
 
 def link(reading: Reading) -> None:
     # With -r the source is named from the current directory, as a hard link's is, and not from the link's.
-    kind: Literal["link", "symlink"] = "symlink" if reading.has("-s") and not reading.has("-r") else "link"
-    if len(reading.operands) == 1 and not reading.has("-t") and not spills(reading.operands[0]):
+    kind: TransferKind = "symlink" if reading.has("-s") and not reading.has("-r") else "link"
+    if len(reading.operands) == 1 and not reading.has("-t") and not may_be_several(reading.operands[0]):
         _add(reading, Transfer(kind, (reading.operands[0],), ".", True))
     else:
         _transfer(reading, kind)
 
 
-def _transfer(reading: Reading, kind: Literal["copy", "move", "link", "symlink"], tree: Tree | None = None) -> None:
+def _transfer(reading: Reading, kind: TransferKind, tree: Tree | None = None) -> None:
+    """Record operands in the order of `cp`: sources and then a target, unless `-t` gives the target."""
     sources, targets = reading.operands, reading.values("-t")[-1:]
     into = True if targets else False if reading.has("-T") else None
     if not targets and sources:
         targets = sources[-1:]
-        sources = sources if spills(sources[-1]) else sources[:-1]
+        sources = sources if may_be_several(sources[-1]) else sources[:-1]
     if not sources:
         return
     (target,) = targets
@@ -88,24 +74,12 @@ def _transfer(reading: Reading, kind: Literal["copy", "move", "link", "symlink"]
 
 def _add(reading: Reading, transfer: Transfer) -> None:
     for word in (*transfer.sources, transfer.target):
-        reading.place(word)
-    reading.add("transfers", transfer)
-
-
-def joined(directory: str, path: str) -> str:
-    """`path` beneath `directory`."""
-    if isinstance(directory, Dynamic) or isinstance(path, Dynamic):
-        return Dynamic(f"{directory}/{path}")
-    return f"{directory.rstrip('/')}/{path}"
-
-
-def suffixed(path: str, suffix: str) -> str:
-    if isinstance(path, Dynamic) or isinstance(suffix, Dynamic):
-        return Dynamic(path + suffix)
-    return path + suffix
+        reading.note_path(word)
+    reading.transfers.append(transfer)
 
 
 def checklists(reading: Reading) -> None:
+    """`md5sum -c` and the like, whose operands list the files to read."""
     for word in reading.operands or ["-"]:
         reading.listed_files("read", word, reading.spellings("-c"))
 
@@ -120,9 +94,9 @@ def dd(reading: Reading) -> None:
             reading.file("write", target)
             if isinstance(target, Dynamic) or ("/dev/" in target and target not in _SINKS):
                 reading.destructive = True
-        elif not equals or key not in _DD_SETTINGS:
+        elif not equals or key not in _DD_SETTINGS.split():
             reading.understood = False
-        if spills(word) or (isinstance(word, Dynamic) and not equals):  # It may be `of=/dev/sda`.
+        if may_be_several(word) or (isinstance(word, Dynamic) and not equals):  # It may be `of=/dev/sda`.
             reading.destructive = True
 
 
@@ -139,7 +113,7 @@ def split(reading: Reading) -> None:
 
 
 def mktemp(reading: Reading) -> None:
-    """The template stands for the new name. The system's own folder for such files needs no rule."""
+    """The template stands for the name of the new file. One in the system's temporary folder needs no rule."""
     directories = reading.values("-p", "--tmpdir")
     if reading.has("-u"):
         return

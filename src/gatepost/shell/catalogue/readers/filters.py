@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gatepost.actions import Dynamic
+from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
 
 # Brackets and escapes differ from one matcher to the next, and `?` may be a byte or a character.
 _PORTABLE = regex(r"[^][\\/{}?]+")
-MOST = 64
+MAX_PATTERNS = 64
 """How many patterns are kept. To drop a filter only widens what is taken to be reached."""
+WITH_EXCLUDE_OPTION = Tree(skip_file="--exclude={}", skip_dir="--exclude={}")
+"""The reach of a program that `--exclude` keeps from a file or a directory."""
 # At least the names that each of ripgrep's commonest types has had.
 _TYPES = {
     "py": "*.py *.pyi *.pyw",
@@ -39,12 +41,13 @@ def is_portable(pattern: str) -> bool:
 
 
 def includes(patterns: Iterable[str]) -> tuple[str, ...]:
-    """If one of the alternatives cannot be expressed, none of them narrows anything."""
+    """The patterns for `Tree.include`. If one of them cannot be expressed, none of them narrows anything."""
     found = tuple(dict.fromkeys(patterns))
-    return found if len(found) <= MOST and all(map(is_portable, found)) and "*" not in found else ()
+    return found if len(found) <= MAX_PATTERNS and all(map(is_portable, found)) and "*" not in found else ()
 
 
 def excludes(patterns: Iterable[str]) -> tuple[str, ...]:
+    """The patterns for `Tree.exclude`. One that cannot be expressed is dropped."""
     return tuple(dict.fromkeys(filter(is_portable, patterns)))
 
 

@@ -5,42 +5,42 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from gatepost.actions import Dynamic, Option, Tree
 from gatepost.shell.catalogue.invocation import Found
-from gatepost.shell.catalogue.readers.filters import MOST, depth, excludes, includes
-from gatepost.shell.catalogue.reading import FoundMany, Reading, certain_start, spills
+from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, depth, excludes, includes
+from gatepost.shell.catalogue.reading import FoundMany, Reading, certain_start, may_be_several
 from gatepost.text import brief
 
 _LEADING = frozenset({"-H", "-L", "-P", "-E", "-X", "-s", "-x", "-O0", "-O1", "-O2", "-O3", "--"})
-_STARTERS = {"-exec": False, "-ok": False, "-execdir": True, "-okdir": True}
+_RUNS_COMMAND = {"-exec": False, "-ok": False, "-execdir": True, "-okdir": True}
 """Whether each runs its command in the directory of the file."""
 _OPERATORS = frozenset({"(", ")", "!", ",", "-not", "-a", "-and", "-o", "-or"})
 _ALWAYS_TRUE = frozenset({"-maxdepth", "-depth", "-follow", "-print", "-print0", "-printf", "-ls", "-true"})
 
 
-class _Tests:
+class _Tests(Struct):
     """What is certain of a file that has passed the tests so far, within one pair of parentheses."""
 
-    def __init__(self, outer: _Tests | None = None, negated: bool = False) -> None:
-        self.outer = outer
-        self.negated = negated
-        self.earlier: list[str] = []
-        """The names that the alternatives before this one let through."""
-        self.start_alternative()
-        self.partial: bool = outer is not None
-
-    def start_alternative(self) -> None:
-        outer = self.outer
-        self.include: tuple[str, ...] = outer.include if outer else ()
-        self.exclude: tuple[str, ...] = outer.exclude if outer else ()
-        self.regular: bool = outer.regular if outer else False
+    outer: _Tests | None = None
+    negated: bool = False
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    regular: bool = False
+    partial: bool = False
+    earlier: tuple[str, ...] = ()
+    """The names that the alternatives before this one let through."""
 
     def operator(self, word: str, negated: bool) -> _Tests:
+        """The tests that hold after an operator or a parenthesis."""
         if word == "(":
-            return _Tests(self, negated)
+            return _Tests(self, negated, self.include, self.exclude, self.regular, partial=True)
         if word in ("-o", "-or", ","):
+            start = self.outer or _Tests()
             self.earlier += self.include or ("*",)
-            self.start_alternative()
+            self.include, self.exclude, self.regular = start.include, start.exclude, start.regular
             self.partial = True
         elif word == ")" and (outer := self.outer):
             if not self.negated and not outer.include:
@@ -51,7 +51,7 @@ class _Tests:
 
     def test(self, name: str, value: str | None, negated: bool) -> None:
         pattern = includes([value]) if name == "-name" and value is not None else ()
-        if pattern and negated and len(self.exclude) < MOST:
+        if pattern and negated and len(self.exclude) < MAX_PATTERNS:
             self.exclude += excludes(pattern)
         elif pattern and not negated and not self.include:
             self.include = pattern
@@ -61,24 +61,20 @@ class _Tests:
             self.partial = True
 
 
-class _Action:
+class _Action(Struct, frozen=True):
     """`-delete`, or a primary that starts `argv`, with what is certain of the files that get to it."""
 
-    def __init__(self, name: str, argv: Sequence[str], many: bool, tests: _Tests) -> None:
-        self.name, self.argv, self.many = name, argv, many
-        self.include, self.exclude, self.regular, self.partial = (
-            tests.include,
-            tests.exclude,
-            tests.regular,
-            tests.partial,
-        )
+    name: str
+    tests: _Tests
+    argv: Sequence[str] = ()
+    many: bool = False
 
 
 def find(reading: Reading) -> None:
     words = reading.operands
     at = 0
     while at < len(words) and type(words[at]) is str and words[at] in _LEADING:
-        _note(reading, words[at])
+        _add_plain_option(reading, words[at])
         at += 1
     start = at
     while at < len(words) and certain_start(words[at])[:1] != "-" and words[at] not in ("(", "!"):
@@ -91,10 +87,11 @@ def find(reading: Reading) -> None:
     roots = (*reading.operands, *(Dynamic(f"the files listed in {name}") for name in reading.values("-files0-from")))
     max_depth = depth(reading.values("-maxdepth"))
     for action in actions:
-        _act(reading, action, roots or (".",), max_depth)
+        _record_action(reading, action, roots or (".",), max_depth)
 
 
 def _expression(reading: Reading, words: Sequence[str], at: int) -> list[_Action]:
+    """Read the expression from `at` on, and return its actions."""
     actions = []
     tests, negated = _Tests(), False
     while at < len(words):
@@ -107,35 +104,34 @@ def _expression(reading: Reading, words: Sequence[str], at: int) -> list[_Action
             continue
         elif word in _OPERATORS:
             tests = tests.operator(word, negated)
-        elif word in _STARTERS:
+        elif word in _RUNS_COMMAND:
             end = _end_of_command(reading, words, at, plus=word.startswith("-exec"))
-            _note(reading, word)
-            actions.append(_Action(word, words[at:end], end < len(words) and words[end] == "+", tests))
+            _add_plain_option(reading, word)
+            actions.append(_Action(word, replace(tests), words[at:end], end < len(words) and words[end] == "+"))
             tests.partial, at = True, end + 1
         elif (spec := reading.command.options.get(word)) is not None:
             values = words[at : at + spec.arity]
             at += spec.arity
             value = values[0] if values else None
-            for spilling in filter(spills, values):
-                _could_be_a_primary(reading, spilling)
-            reading.options.append(Option(spec.names, value))
-            reading.given.add(spec.names[0])
-            reading.use_option(spec, value)
+            for several in filter(may_be_several, values):
+                _could_be_a_primary(reading, several)
+            reading.add_option(spec, value)
             if word == "-delete":
-                actions.append(_Action(word, (), False, tests))
+                actions.append(_Action(word, replace(tests)))
             tests.test(spec.names[0], value, negated)
         else:
             reading.understood = False
             if word.startswith("-"):
                 reading.options.append(Option((word,), listed=False))
             else:
-                reading.add("unsure", len(reading.operands))
+                reading.unsure.append(len(reading.operands))
                 reading.operands.append(word)
         negated = False
     return actions
 
 
 def _end_of_command(reading: Reading, words: Sequence[str], start: int, plus: bool) -> int:
+    """Where the command of an `-exec` ends: at `;`, or at `{} +` if `plus` allows that."""
     may_have_ended = None
     for at in range(start, len(words)):
         word = words[at]
@@ -154,13 +150,13 @@ def _end_of_command(reading: Reading, words: Sequence[str], start: int, plus: bo
     return len(words)
 
 
-def _act(reading: Reading, action: _Action, roots: tuple[str, ...], max_depth: int | None) -> None:
-    follows = reading.has("-L", "-follow")
+def _record_action(reading: Reading, action: _Action, roots: tuple[str, ...], max_depth: int | None) -> None:
+    tests, follows = action.tests, reading.has("-L", "-follow")
     # The command follows a link that find itself does not.
-    opens_links = bool(action.argv) and not (action.regular and reading.understood)
+    opens_links = bool(action.argv) and not (tests.regular and reading.understood)
     follow: Literal["none", "files", "all"] = "all" if follows else "files" if opens_links else "none"
     if reading.understood:
-        tree = Tree(action.include, action.exclude, (), max_depth, True, follow, False, action.partial, "! -name {}")
+        tree = Tree(tests.include, tests.exclude, (), max_depth, True, follow, False, tests.partial, "! -name {}")
     else:
         tree = Tree(follow=follow, partial=True)
     if action.name == "-delete":
@@ -168,11 +164,12 @@ def _act(reading: Reading, action: _Action, roots: tuple[str, ...], max_depth: i
             reading.file("delete", root, ("-delete",), tree)
         return
     found = (FoundMany if action.many else Found)(roots, tree)
-    directory = Dynamic("the directory of each file") if _STARTERS[action.name] else None
+    directory = Dynamic("the directory of each file") if _RUNS_COMMAND[action.name] else None
     reading.run([_substituted(word, found) for word in action.argv], directory=directory)
 
 
 def _substituted(word: str, found: Found) -> str:
+    """A word of an `-exec`, with its `{}` standing for the files that are found."""
     if isinstance(word, Dynamic):
         return Dynamic(word, word.prefix.partition("{")[0], word.splits)
     if word == "{}":
@@ -180,7 +177,7 @@ def _substituted(word: str, found: Found) -> str:
     return Dynamic(word, word.partition("{}")[0]) if "{}" in word else word
 
 
-def _note(reading: Reading, name: str) -> None:
+def _add_plain_option(reading: Reading, name: str) -> None:
     reading.options.append(Option((name,)))
     reading.given.add(name)
 

@@ -1,18 +1,20 @@
-"""git's operands, which may be revisions, paths or patterns."""
+"""git: its operands, which may be revisions, paths or patterns, and its settings, many of which name a program."""
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import FileUse, Found
-from gatepost.shell.catalogue.readers.filters import MOST, includes, name_part
-from gatepost.shell.catalogue.readers.git_config import check_settings
-from gatepost.shell.catalogue.reading import PART, WHOLE, Access, Reading, spills
+from gatepost.shell.catalogue.invocation import PART, WHOLE, Access, FileUse, Found
+from gatepost.shell.catalogue.options import parse
+from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, includes, name_part
+from gatepost.shell.catalogue.reading import Reading, certain_start, may_be_several
+from gatepost.text import brief
 
 _TRACKED = Tree(tracked=True, skip_file="':!*{}'", skip_dir="':!*{}/*'")
 # What git tracks already, `git diff` shows anyway. Only a new file is exposed by being added.
@@ -26,6 +28,21 @@ _WILDCARD = regex(r"[*?[\\]")
 _EXCLUSION = regex(r":(?:[!^]|\(exclude\))(?:\./)?(.*?)/?", re.DOTALL)
 _PLAIN_PATTERN = regex(r"(?![!^:])[^][\\?/]+(?:/[^][\\?/]+)*")
 _FROM_TOP = regex(r":(?:/|\(top\))(.+)", re.DOTALL)
+
+_HARMLESS_SETTING = regex(
+    r"(?:color|advice|column)\.[\w.-]+|user\.(?:name|email)|init\.defaultbranch|pull\.(?:rebase|ff)"
+    r"|core\.(?:quotepath|autocrlf|safecrlf|eol|filemode|abbrev|ignorecase|longpaths|whitespace)"
+    r"|diff\.(?:noprefix|mnemonicprefix|renames|renamelimit|algorithm|context|colormoved)"
+    r"|log\.(?:date|decorate|follow)|status\.(?:short|branch|showuntrackedfiles)|grep\.linenumber"
+    r"|merge\.(?:conflictstyle|ff)|rebase\.(?:autostash|autosquash)|fetch\.prune|push\.autosetupremote|gc\.auto",
+    re.IGNORECASE | re.ASCII,
+)
+_TURNED_OFF = frozenset(
+    {"core.pager=cat", "core.pager=", "core.editor=true", "core.fsmonitor=false", "commit.gpgsign=false"}
+)
+_CONFIG_QUERIES = ("--get", "--get-all", "--get-regexp", "--get-urlmatch", "-l")
+_CONFIG_CHANGES = ("--add", "--replace-all", "--unset", "--unset-all", "--rename-section", "--remove-section", "-e")
+_CONFIG_VERBS = ("get", "list", "set", "unset", "rename-section", "remove-section")
 
 
 def leading_options(reading: Reading) -> None:
@@ -41,7 +58,7 @@ def revisions(reading: Reading, tree: Tree | None = None) -> None:
     dashes = len(reading.operands) if reading.dashes is None else reading.dashes
     for at, word in enumerate(reading.operands):
         if isinstance(word, Found):
-            reading.accounted = False
+            reading.other_effects = True
         if type(word) is not str:
             reading.file("read", word, (), tree)
             continue
@@ -54,12 +71,13 @@ def revisions(reading: Reading, tree: Tree | None = None) -> None:
     if reading.command.name not in ("git blame", "git cat-file"):
         for lines in reading.values("-L"):
             if isinstance(lines, Dynamic):
-                reading.accounted = False
+                reading.other_effects = True
             else:
                 reading.file("read", lines.rpartition(":")[2], ("-L",))
 
 
 def _read_objects(reading: Reading, word: str, tree: Tree | None = None) -> None:
+    """Record the files that `REV:path`, or a range of two such words, names."""
     ends = _RANGE.split(word)
     for name in ends if len(ends) == 2 and all(":" in end for end in ends) else [word]:
         if path := _OBJECT_PATH.match(name):
@@ -75,7 +93,7 @@ def diff(reading: Reading) -> None:
             reading.file("read", word, (), WHOLE)
         return
     revisions(reading)
-    # So it does where there is no repository. It then compares two directories, or a file with its namesake in one.
+    # It does the same outside a repository. It then compares two directories, or a file with its namesake in one.
     words = reading.operands
     if len(words) == 2 and not reading.has("--cached"):
         for word, other in (words, words[::-1]):
@@ -91,21 +109,21 @@ def grep(reading: Reading) -> None:
     start = 0 if reading.has("-e", "-f") else 1
     if dashes is not None and dashes < start:  # That `--` only protects the pattern, and another may follow.
         dashes = words.index("--", 1) if "--" in words[1:] else None
-    if any(map(spills, words[:start])):
-        reading.accounted = False
+    if any(map(may_be_several, words[:start])):
+        reading.other_effects = True
     on_disk = reading.has("--no-index", "--untracked") or not reading.understood
     tree = replace(_TRACKED, tracked=False) if on_disk else _TRACKED
     either, paths = (words[start:], []) if dashes is None else (words[start:dashes], words[dashes:])
     exclusions = [word for word in either if _is_exclusion(word)]
     for word in either:
         if type(word) is not str:
-            reading.accounted = False
+            reading.other_effects = True
         elif word in exclusions:
             continue
         elif word.startswith(":") or _WILDCARD.search(word):
             _pathspecs(reading, "read", [word, *exclusions], tree)
         elif word:
-            reading.files.append(FileUse("read", word, (), tree, if_exists=True))
+            reading.file_if_exists("read", word, (), tree)
             _read_objects(reading, word, tree)
     # Without `--`, every operand may be a revision, and then all of the current directory is searched.
     paths = [path for path in paths if path != "--"]
@@ -117,7 +135,7 @@ def _is_exclusion(word: str) -> bool:
     return type(word) is str and _EXCLUSION.fullmatch(word) is not None
 
 
-def _spared(reading: Reading, words: Sequence[str]) -> tuple[str, ...]:
+def _excluded_paths(reading: Reading, words: Sequence[str]) -> tuple[str, ...]:
     """Patterns for the files that the exclusions among `words` certainly leave out."""
     if not reading.understood or any(option.names[0].endswith("-pathspecs") for option in reading.options):
         return ()
@@ -128,11 +146,11 @@ def _spared(reading: Reading, words: Sequence[str]) -> tuple[str, ...]:
             # A directory's name covers what is in it, but a wildcard has to match a file's whole path.
             spared += [] if word.endswith("/") else [path]
             spared += [] if "*" in path else [f"{path}/*"]
-    return tuple(spared[:MOST])
+    return tuple(spared[:MAX_PATTERNS])
 
 
 def _pathspecs(reading: Reading, access: Access, words: Sequence[str], tree: Tree | None) -> None:
-    """A pathspec with a wildcard or magic may reach anything beneath its fixed part."""
+    """Record an access to git's pathspecs. One with a wildcard or magic may reach anything beneath its fixed part."""
     reach = replace(tree or _TRACKED, partial=True)
     chosen = [word for word in words if not _is_exclusion(word)]
     start = len(reading.files)
@@ -150,7 +168,7 @@ def _pathspecs(reading: Reading, access: Access, words: Sequence[str], tree: Tre
             reading.file(access, directory, (), replace(reach, include=include))
         else:
             reading.file(access, word, (), tree if tree is None or len(chosen) == len(words) else reach)
-    if spared := _spared(reading, words):
+    if spared := _excluded_paths(reading, words):
         reading.files[start:] = [replace(use, spared=spared) for use in reading.files[start:]]
 
 
@@ -223,12 +241,10 @@ def branch(reading: Reading) -> None:
 
 
 def imply(reading: Reading, name: str) -> None:
-    """Show an option in the shape that the command has by another spelling, so that a deny of it holds."""
+    """Add an option that the command has the effect of without spelling it, so that a deny of the option holds."""
     spec = reading.command.options[name]
     if not reading.has(spec.names[0]):
-        reading.options.append(spec.bare)
-        reading.given.add(spec.names[0])
-        reading.use_option(spec, None)
+        reading.add_option(spec)
 
 
 def for_each_submodule(reading: Reading) -> None:
@@ -241,3 +257,51 @@ def for_each_submodule(reading: Reading) -> None:
     elif words:
         text = words[0] if len(words) == 1 else f'{words[0]} "$@"'
         reading.run(["sh", "-c", text, *words], directory=directory)
+
+
+def check_settings(reading: Reading, settings: Iterable[str]) -> None:
+    """Doubt each `key=value` that is not known to be harmless."""
+    for setting in settings:
+        key, equals, _ = certain_start(setting).partition("=")
+        certain = not isinstance(setting, Dynamic)
+        if not ((certain or equals) and _HARMLESS_SETTING.fullmatch(key)) and not (certain and setting in _TURNED_OFF):
+            reading.doubt(f"is given the setting `{brief(setting)}`, which may make it run another program")
+
+
+def config(reading: Reading) -> None:
+    words = reading.operands
+    # Options end at the first operand, so `git config key --get` sets the key. After a verb they go on.
+    if words and words[0] in _CONFIG_VERBS:
+        reading.operands = words[:1]
+        parse(reading, words, 1)
+        words = reading.operands
+    if any(isinstance(word, Dynamic) for word in words):
+        reading.other_effects = True
+    if words[:1] == ["edit"]:
+        reading.doubt("starts an editor")
+    if words and words[0] in _CONFIG_VERBS:
+        changes, words = words[0] not in ("get", "list"), words[1:]
+    else:
+        changes = len(words) > 1 and not reading.has(*_CONFIG_QUERIES)
+    if reading.has(*_CONFIG_CHANGES) or not reading.understood or words[:1] == ["edit"]:
+        changes = True
+    if not changes:
+        reading.option_files("read", "-f")
+        return
+    reading.other_effects = True
+    sections = reading.has("--rename-section", "--remove-section") or "-section" in "".join(reading.operands[:1])
+    harmless = bool(words) and type(words[0]) is str and _HARMLESS_SETTING.fullmatch(words[0]) and reading.understood
+    _write_config(reading, harmless=bool(harmless) and not sections)
+
+
+def _write_config(reading: Reading, harmless: bool) -> None:
+    if reading.has("-f"):
+        reading.option_files("write", "-f")
+    elif harmless:
+        return
+    elif reading.has("--global"):
+        reading.file("write", os.path.expanduser("~/.gitconfig"))
+    elif reading.has("--system"):
+        reading.file("write", "/etc/gitconfig")
+    else:
+        reading.files.append(FileUse("write", ".git/config", from_repository_root=True))

@@ -6,8 +6,7 @@ import re
 
 from gatepost.actions import Dynamic
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.readers.git import imply
-from gatepost.shell.catalogue.readers.git_config import check_settings
+from gatepost.shell.catalogue.readers.git import check_settings, imply
 from gatepost.shell.catalogue.reading import Reading, certain_start
 from gatepost.text import brief
 
@@ -16,6 +15,7 @@ _SCP = regex(r"([^/:]+):(?!//)(.*)", re.DOTALL)
 
 
 def contact(reading: Reading) -> None:
+    """Record the host of a repository that is given as a URL. The name of a remote shows no host."""
     repositories = reading.operands if reading.has("--multiple") else reading.operands[:1]
     for repository in (*repositories, *reading.values("--repo")):
         start = certain_start(repository)

@@ -1,4 +1,4 @@
-"""Inspectors whose options are not written the usual way."""
+"""`ps` and the pagers, whose options are not written the usual way."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from gatepost.regexes import regex
 from gatepost.shell.catalogue.reading import Reading, certain_start
 from gatepost.text import brief
 
-_PLACE = regex(r"\+(?:\d*[gGF]?|/[\w .-]*)")
+_GO_TO = regex(r"\+(?:\d*[gGF]?|/[\w .-]*)")
 
 
 def processes(reading: Reading) -> None:
@@ -21,7 +21,7 @@ def processes(reading: Reading) -> None:
         or any("env" in value for value in values)
         or (bsd and (reading.has("-e") or any("e" in user for user in users)))
     ):
-        reading.accounted = False
+        reading.other_effects = True
 
 
 def pager(reading: Reading) -> None:
@@ -29,6 +29,6 @@ def pager(reading: Reading) -> None:
     for word in reading.operands:
         if certain_start(word).startswith("+"):
             reading.understood = False
-            if not _PLACE.fullmatch(word):
+            if not _GO_TO.fullmatch(word):
                 reading.doubt(f"is given the command `{brief(word)}`, which may start a shell")
     reading.use_operands(reading.operands)

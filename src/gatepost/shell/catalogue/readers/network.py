@@ -7,14 +7,14 @@ import re
 
 from gatepost.actions import Dynamic, Option
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.readers.files import joined
-from gatepost.shell.catalogue.reading import PART, Access, Reading, after, certain_start
+from gatepost.shell.catalogue.invocation import PART, Access
+from gatepost.shell.catalogue.reading import Reading, after, certain_start, joined
 
 _SCHEME = regex(r"([A-Za-z][A-Za-z0-9+.-]*):/")
 _GLOB = regex(r"\{|\[(?![0-9A-Fa-f:.]+\])")
 _AUTHORITY = regex(r"[^/]*/{1,3}[^/?#]*")
 _PROXIES = ("-x", "--preproxy", "--socks4", "--socks4a", "--socks5", "--socks5-hostname", "--doh-url")
-_DETOURS = ("--resolve", "--connect-to", "--unix-socket", "--abstract-unix-socket", "-K")
+_CHANGING_HOST = ("--resolve", "--connect-to", "--unix-socket", "--abstract-unix-socket", "-K")
 _FORM_FILE = regex(r"[^=]*=[@<]([^;,\"]*)(;type=[^;,]*|;filename=[^;,]*)*")
 
 
@@ -30,10 +30,10 @@ def curl(reading: Reading) -> None:
     for proxy in reading.values(*_PROXIES):
         if proxy:
             reading.url(_with_scheme(proxy))
-    for option in reading.each(*_DETOURS):
+    for option in reading.each(*_CHANGING_HOST):
         reading.url(Dynamic(f"the host that {option.names[-1]} leads to"))
     if any(type(method) is not str or method not in ("GET", "HEAD") for method in reading.values("-X")):
-        reading.accounted = False
+        reading.other_effects = True
     if reading.has("-n", "--netrc-optional"):
         reading.file("read", os.path.expanduser("~/.netrc"), ("-n", "--netrc"))
     for option in reading.options:
@@ -52,14 +52,14 @@ def _curl_url(reading: Reading, url: str, globs: bool) -> None:
     if start.lower().startswith("file:"):
         access: Access = "write" if reading.has("-T") else "read"
         reading.file(access, Dynamic(url) if glob or isinstance(url, Dynamic) else _local_path(url))
-        reading.accounted = False
+        reading.other_effects = True
         return
     authority = _AUTHORITY.match(start)
     if glob and (authority is None or glob.start() <= authority.end()):
         url = Dynamic(url, start[: glob.start()])
         reading.file("read", url)  # The scheme may turn out to be `file`.
     if not start.lower().startswith(("http://", "https://")):
-        reading.accounted = False
+        reading.other_effects = True
     reading.url(url)
 
 
@@ -83,10 +83,8 @@ def _sent_file(option: Option, value: str, globs: bool) -> str | None:
         return None if "=" in start else value if dynamic else value.partition("@")[2] or None
     if name == "-b":
         return None if "=" in start else value
-    if name == "-T":
-        return (
-            None if value == "." else Dynamic(value) if globs and type(value) is str and _GLOB.search(value) else value
-        )
+    if name == "-T" and value != ".":
+        return Dynamic(value) if globs and type(value) is str and _GLOB.search(value) else value
     if name == "-F":
         if not dynamic and (simple := _FORM_FILE.fullmatch(value)):
             return simple[1].strip()
@@ -95,9 +93,7 @@ def _sent_file(option: Option, value: str, globs: bool) -> str | None:
 
 
 def _curl_outputs(reading: Reading, urls: list[str], globs: bool) -> None:
-    for option in reading.each("-D", "-c", "--trace", "--trace-ascii", "--stderr"):
-        if option.value is not None and option.value != "-":
-            reading.file("write", option.value, option.names)
+    _write_outputs(reading, "-D", "-c", "--trace", "--trace-ascii", "--stderr")
     for text in reading.values("-w"):
         if isinstance(text, Dynamic) or text.startswith("@") or "%output{" in text:
             reading.file("write", Dynamic(f"the files in {text}"), reading.spellings("-w"))
@@ -113,7 +109,14 @@ def _curl_outputs(reading: Reading, urls: list[str], globs: bool) -> None:
         reading.file("write", joined(directories[-1], name) if directories else name, names)
 
 
+def _write_outputs(reading: Reading, *names: str) -> None:
+    for option in reading.each(*names):
+        if option.value is not None and option.value != "-":
+            reading.file("write", option.value, option.names)
+
+
 def _remote_name(url: str, certain: bool) -> str:
+    """The name under which `url` is saved. It is not `certain` if the server can choose it."""
     name = re.split("[?#]", url, maxsplit=1)[0].partition("//")[2].partition("/")[2].rpartition("/")[2]
     if certain and type(url) is str and re.fullmatch(r"\.?\w[\w.+-]*", name) and not _GLOB.search(url):
         return name
@@ -128,9 +131,7 @@ def wget(reading: Reading) -> None:
     for url in urls:
         reading.url(url)
     if reading.has("-O"):
-        for name in reading.values("-O"):
-            if name != "-":
-                reading.file("write", name, reading.spellings("-O"))
+        _write_outputs(reading, "-O")
         return
     directory = (reading.values("-P") or ["."])[-1]
     if reading.has("-r", "-m", "-p"):

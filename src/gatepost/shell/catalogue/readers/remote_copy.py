@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 
+from msgspec.structs import replace
+
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import Transfer
-from gatepost.shell.catalogue.readers.files import joined
-from gatepost.shell.catalogue.readers.filters import excludes
-from gatepost.shell.catalogue.reading import PART, Reading, certain_start, spills
+from gatepost.shell.catalogue.invocation import PART, Transfer
+from gatepost.shell.catalogue.readers.filters import WITH_EXCLUDE_OPTION, excludes
+from gatepost.shell.catalogue.reading import Reading, certain_start, joined, may_be_several
 
 _REMOTE = regex(r"(?:(?:rsync|scp)://([^/]*)/|((?:[^/:@]*@)?\[[^/]*\]|[^/:]+):)")
 _PLAIN_SSH_SETTING = regex(
@@ -26,13 +27,9 @@ def rsync(reading: Reading) -> None:
         plain = reading.understood and not reading.has("--include", "--include-from", "--exclude-from", "-f")
         patterns = reading.values("--exclude") if plain else []
         patterns = [] if "!" in patterns or any(certain_start(p)[:1] in ("", "+") for p in patterns) else patterns
-        tree = Tree(
-            exclude=excludes(patterns),
-            exclude_dirs=excludes(p.removesuffix("/") if type(p) is str else p for p in patterns),
-            follow="all" if reading.has("-L", "-k", "--copy-unsafe-links") else "none",
-            skip_file="--exclude={}",
-            skip_dir="--exclude={}",
-        )
+        folders = excludes(p.removesuffix("/") if type(p) is str else p for p in patterns)
+        follow = "all" if reading.has("-L", "-k", "--copy-unsafe-links") else "none"
+        tree = replace(WITH_EXCLUDE_OPTION, exclude=excludes(patterns), exclude_dirs=folders, follow=follow)
     if reading.has("-n") and reading.understood:
         reading.destructive = False
         _local(reading, reading.operands)
@@ -60,7 +57,7 @@ def _local(reading: Reading, words: list[str]) -> list[str]:
         remote = _REMOTE.match(certain_start(word))
         if remote:
             reading.url(f"ssh://{remote[1] or remote[2]}/")
-        if not remote or spills(word):
+        if not remote or may_be_several(word):
             local.append(word)
     return local
 
@@ -69,7 +66,7 @@ def _copy(reading: Reading, tree: Tree | None) -> tuple[list[str], str | None]:
     """Record the copy, and return its local sources and its target, if that is local."""
     words = reading.operands
     sources, targets = _local(reading, words[:-1]), _local(reading, words[-1:])
-    if words and spills(words[-1]):
+    if words and may_be_several(words[-1]):
         sources.append(words[-1])
     elif len(words) < 2:  # It only lists names.
         return [], None
@@ -81,7 +78,7 @@ def _copy(reading: Reading, tree: Tree | None) -> tuple[list[str], str | None]:
     for source in sources:
         # With a slash at its end a directory stands for what is in it. Without, rsync always puts it inside the target.
         for into in (None,) if tree is None else (False,) if source.endswith("/") else (None, True):
-            reading.add("transfers", Transfer("copy", (source,), target, into, tree))
+            reading.transfers.append(Transfer("copy", (source,), target, into, tree))
     if reading.has("-R", "--files-from"):
         reading.file("write", target, (), PART)
     for source in words[:-1]:

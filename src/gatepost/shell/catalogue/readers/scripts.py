@@ -1,137 +1,67 @@
-"""sed, awk and jq: their scripts go to an analyser, and the rest of their operands are files."""
+"""What the readers of sed, awk and jq share: the effects of a script beyond turning its input into its output."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from msgspec import Struct
+
 from gatepost.actions import Dynamic
-from gatepost.regexes import regex
 from gatepost.shell.catalogue.invocation import FileUse
-from gatepost.shell.catalogue.readers.files import suffixed
-from gatepost.shell.catalogue.reading import Reading, certain_start, spills
-from gatepost.shell.catalogue.scripts import NO_EFFECTS, ScriptEffects
-from gatepost.shell.catalogue.scripts import sed as sed_scripts
+from gatepost.shell.catalogue.reading import Reading, may_be_several
 from gatepost.text import brief
 
-_ONLY_CHANGE_OUTPUT = frozenset(("-n", "-E"))
-_SUFFIX = regex(r"(?:\.[^/]*)?")
-_ASSIGNMENT = regex(r"[A-Za-z_][A-Za-z0-9_]*=")
+
+class ScriptEffects(Struct, frozen=True):
+    """The files that a script uses and the commands that it runs."""
+
+    reads: tuple[str, ...] = ()
+    """Files that the script names and may read."""
+    writes: tuple[str, ...] = ()
+    """Files that the script names and may write."""
+    shell: tuple[str, ...] = ()
+    """Lines that it may hand to `sh`."""
+    doubts: tuple[str, ...] = ()
+    """Why it may do something that is not listed here."""
 
 
-def sed(reading: Reading) -> None:
-    files = reading.operands
-    if (
-        reading.understood
-        and not reading.strays
-        and reading.given <= _ONLY_CHANGE_OUTPUT
-        and files
-        and type(files[0]) is str
-    ):
-        _run_script(reading, files[:1], sed_scripts.analyse, "r", "w")
-        for file in files[1:]:
-            reading.file("read", file)
-    else:
-        _sed_with_options(reading)
+NO_EFFECTS = ScriptEffects()
 
 
-def _sed_with_options(reading: Reading) -> None:
-    files = reading.operands
-    in_place = reading.each("-i")
-    suffixes = [option.value for option in in_place if option.value]
-    # Whether the first operand may come straight after a bare -i.
-    last = bool(in_place) and (reading.options[-1] is in_place[-1] or bool(reading.strays))
-    separate_suffix = last and in_place[-1].value is None and bool(files)
-    scripts = reading.values("-e")
-    if separate_suffix and type(files[0]) is str and _SUFFIX.fullmatch(files[0]):
-        # BSD's -i takes the next word for its suffix. To GNU's sed, that word is an empty script or a mistake.
-        suffix, *files = files
-        suffixes += [suffix] if suffix else []
-        if suffix and reading.has("-e", "-f"):
-            _edit_if_exists(reading, suffix)
-        elif files and not reading.has("-e", "-f"):
-            _edit_if_exists(reading, files[0])
-    elif separate_suffix and len(files) > 1 and not scripts:
-        _bsd_script(reading, files[1])
-    if reading.strays and files:
-        _bsd_script(reading, files[0])
-        reading.files += [FileUse("read", word, if_exists=True) for word in reading.strays if type(word) is str]
-    if not reading.has("-e", "-f"):
-        scripts, files = files[:1], files if files and spills(files[0]) else files[1:]
-    _run_script(reading, scripts, sed_scripts.analyse, "r", "w")
-    for file in files:
-        reading.file("read", file)
-        if in_place:
-            reading.file("write", file, in_place[0].names)
-            for suffix in suffixes[-1:]:
-                backup = Dynamic(f"a backup of {file}") if "*" in suffix else suffixed(file, suffix)
-                reading.file("write", backup, in_place[0].names)
+class Unreadable(Exception):
+    """Ends a scan at a place past which the script cannot be read with certainty. Its argument is the doubt."""
 
 
-def _edit_if_exists(reading: Reading, word: str) -> None:
-    if type(word) is str and word:
-        reading.files += [
-            FileUse("read", word, if_exists=True),
-            FileUse("write", word, reading.spellings("-i"), if_exists=True),
-        ]
+class Scanner:
+    """The base of each language's scanner, which collects the effects that it meets."""
+
+    def __init__(self) -> None:
+        self.reads: list[str] = []
+        self.writes: list[str] = []
+        self.shell: list[str] = []
+        self.doubts: list[str] = []
+
+    def effects(self) -> ScriptEffects:
+        return ScriptEffects(
+            reads=tuple(name for name in dict.fromkeys(self.reads) if name != "/dev/stdin"),
+            writes=tuple(name for name in dict.fromkeys(self.writes) if name not in ("/dev/stdout", "/dev/stderr")),
+            shell=tuple(dict.fromkeys(self.shell)),
+            doubts=tuple(dict.fromkeys(self.doubts)),
+        )
 
 
-def _bsd_script(reading: Reading, word: str) -> None:
-    """`word` is a file to GNU's sed and the script to BSD's. `web/a.py` is then a harmless write of `eb/a.py`."""
-    if type(word) is str and "w" in word:
-        for name in sed_scripts.analyse(word).writes:
-            ordinary = not name.startswith(("/", ".")) and "/." not in name
-            reading.files.append(FileUse("write", name, ("w",), if_exists=ordinary))
-
-
-def awk(reading: Reading) -> None:
-    from gatepost.shell.catalogue.scripts.awk import analyse
-
-    scripts, files = reading.values("-e"), reading.operands
-    if not reading.has("-e", "-f", "-E"):
-        scripts, files = files[:1], files[1:]
-    elif files and isinstance(files[0], Dynamic) and reading.open:
-        scripts = [*scripts, files[0]]
-    _run_script(reading, scripts, analyse, "getline", ">")
-    if any("ENVIRON" in script for script in scripts):
-        reading.accounted = False  # As `env` does, it can print every variable.
-    for file in files:
-        if certain_start(file).startswith("/inet"):
-            reading.doubt(f"opens a network connection for `{brief(file)}`")
-        elif spills(file) or not _ASSIGNMENT.match(certain_start(file)):
-            reading.file("read", file)
-
-
-def jq(reading: Reading) -> None:
-    from gatepost.shell.catalogue.scripts.jq import analyse
-
-    files = reading.operands
-    if files and not reading.has("-f"):
-        program, files = files[0], files if spills(files[0]) else files[1:]
-        # A filter cannot start a program. What is in doubt is what it prints, such as the environment.
-        effects = NO_EFFECTS if isinstance(program, Dynamic) else analyse(program)
-        if isinstance(program, Dynamic) or effects.doubts:
-            reading.understood = False
-        for name in effects.reads:
-            reading.file("read", name)
-    for file in files:
-        if reading.has("--args", "--jsonargs") and type(file) is str:
-            reading.files.append(FileUse("read", file, if_exists=True))  # A file only if it comes before the option.
-        else:
-            reading.file("read", file)
-
-
-def _run_script(
+def follow_script(
     reading: Reading, parts: Sequence[str], analyse: Callable[[str], ScriptEffects], reads: str, writes: str
 ) -> None:
-    """`reads` and `writes` are how the script spells those, which a rule must too if it is to cover them."""
+    """Record a script's effects. A rule covers its files only by spelling `reads` or `writes`, such as sed's `w`."""
     for part in parts:
         if isinstance(part, Dynamic):
             reading.doubt(f"runs the script `{brief(part)}`, which is not known in advance")
             return
-    for option in reading.options:
-        if not option.listed or (option.value is not None and spills(option.value)):
-            reading.doubt("has an option that is not understood, so its script is not certain")
-            break
+    if any(
+        not option.listed or (option.value is not None and may_be_several(option.value)) for option in reading.options
+    ):
+        reading.doubt("has an option that is not understood, so its script is not certain")
     effects = analyse("\n".join(parts))
     # In a script, `-` may be a file like any other.
     for name in effects.reads:
@@ -139,7 +69,6 @@ def _run_script(
     for name in effects.writes:
         reading.file("write", name, (writes,))
     for line in effects.shell:
-        reading.accounted = False
+        reading.other_effects = True
         reading.shell(line)
-    for why in effects.doubts:
-        reading.add("doubts", why)
+    reading.doubts += effects.doubts

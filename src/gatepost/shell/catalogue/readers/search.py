@@ -8,17 +8,10 @@ from msgspec.structs import replace
 
 from gatepost.actions import Tree
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import FileUse
-from gatepost.shell.catalogue.readers.filters import (
-    MOST,
-    depth,
-    excludes,
-    includes,
-    is_portable,
-    name_part,
-    names_of_type,
-)
-from gatepost.shell.catalogue.reading import WHOLE, Reading, certain_start
+from gatepost.shell.catalogue.invocation import WHOLE, FileUse
+from gatepost.shell.catalogue.readers import filters
+from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, WITH_EXCLUDE_OPTION, excludes, includes
+from gatepost.shell.catalogue.reading import Reading, certain_start
 
 _BRACES = regex(r"([^{}]*)\{([^{}]*)\}([^{}]*)")
 
@@ -31,34 +24,35 @@ def grep(reading: Reading) -> None:
     follow = reading.has("-R") or not reading.understood
     tree = Tree(follow="all" if follow else "none", skip_file="--exclude={}", skip_dir="--exclude-dir={}")
     if reading.understood and reading.has("--include", "--exclude", "--exclude-dir", "--exclude-from"):
-        tree = _grep_filters(reading, tree)
+        tree = _grep_tree(reading, tree)
     reading.use_operands(reading.operands, tree, ".")
 
 
-def _grep_filters(reading: Reading, tree: Tree) -> Tree:
+def _grep_tree(reading: Reading, tree: Tree) -> Tree:
     """The last filter that fits a file wins. One that fits none is searched, unless the first is an `--include`."""
-    filters = reading.each("--include", "--exclude", "--exclude-from")
+    given = reading.each("--include", "--exclude", "--exclude-from")
     included: list[str] = []
     excluded: list[str] = []
-    for option in reversed(filters):
+    for option in reversed(given):
         pattern = option.value if option.value is not None else ""
         if option.names[0] == "--include":
-            included.append(name_part(pattern))  # BSD's grep also tries it on the whole path.
+            included.append(filters.name_part(pattern))  # BSD's grep also tries it on the whole path.
         elif option.names[0] == "--exclude" and not _may_overlap(pattern, included):
             excluded.append(pattern)
-    include = includes(reversed(included)) if filters and filters[0].names[0] == "--include" else ()
+    include = includes(reversed(included)) if given and given[0].names[0] == "--include" else ()
     exclude = excludes(reversed(excluded))
     directories = [word.rstrip("/") if type(word) is str else word for word in reading.values("--exclude-dir")]
     exclude_dirs = excludes(directories)
     kept = len(exclude) + (len(included) if include else 0)
-    partial = kept < len(filters) or len(exclude_dirs) < len(directories)
+    partial = kept < len(given) or len(exclude_dirs) < len(directories)
     return replace(tree, include=include, exclude=exclude, exclude_dirs=exclude_dirs, partial=partial)
 
 
 def _may_overlap(pattern: str, others: list[str]) -> bool:
-    if len(others) > MOST:
+    """Whether a file that `pattern` excludes may fit one of `others`, which would bring it back."""
+    if len(others) > MAX_PATTERNS:
         return True
-    return any("*" in pattern or not is_portable(other) or fnmatchcase(pattern, other) for other in others)
+    return any("*" in pattern or not filters.is_portable(other) or fnmatchcase(pattern, other) for other in others)
 
 
 def ripgrep(reading: Reading) -> None:
@@ -67,17 +61,15 @@ def ripgrep(reading: Reading) -> None:
         reading.understood = False
         reading.doubt_unless_understood()
     globs, types = reading.values("-g"), reading.values("-t")
-    chosen = [glob for glob in globs if _chooses(glob)]
-    folded = any(map(_chooses, reading.values("--iglob")))
+    chosen = [glob for glob in globs if _includes_files(glob)]
+    folded = any(map(_includes_files, reading.values("--iglob")))
     # A file that a glob, a type or an ignore file picks out is searched even if it is hidden.
     picked = chosen or folded or types or reading.has("--ignore-file")
     tree = Tree(
         hidden=bool(picked or reading.has("-.") or len(reading.each("-u")) > 1 or not reading.understood),
         follow="all" if reading.has("-L") else "none",
-        ignored=bool(
-            chosen or folded or not reading.understood or any(map(_reads_ignore_files_otherwise, reading.given))
-        ),
-        partial=True,  # Ignore files.
+        ignored=bool(chosen or folded or not reading.understood or any(map(_changes_ignoring, reading.given))),
+        partial=True,  # Ignore files may leave out more.
         skip_file="-g '!{}'",
         skip_dir="-g '!{}'",
     )
@@ -85,31 +77,31 @@ def ripgrep(reading: Reading) -> None:
         if chosen:
             names = [] if reading.has("--glob-case-insensitive") else [n for g in chosen for n in _glob_names(g)]
         else:
-            names = [] if reading.has("--type-add") else [n for t in types for n in names_of_type(t)]
-        last_chosen = max((at for at, glob in enumerate(globs) if _chooses(glob)), default=-1)
+            names = [] if reading.has("--type-add") else [n for t in types for n in filters.names_of_type(t)]
+        last_chosen = max((at for at, glob in enumerate(globs) if _includes_files(glob)), default=-1)
         dropped = [glob[1:].removeprefix("**/") for glob in globs[last_chosen + 1 :] if _is_as_written(glob)]
         tree = replace(
             tree,
             include=includes(names),
             exclude=excludes(dropped),
             exclude_dirs=excludes(glob.removesuffix("/") for glob in dropped),
-            max_depth=depth(reading.values("-d")),
+            max_depth=filters.depth(reading.values("-d")),
         )
     reading.use_operands(reading.operands, tree, ".")
     if reading.understood and reading.files and "." not in reading.operands and not reading.has("-f"):
         reading.files = [replace(use, unless_piped=use.word == ".") for use in reading.files]
 
 
-def _reads_ignore_files_otherwise(option: str) -> bool:
+def _changes_ignoring(option: str) -> bool:
     return option == "-u" or option.startswith(("--no-ignore", "--ignore-file"))
 
 
-def _chooses(glob: str) -> bool:
+def _includes_files(glob: str) -> bool:
     return not certain_start(glob).startswith("!")
 
 
 def _is_as_written(glob: str) -> bool:
-    """A glob is read as a line of an ignore file, which may be a comment and is trimmed."""
+    """Whether ripgrep takes a glob as it stands. It reads it as a line of an ignore file, which may be a comment."""
     return type(glob) is str and not glob.startswith("#") and glob == glob.strip()
 
 
@@ -124,15 +116,10 @@ def _glob_names(glob: str) -> list[str]:
 
 def diff(reading: Reading) -> None:
     skipped = excludes(reading.values("-x")) if reading.understood else ()
-    tree = Tree(
-        exclude=skipped,
-        exclude_dirs=skipped,
-        max_depth=None if reading.has("-r") or not reading.understood else 1,
-        follow="none" if reading.has("--no-dereference") else "all",
-        partial=True,  # Most often only the names that both sides have.
-        skip_file="--exclude={}",
-        skip_dir="--exclude={}",
-    )
+    max_depth = None if reading.has("-r") or not reading.understood else 1
+    # It is partial because diff usually reads only the names that both sides have.
+    tree = replace(WITH_EXCLUDE_OPTION, exclude=skipped, exclude_dirs=skipped, max_depth=max_depth, partial=True)
+    tree = replace(tree, follow="none" if reading.has("--no-dereference") else "all")
     reading.files = [use if "-X" in use.option else replace(use, tree=tree) for use in reading.files]
     reading.use_operands(reading.operands, tree)
 

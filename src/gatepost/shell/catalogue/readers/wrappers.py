@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from gatepost.actions import Dynamic
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.reading import Reading, after, certain_start, spills
+from gatepost.shell.catalogue.reading import Reading, after, certain_start, may_be_several
 from gatepost.text import brief
 
-# Those that change neither how a script is parsed nor what its words expand to.
+# The settings of `-o` that change neither how a script is parsed nor what its words expand to.
 _PLAIN_SETTINGS = frozenset({"errexit", "nounset", "pipefail", "verbose", "xtrace"})
 _STREAM = regex(r"(?:\.\./)*/*(?<=/)(?:dev|proc)/")
 _INPUT = "<input of xargs>"
@@ -30,7 +30,7 @@ def env(reading: Reading) -> None:
     if words[:1] == ["-"]:
         words = words[1:]
     if not _run_with_variables(reading, words, reading.values("-C")) and not reading.has("--help", "--version"):
-        reading.accounted = False  # It prints every variable, secrets included.
+        reading.other_effects = True  # It prints every variable, secrets included.
 
 
 def sudo(reading: Reading) -> None:
@@ -49,7 +49,7 @@ def _run_with_variables(reading: Reading, words: Sequence[str], directories: Seq
         name, equals, _ = certain_start(word).partition("=")
         if not equals:
             break
-        if spills(word):
+        if may_be_several(word):
             reading.understood = False
         variables.append((name, after(word, len(name) + 1)))
     argv = words[len(variables) :]
@@ -76,12 +76,14 @@ def xargs(reading: Reading) -> None:
 
 
 def _marked(word: str, mark: str) -> str:
+    """A word of the command, which is not known in advance if xargs replaces `mark` in it."""
     if isinstance(word, Dynamic):
-        return Dynamic(word, word.prefix.partition(mark[0])[0], spills(word))
+        return Dynamic(word, word.prefix.partition(mark[0])[0], may_be_several(word))
     return Dynamic(word, word.partition(mark)[0]) if mark in word else word
 
 
 def shell(reading: Reading) -> None:
+    """`sh`, `bash` and the like, which run the text of `-c`, a file, or their standard input."""
     words = reading.operands
     if any(isinstance(name, Dynamic) or name not in _PLAIN_SETTINGS for name in reading.values("-o")):
         reading.understood = False
@@ -137,7 +139,7 @@ def flock(reading: Reading) -> None:
 
 def chroot(reading: Reading) -> None:
     words = reading.operands
-    if words and spills(words[0]):
+    if words and may_be_several(words[0]):
         reading.understood = False
     reading.run(words[1:], directory=words[0] if words else None)
     if len(words) == 1:

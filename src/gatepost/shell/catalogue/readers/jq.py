@@ -1,25 +1,42 @@
-"""What a jq filter does beyond filtering. It cannot write or run, but it can load files and the environment."""
+"""jq: the files that it is given, and its filter, which cannot write or run but can load files and the environment."""
 
 from __future__ import annotations
 
 import re
 
-from gatepost.shell.catalogue.scripts import NO_EFFECTS, Notes, ScriptEffects, Unreadable
+from gatepost.actions import Dynamic
+from gatepost.regexes import regex
+from gatepost.shell.catalogue.readers.scripts import NO_EFFECTS, Scanner, ScriptEffects, Unreadable
+from gatepost.shell.catalogue.reading import Reading, may_be_several
 
 _LOADERS = ("import", "include", "modulemeta")
 _ENVIRONMENT = ("env", "ENV", "$ENV")  # jq 1.6 lets a blank follow the `$`.
 
-_TOKEN = r"(?s)\#[^\n]*|\.\.|[0-9]+\.?|[.$]?[A-Za-z_][A-Za-z0-9_]*|\S"
-_STRING_PART = r'(?s)(?:[^"\\]|\\[^(])*("|\\\()?'
+_TOKEN = regex(r"(?s)\#[^\n]*|\.\.|[0-9]+\.?|[.$]?[A-Za-z_][A-Za-z0-9_]*|\S")
+_STRING_PART = regex(r'(?s)(?:[^"\\]|\\[^(])*("|\\\()?')
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 _INTERPOLATION = "\\("
 _NOT_UNDERSTOOD = "the jq filter is not understood"
 
 
+def jq(reading: Reading) -> None:
+    files = reading.operands
+    if files and not reading.has("-f"):
+        program, files = files[0], files if may_be_several(files[0]) else files[1:]
+        # A filter cannot start a program. What is in doubt is what it prints, such as the environment.
+        if isinstance(program, Dynamic) or analyse(program).doubts:
+            reading.understood = False
+    for file in files:
+        if reading.has("--args", "--jsonargs") and type(file) is str:
+            reading.file_if_exists("read", file)  # It is a file only if it comes before the option.
+        else:
+            reading.file("read", file)
+
+
 def analyse(script: str) -> ScriptEffects:
     if not any(word in script for word in _LOADERS + _ENVIRONMENT):
         return NO_EFFECTS
-    notes = Notes()
+    notes = Scanner()
     try:
         code = _code(script)
     except Unreadable as stop:
@@ -36,11 +53,10 @@ def analyse(script: str) -> ScriptEffects:
 
 def _code(script: str) -> list[tuple[str, str]]:
     """Each token outside strings and comments, with the innermost bracket that is open there."""
-    next_token, string_part = re.compile(_TOKEN).search, re.compile(_STRING_PART).match
     code = []
     opened = [""]
     at = 0
-    while match := next_token(script, at):
+    while match := _TOKEN.search(script, at):
         token, at = match[0], match.end()
         if token[0] == "#":
             if "\r" in token or token.endswith("\\"):
@@ -50,7 +66,7 @@ def _code(script: str) -> list[tuple[str, str]]:
         if token == '"' or (token == ")" and opened[-1] == _INTERPOLATION):
             if token == ")":
                 opened.pop()
-            part = string_part(script, at)
+            part = _STRING_PART.match(script, at)
             if not part or not part[1]:
                 raise Unreadable(_NOT_UNDERSTOOD)
             at = part.end()

@@ -1,25 +1,26 @@
-"""What all builtins share."""
+"""What builtins and functions share, as both run inside the shell itself and can change its state."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from gatepost.actions import Dynamic, Mention, Option, Run, Shape
-from gatepost.shell.analysis.assignments import follow_value
-from gatepost.shell.analysis.line import Command, Line
+from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.analysis.programs import environment, must_spell
-from gatepost.shell.analysis.state import Outcome, State
+from gatepost.shell.analysis.state import UNKNOWN, Outcome, State, any_status, stored
+from gatepost.shell.analysis.variables import follow_value
 
-Builtin: TypeAlias = Callable[[Line, Command, State], Outcome]
+Follower: TypeAlias = Callable[[Line, ExpandedCommand, State], Outcome]
 
-DECLARATIONS = frozenset(("declare", "typeset", "local", "export", "readonly"))
 _OTHER_NAMES = {".": ("source",), "source": (".",), "[": ("test",), "typeset": ("declare",)}
 
 
-def record(
+def record_run(
     line: Line,
-    command: Command,
+    command: ExpandedCommand,
     state: State,
     *,
     known: bool = True,
@@ -57,9 +58,38 @@ def record(
     return run
 
 
-def either(state: State) -> Outcome:
-    states = [state]
-    return states, states
+def not_followed(
+    line: Line, command: ExpandedCommand, state: State, why: str = "can run commands or change what later ones mean"
+) -> Outcome:
+    """Give up on a builtin: it is an `Unknown`, after which no variable is known."""
+    record_run(line, command, state, known=False)
+    line.unknown(f"`{command.argv[0]}` {why}", command.span)
+    return any_status(state.forget_variables())
+
+
+def with_env(line: Line, command: ExpandedCommand, state: State, follow: Follower) -> Outcome:
+    """Follow a builtin or a function, which sees the variables before it. Shells differ on whether they last."""
+    if not command.env:
+        return follow(line, command, state)
+    during = state
+    for name, value in command.env:
+        line.spend_on_states([during])
+        during = during.assign(name, stored(value))
+    temporary = command.argv[0] in ("read", "cd")
+
+    def after(end: State) -> State:
+        values = dict(end.variables)
+        for name, _ in command.env:
+            if temporary and name not in state.variables and name not in command.argv:
+                values.pop(name, None)
+            else:
+                values[name] = UNKNOWN
+        return replace(end, variables=values)
+
+    aborted = len(line.aborted)
+    succeeded, failed = follow(line, command, during)
+    line.aborted = (*line.aborted[:aborted], *map(after, line.aborted[aborted:]))
+    return list(map(after, succeeded)), list(map(after, failed))
 
 
 def split_options(argv: tuple[str, ...], flags: str, valued: str) -> tuple[list[tuple[str, str]], list[str]] | None:
