@@ -65,7 +65,9 @@ def resolve_all(path: str, cwd: str, follow: bool, changes: Sequence[Change]) ->
         return None
     start = "" if path[:1] == "/" or cwd == "/" else cwd
     ways: list[_Way] = [(start, path.split("/")[::-1], ())]
-    relevant = [change for change in changes if change.kind in ("link", "carry", "remove")] if changes else []
+    if not changes:
+        return [place] if (place := _follow(ways[0], follow, [], ways)) else None
+    relevant = [change for change in changes if change.kind in ("link", "carry", "remove")]
     places = []
     for tried, way in enumerate(ways):
         place = _follow(way, follow, relevant, ways) if tried < MAX_LINKS else None
@@ -100,7 +102,7 @@ def _follow(way: _Way, follow: bool, changes: list[Change], ways: list[_Way]) ->
             target = os.readlink(here) if S_ISLNK(mode) and followed else ""
         except (OSError, ValueError):
             kind = "missing"
-            if not changes and _NOT_NAMES.isdisjoint(names):  # nothing is beneath what is missing
+            if not changes and _NOT_NAMES.isdisjoint(names):  # Nothing is beneath a missing name.
                 here = "/".join((here, *reversed(names)))
                 break
             continue

@@ -38,7 +38,7 @@ class PathGlob:
         self.text = text
         body = text.rstrip("/") or "/"
         self._anywhere = body.startswith("**/") or ("/" not in text.rstrip("/") and body not in ("/", "~", ".", ".."))
-        while body.endswith("/**"):  # a directory covers what is in it
+        while body.endswith("/**"):  # A directory already covers what is in it.
             body = body[:-3] or "/"
         self._body = body
         # Brackets are as often part of a name (`app/[id]/page.tsx`) as a class of characters, so both count.
@@ -46,7 +46,7 @@ class PathGlob:
         self._splits = tuple(self._split(spelling) for spelling in spellings)
         if "{" in text:
             for split in self._splits:
-                _full_matcher(split.rest)  # which refuses too many alternatives
+                _full_matcher(split.rest)  # This raises if there are too many alternatives.
 
     def _split(self, body: str) -> _SplitGlob:
         if self._anywhere:
@@ -175,11 +175,12 @@ def _full_matcher(pattern: str) -> Matcher:
     flags = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
     try:
         return glob.compile([pattern, f"{pattern}/**"], flags=flags, limit=2 * MAX_ALTERNATIVES).match
-    except Exception as error:  # wcmatch keeps its limit's exception private
+    except Exception as error:  # wcmatch keeps its limit's exception private.
         raise PolicyError(f"the braces in `{pattern}` stand for over {MAX_ALTERNATIVES} globs") from error
 
 
 def _check(text: str) -> None:
+    """Refuse a glob that would not match what its author meant."""
     mistakes = (
         (not text.strip(), "the path is empty", "write a glob, such as `src/**`"),
         ("\0" in text, "the path holds a NUL", "remove it"),

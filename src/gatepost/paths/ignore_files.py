@@ -46,7 +46,7 @@ class IgnoreRules(Struct, frozen=True):
         files = (f"{folder}/.git/info/exclude" if name == ".git" else f"{folder}/{name}" for name in present)
         exceptions = self.exceptions.union(_exceptions(files))
         in_repository = self.in_repository or ".git" in present
-        inherited = [] if ".git" in present else list(self.inherited)  # another repository starts afresh
+        inherited = [] if ".git" in present else list(self.inherited)  # A nested repository inherits nothing.
         name = os.path.basename(folder)
         steps = (pattern.partition("/") for pattern in (() if ".git" in present else self.own))
         own = [rest for first, _, rest in steps if rest and fnmatchcase(name, first)]

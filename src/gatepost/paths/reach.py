@@ -49,7 +49,7 @@ class Walker:
                         return None
                     found.append(entry)
         except (OSError, ValueError):
-            pass  # what the gate cannot list, a command run by the same user cannot either
+            pass  # If the gate cannot list a folder, neither can a command that the same user runs.
         return found
 
     def _walk(self, top: str, tree: Tree) -> Reach:

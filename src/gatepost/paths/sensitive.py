@@ -27,18 +27,9 @@ SECRET_PATHS = (
 
 SECRET_NAMES = frozenset(
     (
-        ".env",
-        ".netrc",
-        "_netrc",
-        ".git-credentials",
-        ".npmrc",
-        ".pypirc",
-        ".pgpass",
-        ".my.cnf",
-        ".vault-token",
-        ".s3cfg",
-        "approvals.sqlite",  # gatepost's own inbox, where pending calls are not masked
-        "approvals.sqlite-journal",
+        *(".env", ".netrc", "_netrc", ".git-credentials", ".npmrc", ".pypirc"),
+        *(".pgpass", ".my.cnf", ".vault-token", ".s3cfg"),
+        *("approvals.sqlite", "approvals.sqlite-journal"),  # gatepost's own inbox does not mask pending calls.
     )
 )
 _SECRET_FILES = frozenset(("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/master.passwd"))
@@ -67,7 +58,7 @@ _HOOK_PARTS = tuple(
     for part in (
         *HOOK_SETTINGS,
         *(".claude.json", "etc/claude-code", "etc/gemini-cli", "etc/codex"),
-        ".gemini/trustedfolders.json",  # Gemini CLI runs no hook in a folder that is not trusted
+        ".gemini/trustedfolders.json",  # Gemini CLI runs no hook in a folder that is not trusted.
     )
 )
 _MOVED_BY = {"settings.json": "CLAUDE_CONFIG_DIR", "hooks.json": "CODEX_HOME", "config.toml": "CODEX_HOME"}
@@ -76,7 +67,7 @@ _START_UP_NAMES = frozenset(
     (
         *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", ".envrc"),
         *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout", ".kshrc", ".cshrc", ".tcshrc"),
-        *(".gitconfig", ".git"),  # a file named `.git` points git at another folder's configuration
+        *(".gitconfig", ".git"),  # A file named `.git` points git at another folder's configuration.
     )
 )
 _START_UP_PARTS = (

@@ -23,7 +23,7 @@ def host_of(url: str) -> str:
         certain = "" if url.splits else f"{url.prefix}\0"
     found = None if _BARE_SCHEME.match(certain) else _AUTHORITY.match(certain)
     if found and "://" not in found[0] and certain[found.end() - 2 : found.end()] == ":/":
-        found = None  # a scheme with something odd after it, not a host with an empty port
+        found = None  # This is a malformed scheme, and not a host with an empty port.
     return (found and normal_host(found["host"])) or Dynamic(url)
 
 

@@ -30,7 +30,7 @@ def analyse(text: str, workspace: Workspace, cwd: str | None, catalogue: Catalog
     start = State(cwd, {"HOME": workspace.home, "PWD": cwd or UNKNOWN}, pwd=cwd)
     if words := plain_words(text):  # This is the commonest kind of line, and a hook need not load the parser for it.
         line = Line(text, workspace, catalogue, walker)
-        line.begin_command(0)
+        line.command_number = line.steps = 1
         try:
             return _actions(_followed(line, follow_program, ExpandedCommand(words, (0, len(text)), text), start), cwd)
         except NeedsParser:

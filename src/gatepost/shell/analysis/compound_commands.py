@@ -111,20 +111,15 @@ def follow_conditional(line: Line, node: tree.Conditional, states: list[State]) 
             else:
                 expansion.text(word)
 
-    for test in node.tests:  # any of them may be skipped
+    for test in node.tests:  # `&&` and `||` may skip any of them.
         states = merged(states, expand_in_each(line, states, partial(follow, test=test)))
     return states, states
 
 
 def follow_arithmetic(line: Line, node: tree.ArithmeticCommand, states: list[State]) -> Outcome:
-    after, unfinished = [], []
-    for state in states:
-        line.step()
-        expansion = Expansion(line, state)
-        if not expansion.arithmetic(node.expression):
-            unfinished.append(state)
-        after.append(expansion.state)
-    return merged(after), merged(after, unfinished)
+    valid: list[bool] = []
+    after = expand_in_each(line, states, lambda expansion: valid.append(expansion.arithmetic(node.expression)))
+    return after, merged(after, [state for state, finishes in zip(states, valid, strict=True) if not finishes])
 
 
 def follow_redirected(line: Line, node: tree.Redirected, states: list[State]) -> Outcome:
@@ -159,7 +154,7 @@ def follow_for(line: Line, node: tree.For, states: list[State]) -> Outcome:
         else:
             items = list(state.arguments[1:]) if state.arguments else [Dynamic("$@", splits=True)]
         start = [expansion.state]
-        if node.name in state.typed:  # if it is read-only, the loop does not run
+        if node.name in state.typed:  # If the variable is read-only, the loop does not run.
             ends = merged(ends, start)
         if not items or expansion.order_varies or any(map(splits, items)):
             ends = merged(ends, _repeat(line, start, partial(any_turn, items or [UNKNOWN])))

@@ -132,6 +132,7 @@ class Expansion:
     def _expand_tildes(
         self, parts: tuple[Part, ...], *, value: bool = False, whole: bool = True
     ) -> tuple[Part | _Piece, ...]:
+        """Expand `~` at the start of a word, and after `=` or `:` in one that is, or looks like, an assignment."""
         if not any(isinstance(part, Text) and not part.quoted and "~" in part.value for part in parts):
             return parts
         first = parts[0]
@@ -163,6 +164,7 @@ class Expansion:
         return os.path.expanduser(tilde) if re.fullmatch(r"~[A-Za-z_][\w.-]*", tilde, re.ASCII) else UNKNOWN
 
     def _pieces(self, parts: tuple[Part | _Piece, ...], word: Word) -> _Pieces:
+        """Expand the parameters, substitutions and arithmetic among `parts`."""
         pieces: _Pieces = []
         for part in parts:
             match part:
@@ -225,7 +227,7 @@ class Expansion:
         if "*" in (index, part.name) and part.quoted:
             joinable = "IFS" not in self.state.variables and all(type(item) is str for item in value)
             return [_Piece(" ".join(value) if joinable else UNKNOWN, True, True)]
-        if not value:  # whether the quotes around no items leave an empty word depends on what else they hold
+        if not value:  # Quotes around no items may leave an empty word, depending on what else they hold.
             return [] if len(word.parts) == 1 else [_ANY_FIELDS]
         return [piece for item in value for piece in (_NEXT_FIELD, _Piece(item, part.quoted, True))][1:]
 
@@ -247,10 +249,11 @@ class Expansion:
                 self.line.may_abort(self.state)
             return written
         self.arithmetic(word)
-        self.line.may_abort(self.state)  # it may be out of range
+        self.line.may_abort(self.state)  # The subscript may be out of range.
         return UNKNOWN
 
     def _lookup(self, name: str, index: str | None) -> Value:
+        """The value of a variable, or of `name[index]`. Several items are a tuple."""
         arguments = self.state.arguments
         if name in variables.SET_BY_BASH:
             everywhere = self.state.dialect == "bash" or not is_name(name)
@@ -268,6 +271,7 @@ class Expansion:
         return _item(items, int(index)) if index.isdigit() and index == str(int(index)) else UNKNOWN
 
     def _apply_operator(self, part: Parameter, value: Value, word: Word) -> Value:
+        """The value of `${name…}` with an operator. Only defaults and trimming are worked out."""
         operator, argument = part.operator, part.argument
         before = self.state
         if operator not in _NEVER_FAILING and not (operator in ("=", ":=") and self._is_assignable(part)):
@@ -289,7 +293,7 @@ class Expansion:
                 self.line.spend(_PIECE_COST * (8 + min(len(value), _MAX_TRIMMED)))
                 return _trimmed(value, operator, pieces)
         if any(piece is _ANY_FIELDS or piece is _NEXT_FIELD for piece in pieces):
-            return (UNKNOWN, UNKNOWN)  # `"${x:-$@}"` makes several words
+            return (UNKNOWN, UNKNOWN)  # `"${x:-$@}"` makes several words.
         return UNKNOWN
 
     def _is_assignable(self, part: Parameter) -> bool:
@@ -307,6 +311,7 @@ class Expansion:
         return [field for chunks in _split_fields(pieces) for field in self._globbed(chunks, word)]
 
     def _dynamic(self, pieces: _Pieces, word: Word) -> Dynamic:
+        """A word that is not known in advance, with its certain start and whether it may split into several."""
         written = self._written(word)
         custom_ifs = "IFS" in self.state.variables
         if len(pieces) == 1 and isinstance(pieces[0].text, Number) and (pieces[0].quoted or not custom_ifs):
@@ -326,6 +331,7 @@ class Expansion:
         return Dynamic(written, prefix, splits)
 
     def _globbed(self, chunks: list[Chunk], word: Word) -> list[str]:
+        """The paths that one field matches, or the field itself if it matches none or is no pattern."""
         text = "".join(text for text, _ in chunks)
         if not is_pattern(chunks):
             return [text]

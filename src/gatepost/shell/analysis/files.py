@@ -43,7 +43,7 @@ class FileRecorder(Struct):
         cwd = self.state.cwd
         if use.if_folder is not None and not self._may_be_folder(use.if_folder):
             return
-        if tree and self.by and self.by.must_spell:  # a variable can change what git or ripgrep leaves out
+        if tree and self.by and self.by.must_spell:  # A variable can change what git or ripgrep leaves out.
             tree = replace(tree, hidden=True, ignored=True, tracked=False, untracked=False)
         elif tree and use.spared and cwd:
             from glob import escape
@@ -103,13 +103,14 @@ class FileRecorder(Struct):
         tree: Tree | None = None,
         source: str | None = None,
     ) -> None:
+        """Add one action on a resolved place, and note what it changes on disk."""
         line, path = self.line, place.path
         line.step()
         if tree and not source and (place.kind == "file" or (place.kind == "missing" and not self._may_appear(path))):
             tree = None
         if tree and not (tree.hidden and tree.ignored) and any(map(_may_change_ignore_rules, line.earlier_changes())):
             tree = replace(tree, hidden=True, ignored=True, untracked=False)
-        if tree:  # the rules go through these files for each action
+        if tree:  # The rules will go through these files for each action.
             line.spend(128 * len(line.walker.reach(source or path, tree).files))
         line.actions.append(kind(path, given, self.span, self.by, option, tree, source))
         if kind is Delete:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from gatepost.shell.analysis.dialects import BUILTINS
-from gatepost.shell.analysis.internal_commands import record_run
 from gatepost.shell.analysis.line import Definition, ExpandedCommand, Line
+from gatepost.shell.analysis.programs import record_builtin
 from gatepost.shell.analysis.state import UNKNOWN, Outcome, State, joined, merged
 from gatepost.shell.syntax import tree
 
@@ -24,7 +24,7 @@ def define(line: Line, node: tree.Function, states: list[State]) -> Outcome:
 
 
 def follow_call(line: Line, command: ExpandedCommand, state: State) -> Outcome:
-    record_run(line, command, state, free=True)  # A rule against this name holds for the function too.
+    record_builtin(line, command, state, free=True)  # A rule against this name holds for the function too.
     piped = line.stdin_may_be_pipe
     line.stdin_may_be_pipe |= command.stdin is not None
     called = state.with_arguments(command.argv[1:], ordered=not command.order_varies)

@@ -38,7 +38,7 @@ def pattern_test(chunks: Sequence[Chunk]) -> Callable[[str], bool | None] | None
         fits = re.compile(translate(pattern)).match
     except re.error:
         return None
-    if "?" in bare or "[" in bare:  # these take one character, or in the C locale one byte
+    if "?" in bare or "[" in bare:  # These match one character, but in the C locale one byte.
         return lambda name: fits(name) is not None if name.isascii() else None
     return lambda name: fits(name) is not None
 

@@ -39,7 +39,7 @@ def files_named(line: Line, words: Iterable[str], text: str, cwd: str | None) ->
     paths = dict.fromkeys(whole)
     if texts:
         paths |= dict.fromkeys(_paths_in_text(line, "\n".join(texts), cwd))
-    if len(paths) > MAX_PATHS:  # most of what has a slash in so much text is no path
+    if len(paths) > MAX_PATHS:  # In so much text, most words with a slash are not paths.
         here = {entry.name for entry in line.walker.entries(cwd) or ()}
         paths = {path: None for path in paths if path[0] in "/~." or "/." in path or path.partition("/")[0] in here}
     if len(paths) > MAX_PATHS:

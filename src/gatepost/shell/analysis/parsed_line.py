@@ -6,15 +6,15 @@ Each of those functions takes the states that the shell may be in, and gives the
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from gatepost.actions import Run, Span
 from gatepost.shell.analysis import compound_commands as compound
 from gatepost.shell.analysis import dialects, functions
-from gatepost.shell.analysis.internal_commands import with_env
 from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.analysis.programs import follow_program
-from gatepost.shell.analysis.simple_commands import follow_simple
+from gatepost.shell.analysis.simple_commands import follow_simple, with_env
 from gatepost.shell.analysis.state import Outcome, State, any_status, joined, merged
 from gatepost.shell.syntax import tree
 from gatepost.shell.syntax.parser import parse
@@ -56,7 +56,7 @@ class ParsedLine(Line):
         with self.nested():
             outcome, aborted = _follow_top_level(self, commands, state)
         self.source, self.outer_span, self.parent, self.aborted = outer
-        if parent is not None and parent.argv[:1] == ("eval",):  # an error in it may end the outer line too
+        if parent is not None and parent.argv[:1] == ("eval",):  # An error in it may end the outer line too.
             for end in aborted:
                 self.may_abort(end)
         return outcome
@@ -67,12 +67,17 @@ class ParsedLine(Line):
             follow_program(self, command, state)
             # A name that is not known could be a builtin's.
             return any_status(state if type(name) is str else state.forget_variables())
-        from gatepost.shell.analysis import builtins
-
-        succeeded, failed = with_env(self, command, state, getattr(builtins, dialects.BUILTINS[name]))
+        succeeded, failed = with_env(self, command, state, _load_builtin(name))
         if state.dialect != "bash" and name in dialects.BASH_BUILTINS:
             return succeeded, merged(failed, [state])
         return succeeded, failed
+
+
+@cache
+def _load_builtin(name: str) -> Any:
+    from gatepost.shell.analysis import builtins
+
+    return getattr(builtins, dialects.BUILTINS[name])
 
 
 def _follow_top_level(line: Line, script: tree.Sequence, state: State) -> tuple[Outcome, list[State]]:

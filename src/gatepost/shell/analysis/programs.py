@@ -1,4 +1,4 @@
-"""Following a command that starts a program."""
+"""The `Run` action of a command, and for a program all else that the catalogue says it does."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 
 from msgspec.structs import replace
 
-from gatepost.actions import Dynamic, Mention, Run
+from gatepost.actions import Dynamic, Mention, Option, Run, Shape
 from gatepost.paths.disk import resolve
 from gatepost.regexes import regex
 from gatepost.shell.analysis import variables
@@ -19,6 +19,7 @@ from gatepost.shell.catalogue.invocation import InnerCommand, Invocation, Script
 _SYSTEM_FOLDERS = frozenset(("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"))
 _INTERPRETER = regex(r"(?:python|pypy|node|nodejs|deno|bun|perl|ruby|php|lua|tclsh|(?:ba|da|z|k|c|tc|fi)?sh)[\d.]*")
 _GIVES_CODE = regex(r"-[a-zA-Z]*[cemEr]|--(?:eval|print|version|help)|-[Vvhp]$")
+_OTHER_NAMES = {".": ("source",), "source": (".",), "[": ("test",), "typeset": ("declare",)}
 _STREAM = ("/dev/fd/", "/dev/stdin", "/proc/self/fd/")
 
 
@@ -36,7 +37,7 @@ def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
         name = base.lower()
         plain = (name, *argv[1:]) if trusted else None
     if (size := sum(map(len, argv))) > 4096 and name != "echo" and line.catalogue.has(name):
-        line.spend(32 * size)  # a script for sed or awk is read a character at a time
+        line.spend(32 * size)  # A script for sed or awk is read a character at a time.
     invocation = line.catalogue.read(argv if name == argv[0] else (name, *argv[1:]))
     if invocation.directories:
         for directory in invocation.directories:
@@ -67,12 +68,12 @@ def _is_system_program(path: str, line: Line) -> bool:
     return place is not None and not line.workspace.contains(place.path)
 
 
-def must_spell(command: ExpandedCommand) -> tuple[str, ...]:
+def _must_spell(command: ExpandedCommand) -> tuple[str, ...]:
     """The variables set on a command that its allow rule has to spell."""
     return tuple(name for name, value in command.env if not variables.is_harmless(name, value))
 
 
-def environment(line: Line, command: ExpandedCommand, state: State) -> tuple[tuple[str, str], ...]:
+def _environment(line: Line, command: ExpandedCommand, state: State) -> tuple[tuple[str, str], ...]:
     """The variables that the line gives a command: those exported earlier, then its own."""
     if not state.exported:
         return command.env
@@ -90,7 +91,7 @@ def _run_action(
     plain: tuple[str, ...] | None,
 ) -> Run:
     """The `Run` of a program. It is `trusted` if it is certainly the catalogued one, and stays inside the roots."""
-    unspelled = must_spell(command) if command.env else ()
+    unspelled = _must_spell(command) if command.env else ()
     opaque = not (invocation.understood and trusted)
     wrapper = invocation.wrapper and trusted and all(_stays_inside(line, state, inner) for inner in invocation.commands)
     mentions: tuple[Mention, ...] = ()
@@ -105,7 +106,7 @@ def _run_action(
         invocation.shape,
         command.span,
         command.text,
-        environment(line, command, state),
+        _environment(line, command, state),
         unspelled,
         plain,
         invocation.known and trusted and not unspelled and (wrapper or not invocation.wrapper),
@@ -117,6 +118,46 @@ def _run_action(
         mentions,
         (opaque and command.stdin) or "",
     )
+
+
+def record_builtin(
+    line: Line,
+    command: ExpandedCommand,
+    state: State,
+    *,
+    known: bool = True,
+    free: bool = False,
+    mentions: tuple[Mention, ...] = (),
+    exports: tuple[tuple[str, str], ...] = (),
+) -> Run:
+    """Add the `Run` of a builtin or function. `exports` are variables that it sets and that its rule has to spell."""
+    name, *words = command.argv
+    options = tuple(Option((word,), listed=False) for word in words if type(word) is str and word.startswith("-"))
+    shape = Shape(
+        (name, *_OTHER_NAMES.get(name, ())),
+        options,
+        tuple(word for word in words if type(word) is not str or not word.startswith("-")),
+        open=any(isinstance(word, Dynamic) and word.may_be_option for word in words),
+    )
+    unspelled = (*_must_spell(command), *(name for name, _ in exports))
+    env = (*_environment(line, command, state), *exports)
+    run = Run(
+        command.argv,
+        shape,
+        command.span,
+        command.text,
+        env,
+        unspelled,
+        known=(known or free) and not unspelled,
+        free=free and not unspelled,
+        parent=command.parent,
+        mentions=mentions,
+    )
+    line.actions.append(run)
+    for name, value in (*command.env, *exports):
+        if name in unspelled:
+            variables.follow_value(line, state, name, value, run)
+    return run
 
 
 def _follow_files(line: Line, command: ExpandedCommand, state: State, invocation: Invocation, run: Run) -> None:
@@ -180,14 +221,12 @@ def _follow_script(line: Line, command: ExpandedCommand, state: State, run: Run,
         # Even when the text is there to read, its own commands can consume some of it.
         line.unknown("a shell runs whatever comes on its standard input", command.span)
         text = command.stdin
-    elif isinstance(text, Dynamic):
-        line.unknown("a shell runs text that is not known in advance", command.span)
     if text is None or isinstance(text, Dynamic):
         return
     shell = state.child_shell(script.dialect, command.env)
     if line.pwd_may_be_stale(state):  # A new shell works out afresh where it is.
         shell = shell.in_directory(None, None)
-    if not run.free:  # another program starts this shell, with arguments and variables of its own
+    if not run.free:  # Another program starts this shell, with arguments and variables of its own.
         shell = shell.forget_variables()
     if script.arguments and not command.order_varies and not any(map(splits, script.arguments)):
         many = any(isinstance(word, Dynamic) and word == "{}" for word in script.arguments)
@@ -196,7 +235,7 @@ def _follow_script(line: Line, command: ExpandedCommand, state: State, run: Run,
 
 
 def _runs_a_stream(line: Line, command: ExpandedCommand) -> bool:
-    """Whether an interpreter takes its program from a pipe, as in `curl … | python`."""
+    """Whether an interpreter takes its code from a pipe, as in `curl … | python`."""
     for word in command.argv[1:]:
         if word.startswith(_STREAM):
             return command.stdin is None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from gatepost.actions import Dynamic
 from gatepost.shell.analysis import variables
 from gatepost.shell.analysis.expansion import ASSIGNMENT, Expansion, expand_in_each
 from gatepost.shell.analysis.functions import follow_call
-from gatepost.shell.analysis.internal_commands import with_env
 from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.analysis.redirects import follow_redirects
 from gatepost.shell.analysis.state import UNKNOWN, Outcome, State, Value, combined, merged, splits, stored
@@ -25,6 +26,7 @@ def follow_simple(line: Line, node: Simple, states: list[State]) -> Outcome:
 
 
 def _follow_in_state(line: Line, node: Simple, state: State) -> Outcome:
+    """Expand the words, follow the redirects, and then follow the function, builtin or program that they name."""
     line.begin_command(node.start)
     reads_pipe = node is line.piped_command and not any(
         redirect.operator[0] == "<" or redirect.fd == 0 for redirect in node.redirects
@@ -54,6 +56,31 @@ def _follow_in_state(line: Line, node: Simple, state: State) -> Outcome:
         # A redirect that fails skips the command, and a program's redirects are expanded in a shell of its own.
         return merged(outcome[0], [state] if ready is not state else []), merged(outcome[1], [ready, state])
     return outcome
+
+
+def with_env(line: Line, command: ExpandedCommand, state: State, follow: Callable[..., Outcome]) -> Outcome:
+    """Follow a builtin or a function, which sees the variables before it. Shells differ on whether they last."""
+    if not command.env:
+        return follow(line, command, state)
+    during = state
+    for name, value in command.env:
+        line.spend_on_states([during])
+        during = during.assign(name, stored(value))
+    temporary = command.argv[0] in ("read", "cd")
+
+    def after(end: State) -> State:
+        values = dict(end.variables)
+        for name, _ in command.env:
+            if temporary and name not in state.variables and name not in command.argv:
+                values.pop(name, None)
+            else:
+                values[name] = UNKNOWN
+        return replace(end, variables=values)
+
+    aborted = len(line.aborted)
+    succeeded, failed = follow(line, command, during)
+    line.aborted = (*line.aborted[:aborted], *map(after, line.aborted[aborted:]))
+    return list(map(after, succeeded)), list(map(after, failed))
 
 
 def _follow_assignments(expansion: Expansion, node: Simple, state: State) -> Outcome:
@@ -131,7 +158,7 @@ def _value_of(expansion: Expansion, assignment: Assignment) -> Value:
     if assignment.subscript:
         expansion.arithmetic(assignment.subscript)
     if assignment.subscript or name in expansion.state.typed or name in variables.SET_BY_BASH:
-        line.may_abort(expansion.state)  # the subscript may be out of range, or the variable read-only
+        line.may_abort(expansion.state)  # The subscript may be out of range, or the variable read-only.
     before = expansion.state.variables.get(name, UNKNOWN)
     if isinstance(assignment.value, Word):
         value = expansion.text(assignment.value, value=True)

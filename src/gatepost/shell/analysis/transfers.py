@@ -43,8 +43,8 @@ class TransferRecorder(FileRecorder):
         if len(transfer.sources) > 1:
             return [inside]
         if any(change.kind != "create" or within(change.path, targets[0].path) for change in self._affecting(targets)):
-            return [inside, transfer.target]  # it may be a directory by then, or not
-        if targets[0].kind == "folder":  # `ln -n` takes a link to a directory for a file
+            return [inside, transfer.target]  # The target may or may not be a directory by then.
+        if targets[0].kind == "folder":  # `ln -n` takes a link to a directory for a file.
             return [inside, transfer.target] if targets[0].links and transfer.kind != "copy" else [inside]
         return [transfer.target]
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -48,8 +48,8 @@ class _Names(Struct, frozen=True):
     """The entry that each other name stands for."""
 
 
-@cache
 def _built_in() -> _Names:
+    """Cut the data files into tables without parsing them."""
     names = _Names({}, {})
     for file in sorted(os.listdir(DATA)):
         with open(os.path.join(DATA, file), encoding="utf-8") as stream:
@@ -185,7 +185,7 @@ class Catalogue:
         return any(command is not None and command.can_destroy for command in beneath)
 
     def _read_subcommands(self, reading: Reading, argv: tuple[str, ...]) -> int:
-        """Read up to the last subcommand, and return where its own arguments start."""
+        """Read options and subcommands up to the last subcommand, and return where its own arguments start."""
         at = plain = 1
         toolchain = argv[1] if reading.command.syntax == "rustup" and argv[1:] else ""
         if toolchain and certain_start(toolchain).startswith("+") and not may_be_several(toolchain):

@@ -62,10 +62,9 @@ class Form(Struct, frozen=True):
     """What changes when a command is used in a certain way. None stands for no change."""
 
     triggers: frozenset[str]
-    """The options of `options` and `values`."""
-    options: frozenset[str]
-    values: tuple[tuple[str, str], ...]
-    """Options that count only with a value that fits the pattern."""
+    """The options that `with_options` names."""
+    with_options: tuple[tuple[str, str | None], ...]
+    """Each option that makes the form apply, and the pattern that its value has to fit, if there is one."""
     without: frozenset[str]
     operand: tuple[str, ...]
     kind: str | None
@@ -189,9 +188,7 @@ def compile_entry(name: str, entry: Entry, spellings: Iterable[str], parent: Com
         default=entry.get("default", ""),
         reader=entry.get("reader", ""),
         number=_listed(entry["number"], options, "number") if "number" in entry else None,
-        see_through=frozenset(
-            _listed(o, options, "see_through").names[0] for o in entry.get("see_through", "").split()
-        ),
+        see_through=_first_spellings(entry, "see_through", options),
         complete=complete,
         inherit=entry.get("inherit", inherited is not None),
         group=group,
@@ -206,6 +203,7 @@ _HELP_AND_VERSION = {name: OptionSpec((name,), 0, (), Option((name,))) for name 
 
 
 def _options(entry: Entry) -> dict[str, OptionSpec]:
+    """The options that an entry lists, by each spelling. One that several keys list has all their roles."""
     specs: dict[str, OptionSpec] = {}
     for key in OPTION_KEYS:
         for written in entry.get(key, "").split():
@@ -236,6 +234,10 @@ def _listed(name: str, options: Mapping[str, OptionSpec], place: str) -> OptionS
     return options[name]
 
 
+def _first_spellings(entry: Entry, key: str, options: Mapping[str, OptionSpec]) -> frozenset[str]:
+    return frozenset(_listed(name, options, key).names[0] for name in entry.get(key, "").split())
+
+
 def _operands(written: str) -> Operands:
     words = written.split()
     roles = [word.removesuffix("*") for word in words]
@@ -253,14 +255,14 @@ def _operands(written: str) -> Operands:
 
 
 def _form(form: Entry, options: Mapping[str, OptionSpec]) -> Form:
-    conditions = [word.partition("=") for word in form.get("with", "").split()]
+    written = (word.partition("=") for word in form.get("with", "").split())
+    conditions = [(_listed(name, options, "with").names[0], value if sign else None) for name, sign, value in written]
     if not (conditions or form.get("without") or form.get("operand")):
         raise PolicyError("a form needs a condition", help="add `with`, `without` or `operand`")
     return Form(
-        triggers=frozenset(_listed(name, options, "with").names[0] for name, _, _ in conditions),
-        options=frozenset(_listed(name, options, "with").names[0] for name, equals, _ in conditions if not equals),
-        values=tuple((_listed(name, options, "with").names[0], value) for name, equals, value in conditions if equals),
-        without=frozenset(_listed(name, options, "without").names[0] for name in form.get("without", "").split()),
+        triggers=frozenset(name for name, _ in conditions),
+        with_options=tuple(conditions),
+        without=_first_spellings(form, "without", options),
         operand=tuple(form.get("operand", "").split()),
         kind=form.get("kind"),
         operands=_operands(form["operands"]) if "operands" in form else None,

@@ -45,10 +45,7 @@ def _fit(reading: Reading, form: Form) -> tuple[str, ...] | None:
     # An argument that is not understood may undo `--dry-run`.
     if reading.kind == "destructive" and form.kind is not None and not reading.understood:
         return None
-    names = [name for name in form.options if name in reading.given]
-    names += [
-        name for name, pattern in form.values if _any_fits(reading, form, _values(reading, name, form), (pattern,))
-    ]
+    names = [name for name, pattern in form.with_options if _has_option(reading, form, name, pattern)]
     if form.triggers and not names:
         return None
     if form.operand and not _any_fits(reading, form, reading.operands, form.operand):
@@ -56,11 +53,13 @@ def _fit(reading: Reading, form: Form) -> tuple[str, ...] | None:
     return reading.spellings(min(names)) if names else ()
 
 
-def _values(reading: Reading, name: str, form: Form) -> list[str]:
-    """The values to test. Only an option's last value takes effect, so no other may make a command safer."""
+def _has_option(reading: Reading, form: Form, name: str, pattern: str | None) -> bool:
+    if pattern is None:
+        return name in reading.given
     values = ["" if option.value is None else option.value for option in reading.each(name)]
+    # Only an option's last value takes effect, so no other may make a command safer.
     safer = form.kind == "known" or (form.kind is not None and reading.kind == "destructive")
-    return values[-1:] if safer else values
+    return _any_fits(reading, form, values[-1:] if safer else values, (pattern,))
 
 
 def _any_fits(reading: Reading, form: Form, words: Iterable[str], patterns: Sequence[str]) -> bool:

@@ -25,11 +25,13 @@ class Found(Dynamic):
 
     roots: tuple[str, ...]
     tree: Tree
+    many: bool
+    """It is the `{}` of `-exec … +`, which fills its own place and any number of those after it."""
 
-    def __new__(cls, roots: tuple[str, ...], tree: Tree) -> Found:
+    def __new__(cls, roots: tuple[str, ...], tree: Tree, many: bool = False) -> Found:
         word = str.__new__(cls, "{}")
         # A starting point never looks like an option, and however many paths there are, each is one like this.
-        word.prefix, word.splits, word.roots, word.tree = "./", False, roots, tree
+        word.prefix, word.splits, word.roots, word.tree, word.many = "./", False, roots, tree, many
         return word
 
 

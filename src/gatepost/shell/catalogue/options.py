@@ -18,15 +18,23 @@ def parse(reading: Reading, words: Sequence[str], at: int) -> None:
     end = len(words)
     while at < end:
         word = words[at]
-        if word == "--" and type(word) is str:
-            reading.dashes = len(operands)
-            operands += words[at + 1 :]
-            return
-        if is_option(reading, word):
-            at = take_option(reading, words, at)
+        if type(word) is str and word[:1] == "-" and word != "-":
+            if word == "--":
+                reading.dashes = len(operands)
+                operands += words[at + 1 :]
+                return
+            if (spec := command.options.get(word)) and not spec.arity:  # The commonest case needs no more parsing.
+                reading.add_option(spec)
+                at += 1
+            else:
+                at = take_option(reading, words, at)
             continue
-        if isinstance(word, Dynamic) and word.may_be_option:
-            could_be_any_option(reading)
+        if isinstance(word, Dynamic):
+            if is_option(reading, word):
+                at = take_option(reading, words, at)
+                continue
+            if word.may_be_option:
+                could_be_any_option(reading)
         if options_first:
             operands += words[at:]
             return

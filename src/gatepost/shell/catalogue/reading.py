@@ -11,8 +11,6 @@ from gatepost.shell.catalogue.entries import Command, Operands, OptionSpec
 from gatepost.shell.catalogue.invocation import Access, FileUse, Found, InnerCommand, Invocation, Script, Transfer
 from gatepost.text import brief
 
-MORE_ARGUMENTS = Dynamic("…", splits=True)
-"""The arguments that a command adds to the one it starts."""
 _ACCESSES: dict[str, tuple[Access, ...]] = {
     "read": ("read",),
     "write": ("write",),
@@ -21,13 +19,9 @@ _ACCESSES: dict[str, tuple[Access, ...]] = {
 }
 
 
-class FoundMany(Found):
-    """The `{}` of `find -exec … +`, which fills its own place and any number of those after it."""
-
-
 def may_be_several(word: str) -> bool:
     """Whether `word` may be several arguments."""
-    return isinstance(word, Dynamic) and (word.splits or isinstance(word, FoundMany))
+    return isinstance(word, Dynamic) and (word.splits or (isinstance(word, Found) and word.many))
 
 
 def after(word: str, length: int) -> str:
@@ -127,12 +121,6 @@ class Reading(Struct):
         if type(word) is str and word:
             self.files.append(FileUse(access, word, option, tree, if_exists=True))
 
-    def option_files(self, access: Access, *names: str) -> None:
-        """Record the values of these options as files."""
-        for option in self.each(*names):
-            if option.value is not None:
-                self.file(access, option.value, option.names)
-
     def note_path(self, word: str) -> None:
         """Note that `word` is a path. If it is not known in advance, neither are the command's effects."""
         if isinstance(word, Dynamic) and not isinstance(word, Found):
@@ -189,7 +177,7 @@ class Reading(Struct):
             self.directories.append(value)
         elif role == "runs":
             self.other_effects = True
-            self.commands.append(InnerCommand((value, MORE_ARGUMENTS)))
+            self.commands.append(InnerCommand((value, Dynamic("…", splits=True))))  # It is given arguments too.
         else:
             self.other_effects = True
             self.shell(value)
@@ -242,6 +230,7 @@ class Reading(Struct):
             self.understood = False
 
     def finish(self) -> Invocation:
+        """Freeze what has been learnt, and decide from it whether the command is known or destructive."""
         command, kind, program = self.command, self.kind, self.program
         programs = command.programs
         if not programs or programs[0] != program:

@@ -53,6 +53,7 @@ def _read_delimiter(cursor: Cursor) -> tuple[str, bool]:
 
 
 def _read_body(cursor: Cursor, delimiter: str, quoted: bool, strip_tabs: bool) -> Word:
+    """Read a heredoc's body, which starts at the cursor, and move past its delimiter."""
     text, start = cursor.text, cursor.at
     end, cursor.at = _find_end(cursor, text, start, delimiter, strip_tabs)
     body = text[start:end]

@@ -12,17 +12,22 @@ from typing import Literal
 
 from gatepost.regexes import regex
 from gatepost.shell.syntax import RESERVED, tree
-from gatepost.shell.syntax.conditionals import read_conditional
 from gatepost.shell.syntax.cursor import MAX_LENGTH, WORD_END, Cursor
 from gatepost.shell.syntax.simple_commands import read_argument, read_redirect, read_simple
 from gatepost.shell.syntax.tree import Command, ParseError, Sequence, Word
-from gatepost.shell.syntax.words import read_arithmetic
+from gatepost.shell.syntax.words import Mode, read_arithmetic, read_word
 
 _short_word = re.compile(r"\(\(?|[][a-z{}!]{1,8}+" + WORD_END).match
 _CLOSERS = frozenset({"then", "elif", "else", "fi", "do", "done", "esac", "}"})
 _KEYWORDS = RESERVED | {"(", "(("}
 _VARIABLE = regex(r"[A-Za-z_][A-Za-z0-9_]*+" + WORD_END)
 _FUNCTION_NAME = regex(r"[A-Za-z0-9_.:/-]++" + WORD_END)
+_UNARY_TESTS = frozenset("-" + letter for letter in "abcdefghknoprstuvwxzGLNORS")
+_BINARY_TESTS: dict[str, Mode] = {
+    "=~": "regex",
+    **dict.fromkeys(("==", "=", "!="), "pattern"),
+    **dict.fromkeys(("-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-nt", "-ot", "-ef"), "word"),
+}
 
 
 def parse(text: str) -> Sequence:
@@ -129,6 +134,7 @@ def _read_command(cursor: Cursor, keyword: str) -> Command:
 
 
 def _read_compound(cursor: Cursor, keyword: str) -> Command:
+    """Read the compound command that `keyword` opens, and any redirects after it."""
     if keyword not in _COMPOUNDS:
         raise cursor.unexpected()
     cursor.spend(4)
@@ -255,13 +261,76 @@ def _read_function(cursor: Cursor, start: int) -> tree.Function:
     return tree.Function(name, body, cursor.base + start, cursor.base + end)
 
 
+def _read_conditional(cursor: Cursor) -> tree.Conditional:
+    """Read the rest of a `[[ … ]]`, whose opening brackets the cursor has just passed."""
+    start = cursor.at - 2
+    tests: list[tree.Test] = []
+    _read_tests(cursor, tests)
+    cursor.expect("]]")
+    return tree.Conditional(tuple(tests), cursor.base + start, cursor.base + cursor.at)
+
+
+def _read_tests(cursor: Cursor, tests: list[tree.Test]) -> None:
+    """Read tests that are joined by `&&`, `||`, `!` and parentheses, and add them to `tests`."""
+    cursor.enter_nesting()
+    while True:
+        cursor.spend(4)
+        cursor.skip_inner_lines()
+        if cursor.take_word("!"):
+            if cursor.text.startswith("(", cursor.at):
+                raise cursor.error("`!(` may be an extended glob")
+            continue
+        if cursor.take("("):
+            _read_tests(cursor, tests)
+            cursor.expect(")")
+            cursor.skip_inner_lines()
+        else:
+            tests.append(_read_test(cursor))
+        if not (cursor.take("&&") or cursor.take("||")):
+            break
+    cursor.depth -= 1
+
+
+def _read_test(cursor: Cursor) -> tree.Test:
+    first, spelling = _read_operand(cursor)
+    if spelling in _UNARY_TESTS:
+        test = tree.Test(spelling, (_read_operand(cursor)[0],))
+    elif (char := cursor.peek()) in ("&", "|", ")", "]"):
+        return tree.Test("", (first,))
+    elif char in ("<", ">") and not cursor.text.startswith("(", cursor.at + 1):
+        cursor.at += 1
+        test = tree.Test(char, (first, _read_operand(cursor)[0]))
+    else:
+        start = cursor.at
+        operator = _read_operand(cursor)[1]
+        if operator not in _BINARY_TESTS or cursor.text.startswith("(", cursor.at):
+            raise cursor.error("an unknown operator in `[[ ]]`", start)
+        test = tree.Test(operator, (first, _read_operand(cursor, _BINARY_TESTS[operator])[0]))
+    cursor.skip_inner_lines()
+    return test
+
+
+def _read_operand(cursor: Cursor, mode: Mode = "word") -> tuple[Word, str]:
+    """The next word, and how it was written."""
+    cursor.peek()
+    start = cursor.at
+    word = read_word(cursor, mode)
+    spelling = cursor.text[start : cursor.at].replace("\\\n", "")
+    split = len(spelling) < cursor.at - start
+    descriptor = cursor.text.startswith(("<", ">"), cursor.at) and (spelling.isdigit() or spelling[0] == "{")
+    if spelling == "]]" or descriptor or (split and spelling == "!"):
+        cursor.at = start
+        raise cursor.unexpected()
+    return word, spelling
+
+
 _ENDS_A_BLOCK = ((tree.Text("esac", False),), (tree.Text("}", False),))
 
 _COMPOUNDS: dict[str, Callable[[Cursor], Command]] = {
     "{": lambda cursor: _read_body(cursor, "}"),
     "(": lambda cursor: tree.Subshell(_read_body(cursor, ")")),
     "((": lambda cursor: tree.ArithmeticCommand(read_arithmetic(cursor, "))")),
-    "[[": read_conditional,
+    "[[": _read_conditional,
     "if": _read_if,
     "for": _read_for,
     "while": lambda cursor: tree.While(_read_body(cursor, "do"), _read_body(cursor, "done")),

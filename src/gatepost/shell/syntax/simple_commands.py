@@ -21,6 +21,7 @@ _PLAIN_FILE = r"[\w./+,:@%=-]+"
 
 
 def read_simple(cursor: Cursor) -> Simple:
+    """Read assignments, words and redirects, up to the operator or newline that ends the command."""
     text, base, start = cursor.text, cursor.base, cursor.at
     assignments: list[Assignment] = []
     words: list[Word] = []

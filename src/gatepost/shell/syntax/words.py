@@ -202,6 +202,7 @@ def _read_substitution(cursor: Cursor, quoted: bool, kind: Literal["$", "<", ">"
 
 
 def _read_backquotes(cursor: Cursor, context: Context) -> Substitution:
+    """Read a command in backquotes. Bash first takes the escapes out of its text, and then parses what is left."""
     text, start = cursor.text, cursor.at
     pieces = []
     cursor.at += 1

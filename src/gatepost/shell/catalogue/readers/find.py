@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gatepost.actions import Dynamic, Option, Tree
 from gatepost.shell.catalogue.invocation import Found
 from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, depth, excludes, includes
-from gatepost.shell.catalogue.reading import FoundMany, Reading, certain_start, may_be_several
+from gatepost.shell.catalogue.reading import Reading, certain_start, may_be_several
 from gatepost.text import brief
 
 _LEADING = frozenset({"-H", "-L", "-P", "-E", "-X", "-s", "-x", "-O0", "-O1", "-O2", "-O3", "--"})
@@ -163,7 +163,7 @@ def _record_action(reading: Reading, action: _Action, roots: tuple[str, ...], ma
         for root in roots:
             reading.file("delete", root, ("-delete",), tree)
         return
-    found = (FoundMany if action.many else Found)(roots, tree)
+    found = Found(roots, tree, action.many)
     directory = Dynamic("the directory of each file") if _RUNS_COMMAND[action.name] else None
     reading.run([_substituted(word, found) for word in action.argv], directory=directory)
 

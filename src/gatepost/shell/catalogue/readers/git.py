@@ -43,11 +43,13 @@ _TURNED_OFF = frozenset(
 _CONFIG_QUERIES = ("--get", "--get-all", "--get-regexp", "--get-urlmatch", "-l")
 _CONFIG_CHANGES = ("--add", "--replace-all", "--unset", "--unset-all", "--rename-section", "--remove-section", "-e")
 _CONFIG_VERBS = ("get", "list", "set", "unset", "rename-section", "remove-section")
+_HELPER = regex(r"[A-Za-z0-9][A-Za-z0-9+.-]*::")
+_SCP = regex(r"([^/:]+):(?!//)(.*)", re.DOTALL)
 
 
 def leading_options(reading: Reading) -> None:
     if "-c" in reading.given:
-        check_settings(reading, reading.values("-c"))
+        _check_settings(reading, reading.values("-c"))
 
 
 def revisions(reading: Reading, tree: Tree | None = None) -> None:
@@ -187,7 +189,7 @@ def add(reading: Reading) -> None:
 
 def stash(reading: Reading) -> None:
     if reading.has("-u", "-a"):
-        paths = reading.operands if reading.dashes is not None else []  # to `git stash save` they are a message
+        paths = reading.operands if reading.dashes is not None else []  # Without `--`, they may be a message.
         _pathspecs(reading, "read", paths or [":/"], replace(_NEW, ignored=reading.has("-a") or not reading.understood))
     reading.use_operands([word for word in reading.operands if not _is_exclusion(word)])
 
@@ -206,6 +208,7 @@ def restore(reading: Reading) -> None:
 
 
 def checkout(reading: Reading) -> None:
+    """`git checkout` overwrites files if it is given paths, and its first operand may be a branch or a path."""
     words, dashes = reading.operands, reading.dashes
     if dashes is not None:
         paths = words[dashes:]
@@ -234,13 +237,13 @@ def _is_no_revision(word: str) -> bool:
 def branch(reading: Reading) -> None:
     reading.use_operands(reading.operands)
     if reading.has("-D"):
-        imply(reading, "-d")
-        imply(reading, "-f")
+        _imply(reading, "-d")
+        _imply(reading, "-f")
     elif reading.has("-d") and reading.has("-f"):
-        imply(reading, "-D")
+        _imply(reading, "-D")
 
 
-def imply(reading: Reading, name: str) -> None:
+def _imply(reading: Reading, name: str) -> None:
     """Add an option that the command has the effect of without spelling it, so that a deny of the option holds."""
     spec = reading.command.options[name]
     if not reading.has(spec.names[0]):
@@ -259,7 +262,7 @@ def for_each_submodule(reading: Reading) -> None:
         reading.run(["sh", "-c", text, *words], directory=directory)
 
 
-def check_settings(reading: Reading, settings: Iterable[str]) -> None:
+def _check_settings(reading: Reading, settings: Iterable[str]) -> None:
     """Doubt each `key=value` that is not known to be harmless."""
     for setting in settings:
         key, equals, _ = certain_start(setting).partition("=")
@@ -286,7 +289,8 @@ def config(reading: Reading) -> None:
     if reading.has(*_CONFIG_CHANGES) or not reading.understood or words[:1] == ["edit"]:
         changes = True
     if not changes:
-        reading.option_files("read", "-f")
+        for name in reading.values("-f"):
+            reading.file("read", name, reading.spellings("-f"))
         return
     reading.other_effects = True
     sections = reading.has("--rename-section", "--remove-section") or "-section" in "".join(reading.operands[:1])
@@ -296,7 +300,8 @@ def config(reading: Reading) -> None:
 
 def _write_config(reading: Reading, harmless: bool) -> None:
     if reading.has("-f"):
-        reading.option_files("write", "-f")
+        for name in reading.values("-f"):
+            reading.file("write", name, reading.spellings("-f"))
     elif harmless:
         return
     elif reading.has("--global"):
@@ -305,3 +310,41 @@ def _write_config(reading: Reading, harmless: bool) -> None:
         reading.file("write", "/etc/gitconfig")
     else:
         reading.files.append(FileUse("write", ".git/config", from_repository_root=True))
+
+
+def contact(reading: Reading) -> None:
+    """Record the host of a repository that is given as a URL. The name of a remote shows no host."""
+    repositories = reading.operands if reading.has("--multiple") else reading.operands[:1]
+    for repository in (*repositories, *reading.values("--repo")):
+        start = certain_start(repository)
+        if _HELPER.match(start):
+            reading.doubt(f"runs a helper program to reach `{brief(repository)}`")
+        elif "://" in start and not start.startswith("file://"):
+            reading.url(repository)
+        elif scp := _SCP.match(start):
+            reading.url(f"ssh://{scp[1]}/{scp[2]}")
+
+
+def push(reading: Reading) -> None:
+    contact(reading)
+    if reading.has("--mirror"):
+        _imply(reading, "--force")
+    for word in reading.operands:
+        refspec = certain_start(word)
+        if isinstance(word, Dynamic) and (word.splits or not refspec):
+            reading.open = True  # Even after `--`, it may start with `+` or `:`.
+        if refspec.startswith("+"):
+            _imply(reading, "--force")
+        if refspec.removeprefix("+").startswith(":") and refspec.removeprefix("+") != ":":
+            _imply(reading, "--delete")
+
+
+def clone(reading: Reading) -> None:
+    contact(reading)
+    _check_settings(reading, reading.values("-c"))
+    reading.use_operands(reading.operands)
+    if len(reading.operands) == 1:
+        source = reading.operands[0]
+        name = re.split("[/:]", source.rstrip("/").removesuffix("/.git"))[-1].removesuffix(".git")
+        name += ".git" if reading.has("--bare", "--mirror") else ""
+        reading.file("write", Dynamic(f"the name of {source}") if isinstance(source, Dynamic) else name)

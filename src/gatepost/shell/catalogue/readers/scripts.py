@@ -13,12 +13,10 @@ from gatepost.text import brief
 
 
 class ScriptEffects(Struct, frozen=True):
-    """The files that a script uses and the commands that it runs."""
+    """The files that a script names and may read or write, and the commands that it may run."""
 
     reads: tuple[str, ...] = ()
-    """Files that the script names and may read."""
     writes: tuple[str, ...] = ()
-    """Files that the script names and may write."""
     shell: tuple[str, ...] = ()
     """Lines that it may hand to `sh`."""
     doubts: tuple[str, ...] = ()
@@ -58,10 +56,10 @@ def follow_script(
         if isinstance(part, Dynamic):
             reading.doubt(f"runs the script `{brief(part)}`, which is not known in advance")
             return
-    if any(
-        not option.listed or (option.value is not None and may_be_several(option.value)) for option in reading.options
-    ):
-        reading.doubt("has an option that is not understood, so its script is not certain")
+    for option in reading.options:
+        if not option.listed or (option.value is not None and may_be_several(option.value)):
+            reading.doubt("has an option that is not understood, so its script is not certain")
+            break
     effects = analyse("\n".join(parts))
     # In a script, `-` may be a file like any other.
     for name in effects.reads:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from gatepost.actions import Tree
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import WHOLE, FileUse
+from gatepost.shell.catalogue.invocation import WHOLE
 from gatepost.shell.catalogue.readers import filters
 from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, WITH_EXCLUDE_OPTION, excludes, includes
-from gatepost.shell.catalogue.reading import Reading, certain_start
+from gatepost.shell.catalogue.reading import Reading, certain_start, suffixed
 
 _BRACES = regex(r"([^{}]*)\{([^{}]*)\}([^{}]*)")
 
@@ -56,6 +56,7 @@ def _may_overlap(pattern: str, others: list[str]) -> bool:
 
 
 def ripgrep(reading: Reading) -> None:
+    """Work out which files rg searches from its globs, its types and its options for hidden and ignored files."""
     # Version 13 lets --engine go without a value, and then reads the next word as an option.
     if any(certain_start(engine)[:1] in ("", "-") for engine in reading.values("--engine")):
         reading.understood = False
@@ -130,8 +131,7 @@ def zgrep(reading: Reading) -> None:
         reading.understood = False
     reading.use_operands(reading.operands, None if reading.understood else WHOLE)
     for word in reading.operands[1:]:
-        if type(word) is str:
-            reading.files.append(FileUse("read", f"{word}.gz", if_exists=True))
+        reading.file_if_exists("read", suffixed(word, ".gz"))
 
 
 def ag(reading: Reading) -> None:

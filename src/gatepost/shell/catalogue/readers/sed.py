@@ -36,13 +36,15 @@ _SUFFIX = regex(r"(?:\.[^/]*)?")
 
 
 def sed(reading: Reading) -> None:
-    in_place, scripts = reading.each("-i"), reading.values("-e")
+    in_place = reading.each("-i")
     files, suffixes = _in_place_operands(reading) if in_place else (reading.operands, [])
     if reading.late_values and files:
         _bsd_script(reading, files[0])
         for word in reading.late_values:
             reading.file_if_exists("read", word)
-    if not reading.has("-e", "-f"):
+    if reading.has("-e", "-f"):
+        scripts = reading.values("-e")
+    else:
         scripts, files = files[:1], files if files and may_be_several(files[0]) else files[1:]
     follow_script(reading, scripts, analyse, "r", "w")
     for file in files:
