@@ -10,12 +10,9 @@ import sys
 import time
 from collections import Counter
 
-from msgspec.structs import replace
-
-from gatepost import Gate, policy
+from gatepost import Cause, Gate, policy
 from gatepost.actions import Run, Unknown
-from gatepost.engine.judging import judge
-from gatepost.steps import run_blocking
+from gatepost.engine.state import ToolCall
 
 SETUPS = (("Bash(@known)", "default"), ("Bash(@known)", "accept-edits"), ("Bash(@sandboxed)", "default"))
 
@@ -24,19 +21,18 @@ def cause(finding):
     action = finding.action
     if isinstance(action, Unknown):
         return f"unknown: {action.why}"
-    if isinstance(action, Run) and finding.source == "mode":
+    if isinstance(action, Run) and finding.cause is Cause.MODE:
         words = (action.shape.programs[0], *action.shape.subcommands[0]) if action.argv else action.must_spell
         return f"{'destructive' if action.destructive else 'run'}: {' '.join(words)}"
     return finding.reason
 
 
 def report(commands, workspace, rule, mode):
-    rules, scene = Gate(workspace, policy(allow=[rule]), mode=mode)._stand()
-    scene = replace(scene, sandboxed=rule == "Bash(@sandboxed)")
+    gate = Gate(workspace, policy(allow=[rule]), mode=mode)
     causes, crashes, slowest = Counter(), 0, 0.0
     for command in commands:
         start = time.process_time()
-        verdict = run_blocking(judge(rules, scene, "bash", {"command": command})).verdict
+        verdict = gate.judge(ToolCall("bash", {"command": command}), sandboxed=rule == "Bash(@sandboxed)").verdict
         slowest = max(slowest, time.process_time() - start)
         crashes += any(finding.fault for finding in verdict.findings)
         if verdict.decision != "allow":

@@ -21,7 +21,7 @@ def test_case(case, top, workspace):
     (top / "policy.json").write_text(json.dumps(case["policy"]))
     tools = ()
     if "host" in case:
-        from gatepost.hosts.agents.tools import host_tools
+        from gatepost.hosts.agents import host_tools
 
         tools = host_tools(case["host"])
     verdict = Gate(workspace, single_file_policy(top / "policy.json"), tools=tools).check(case["tool"], case["input"])

@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
-from gatepost import Gate
+import pytest
+
+from gatepost import Gate, UsageError
 from gatepost.cli import main
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -20,3 +22,14 @@ def test_a_version_1_handoff():
     calls += [("write_file", {"path": path, "content": ""}) for path in ("a.txt", "LICENSE")]
     assert [session.authorize(*call).allowed for call in calls] == [True, True, False, True, False]
     assert session.id == "0123456789abcdef"
+
+
+def test_a_policy_from_a_newer_release_says_so_whatever_keys_it_has(top, capsys):
+    (top / "new.toml").write_text("version = 2\nnew_key = true\n")
+    assert main(["check", "--policy", str(top / "new.toml"), "ls"]) == 2
+    assert "from a newer release of gatepost" in capsys.readouterr().err
+
+
+def test_a_handoff_from_a_newer_release_says_so_whatever_keys_it_has():
+    with pytest.raises(UsageError, match="from a newer release of gatepost: it has version 2"):
+        Gate().sync_session(resume={"new_key": True, "v": 2})

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from gatepost.agent import create_agent
     from gatepost.audit import default_redactor
     from gatepost.confinement import SandboxError
+    from gatepost.engine.safety import path_safety_handler
     from gatepost.errors import GatepostError, PolicyError, UsageError
     from gatepost.gate import Gate
     from gatepost.hosts.frameworks.bridge import Interrupted
@@ -15,12 +16,10 @@ if TYPE_CHECKING:
         compose_policies,
         composite_handler,
         mode_handler,
-        path_safety_handler,
         rule_based_handler,
     )
     from gatepost.policies.layers import permission_file_policy
-    from gatepost.policies.policy import PermissionPolicy, policy, strict_policy
-    from gatepost.rules.call import Request
+    from gatepost.policies.policy import PermissionPolicy, Request, policy, strict_policy
     from gatepost.rules.rule import Rule, bash_command, file_path
     from gatepost.session.approvals import Approval, ApprovalRequest
     from gatepost.session.results import Result
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
     from gatepost.session.tree import SessionBusy
     from gatepost.tools.decorator import tool
     from gatepost.tools.spec import Tool, ToolContext, ToolError
-    from gatepost.verdicts import AddRules, Allow, Ask, Deny, Finding, RemoveRules, Verdict
+    from gatepost.verdicts import AddRules, Allow, Ask, Cause, Deny, Finding, RemoveRules, Verdict
 
 # A hook is a new process for every call, so each name is loaded only when it is used.
 _HOMES = {
@@ -40,10 +39,10 @@ _HOMES = {
     "gate": "Gate",
     "hosts.frameworks.bridge": "Interrupted",
     "inbox": "Desk Inbox",
-    "rules.call": "Request",
-    "policies.callbacks": "compose_policies composite_handler mode_handler path_safety_handler rule_based_handler",
+    "engine.safety": "path_safety_handler",
+    "policies.callbacks": "compose_policies composite_handler mode_handler rule_based_handler",
     "policies.layers": "permission_file_policy",
-    "policies.policy": "PermissionPolicy policy strict_policy",
+    "policies.policy": "PermissionPolicy Request policy strict_policy",
     "rules.rule": "Rule bash_command file_path",
     "session.approvals": "Approval ApprovalRequest",
     "session.tree": "SessionBusy",
@@ -52,16 +51,16 @@ _HOMES = {
     "session.terminal": "terminal_approver",
     "tools.decorator": "tool",
     "tools.spec": "Tool ToolContext ToolError",
-    "verdicts": "AddRules Allow Ask Deny Finding RemoveRules Verdict",
+    "verdicts": "AddRules Allow Ask Cause Deny Finding RemoveRules Verdict",
 }
 
 __all__ = [
-    "AddRules", "Allow", "Approval", "ApprovalRequest", "Ask", "Deny", "Desk", "Finding", "Gate", "GatepostError",
-    "Inbox", "Interrupted", "PermissionPolicy", "PolicyError", "RemoveRules", "Request", "Result", "Rule",
-    "SandboxError", "Session", "SessionBusy", "SyncSession", "Tool", "ToolContext", "ToolError", "UsageError",
-    "Verdict", "bash_command", "compose_policies", "composite_handler", "create_agent", "default_redactor",
-    "file_path", "mode_handler", "path_safety_handler", "permission_file_policy", "policy", "rule_based_handler",
-    "strict_policy", "terminal_approver", "tool",
+    "AddRules", "Allow", "Approval", "ApprovalRequest", "Ask", "Cause", "Deny", "Desk", "Finding", "Gate",
+    "GatepostError", "Inbox", "Interrupted", "PermissionPolicy", "PolicyError", "RemoveRules", "Request", "Result",
+    "Rule", "SandboxError", "Session", "SessionBusy", "SyncSession", "Tool", "ToolContext", "ToolError",
+    "UsageError", "Verdict", "bash_command", "compose_policies", "composite_handler", "create_agent",
+    "default_redactor", "file_path", "mode_handler", "path_safety_handler", "permission_file_policy", "policy",
+    "rule_based_handler", "strict_policy", "terminal_approver", "tool",
 ]  # fmt: skip
 
 

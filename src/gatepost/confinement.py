@@ -1,4 +1,4 @@
-"""The seam between a policy and a sandbox: what the one asks of the other."""
+"""What a policy asks of a sandbox, and what a sandbox must offer."""
 
 from __future__ import annotations
 

@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec.structs import replace
 
-from gatepost.engine.judging import Judgement, closed, judge
+from gatepost.confinement import Sandbox
+from gatepost.engine.grants import Grant
+from gatepost.engine.judging import Judgement, judge
+from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import PolicyError, UsageError
-from gatepost.paths.places import Protected
-from gatepost.paths.workspace import PathLike, Workspace, canonical
+from gatepost.paths.workspace import PathLike, Workspace
 from gatepost.policies.callbacks import BY_MODE, Permission, as_policy
 from gatepost.policies.modes import parse_mode
-from gatepost.policies.policy import Policy
-from gatepost.rules.call import Scene
 from gatepost.rules.targets import Paths
-from gatepost.shell.catalogue import BUILT_IN
-from gatepost.steps import Steps, run_async, run_blocking
-from gatepost.tools.builtin import BUILT_IN_TOOLS
+from gatepost.steps import run_async, run_blocking
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import Mode, Verdict
 
-if TYPE_CHECKING:
-    from gatepost.confinement import Sandbox
+if TYPE_CHECKING:  # a check needs no session, so that code is loaded when one is opened
     from gatepost.session.options import SessionOptions
     from gatepost.session.sessions import Session, SyncSession
 
@@ -33,7 +30,7 @@ if TYPE_CHECKING:
 class Gate:
     """Judges tool calls. It cannot be changed once built, and any thread may use it."""
 
-    __slots__ = ("_latest", "_mode", "_policy", "_sandbox", "_tools", "_workspace")
+    __slots__ = ("_mode", "_policy", "_sandbox", "_state", "_tools", "_workspace")
 
     def __init__(
         self,
@@ -53,8 +50,8 @@ class Gate:
         self._workspace = Workspace.at(workspace, [roots] if isinstance(roots, str | os.PathLike) else roots)
         self._tools = _by_name([tools] if isinstance(tools, Tool) or callable(tools) else tools)
         self._sandbox = _opened(sandbox) if sandbox else None
-        self._latest: tuple[Policy, Scene] | None = None
-        _warn_of_misplaced_paths(*self._stand())
+        self._state: GateState | None = None
+        _warn_of_misplaced_paths(self.state())
 
     @property
     def workspace(self) -> str:
@@ -63,67 +60,49 @@ class Gate:
     @property
     def mode(self) -> Mode:
         """The mode in force."""
-        return self._stand()[1].mode
+        return self.state().mode
 
     @property
     def tools(self) -> Mapping[str, Tool]:
-        return dict(self._stand()[1].tools)
+        return dict(self.state().tools)
 
     @property
     def sandbox(self) -> Sandbox | None:
         return self._sandbox
 
+    def state(self) -> GateState:
+        """All that a call would be judged by at this moment. A policy file that has changed is read again."""
+        policy, state = self._policy.current(), self._state
+        if state is None or state.policy is not policy:
+            state = GateState.of(policy, self._workspace, self._tools, self._mode)
+            state = self._state = replace(state, sandboxed=None) if self._sandbox else state
+        return state
+
     def check(self, tool: str, input: Mapping[str, Any], *, cwd: PathLike | None = None) -> Verdict:
         """Judge a call without running, asking or recording anything. `cwd` is where its relative paths start."""
-        return run_blocking(self._judge(tool, input, cwd)).verdict
+        return run_blocking(judge(ToolCall(tool, input, cwd), self.state())).verdict
 
     async def acheck(self, tool: str, input: Mapping[str, Any], *, cwd: PathLike | None = None) -> Verdict:
         """`check`, for a policy with async code in it."""
-        return (await run_async(self._judge(tool, input, cwd))).verdict
+        return (await run_async(judge(ToolCall(tool, input, cwd), self.state()))).verdict
+
+    def judge(
+        self, call: ToolCall, *, sandboxed: bool = False, fetch_grants: Callable[[], Sequence[Grant]] | None = None
+    ) -> Judgement:
+        """`check` for a front end, which says whether commands would be sandboxed and where grants are kept."""
+        return run_blocking(judge(call, replace(self.state(), sandboxed=sandboxed, fetch_grants=fetch_grants)))
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
         """The whole pipeline, for async code: judge, ask, audit, run."""
-        from gatepost.session.sessions import Session
+        from gatepost.session.sessions import Session, open_session
 
-        return Session._open(self, options)
+        return open_session(Session, self.state, self._sandbox, options)
 
     def sync_session(self, **options: Unpack[SessionOptions]) -> SyncSession:
         """`session`, for blocking code."""
-        from gatepost.session.sessions import SyncSession
+        from gatepost.session.sessions import SyncSession, open_session
 
-        return SyncSession._open(self, options)
-
-    def _stand(self) -> tuple[Policy, Scene]:
-        """The policy as it is now, and the scene that it sets. The whole package uses this; users may not."""
-        policy, latest = self._policy.current(), self._latest
-        if latest is None or latest[0] is not policy:
-            settings, own = policy.settings, self._workspace
-            scene = Scene(
-                workspace=Workspace.at(own.root, (*own.roots, *settings.roots)),
-                cwd=own.root,
-                tools={**BUILT_IN_TOOLS, **settings.tools, **self._tools},
-                catalogue=BUILT_IN.extended(settings.commands) if settings.commands else BUILT_IN,
-                protected=Protected.around(own.root, settings.files),
-                chosen_mode=self._mode,
-                mode=policy.mode(self._mode) or "default",
-                sandboxed=None if self._sandbox else False,
-            )
-            latest = self._latest = policy, scene
-        return latest
-
-    def _judge(self, tool: str, input: Mapping[str, Any], cwd: PathLike | None) -> Steps[Judgement]:
-        policy, scene = self._stand()
-        if cwd is not None:
-            try:
-                scene = replace(scene, cwd=canonical(cwd, scene.cwd))
-            except (TypeError, ValueError):
-                return _refused(scene, tool, input, "invalid input: `cwd` is not a directory's path")
-        return judge(policy, scene, tool, input)
-
-
-def _refused(scene: Scene, tool: str, input: Mapping[str, Any], reason: str) -> Steps[Judgement]:
-    yield from ()
-    return Judgement(closed(scene, tool, input, reason, fault=False))
+        return open_session(SyncSession, self.state, self._sandbox, options)
 
 
 def _by_name(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:
@@ -147,10 +126,10 @@ def _opened(sandbox: bool | str | Sandbox) -> Sandbox:
     return open_sandbox(sandbox)
 
 
-def _warn_of_misplaced_paths(policy: Policy, scene: Scene) -> None:
-    for entry in policy.entries():
+def _warn_of_misplaced_paths(state: GateState) -> None:
+    for entry in state.policy.entries():
         for target in entry.rule.targets:
-            if isinstance(target, Paths) and target.glob.misplaced(scene.workspace):
+            if isinstance(target, Paths) and target.glob.misplaced(state.workspace):
                 text = target.glob.text
                 advice = f"write `.{text}` for that, or `/{text}` if you do mean the absolute path"
                 warnings.warn(f"`{text}` is absolute, but exists only under the workspace; {advice}", stacklevel=3)

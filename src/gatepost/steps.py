@@ -1,4 +1,4 @@
-"""One body of logic for blocking and async callers.
+"""Steps let blocking and async callers share one body of logic.
 
 Judging is a generator that yields each piece of users' code for its driver to call, and is sent the result. So the
 core has no event loop, and a session can race those calls against cancellation.
@@ -7,29 +7,50 @@ core has no event loop, and a session can race those calls against cancellation.
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Generator
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from gatepost.errors import UsageError
+from gatepost.errors import GatepostError, UsageError, describe
 
 T = TypeVar("T")
 
 
-class Step(Struct, frozen=True):
-    """A call to users' code, which may be sync or async."""
+class Fault(GatepostError):
+    """Users' code broke while a call was being judged. The call is denied, with this as the reason."""
 
-    role: str
-    """What the code is, such as `callback`."""
+
+class Step(Struct, frozen=True):
+    """A call to users' code, which may be sync or async. A session abandons it if the request is cancelled."""
+
+    name: str
+    """How messages refer to the code."""
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
 
-    @property
-    def name(self) -> str:
-        return f"{self.role} `{getattr(self.function, '__qualname__', type(self.function).__qualname__)}`"
+    @classmethod
+    def of(cls, role: str, function: Callable[..., Any], *arguments: Any) -> Self:
+        """A step that is named by its role, such as `callback`, and by its function."""
+        return cls(f"{role} `{getattr(function, '__qualname__', type(function).__qualname__)}`", function, arguments)
+
+
+class UncancellableStep(Step, frozen=True):
+    """Code that runs to its end even if the call is cancelled, such as an audit write."""
+
+
+class BlockingStep(UncancellableStep, frozen=True):
+    """gatepost's own blocking code, such as a query. An async session runs it in a thread."""
 
 
 Steps: TypeAlias = Generator[Step, Any, T]
+
+
+def guarded(step: Step) -> Steps[Any]:
+    """Take a step, and raise `Fault` if its code raises."""
+    try:
+        return (yield step)
+    except Exception as error:
+        raise Fault(f"{step.name} raised {describe(error)}") from error
 
 
 def run_blocking(steps: Steps[T]) -> T:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from gatepost.actions import Action, Dynamic, Fetch, FileAction, Run, Unknown, Use
 from gatepost.text import brief
@@ -16,6 +18,22 @@ STRICTNESS: Mapping[Decision, int] = {"allow": 0, "ask": 1, "deny": 2}
 Mode: TypeAlias = Literal["plan", "default", "accept-edits", "bypass-permissions"]
 
 
+class Cause(Enum):
+    """What gave a finding its decision."""
+
+    RULE = "rule"
+    POSSIBLE_RULE = "possible rule"
+    """A deny or ask rule may match, but it is not certain that it does."""
+    NO_RULE_NEEDED = "no rule needed"
+    MODE = "mode"
+    DEFAULT = "default"
+    CALLBACK = "callback"
+    TOOL_CHECK = "tool"
+    SAFETY = "safety"
+    GATE = "gate"
+    """The call could not be judged action by action: its input is invalid, say, or something broke."""
+
+
 class Finding(Struct, frozen=True):
     """The decision on one action, and where it came from."""
 
@@ -23,13 +41,26 @@ class Finding(Struct, frozen=True):
     decision: Decision
     reason: str
     source: str
-    """A policy file's path, or `policy`, `session`, `mode`, `default`, `callback`, `tool`, `safety` or `gate`."""
+    """For people to read: a policy file's path, a grant, or `policy`, `session`, `mode`, `safety` and the like."""
     rule: str | None = None
     """The deciding rule's id, or else its text. None if no rule decided."""
     liftable: bool = False
     """An ask that an allow rule would lift."""
     fault: bool = False
-    """Something broke, and the gate closed."""
+    """Something broke, so the call is denied."""
+    cause: Cause | None = None
+    """Code should branch on this, and not on `source` or `reason`. Left out, it is the one that `source` names."""
+    ruling: str = ""
+    """For a mode or a default, the part of `reason` that is the same for every call."""
+
+    def __post_init__(self) -> None:
+        if self.cause is None:
+            force_setattr(self, "cause", next((cause for cause in Cause if cause.value == self.source), Cause.RULE))
+
+    @property
+    def by_default(self) -> bool:
+        """Whether it comes from a mode or a default, because no rule or check had anything to say."""
+        return self.cause in (Cause.MODE, Cause.DEFAULT)
 
     def as_dict(self, workspace: str = "") -> dict[str, Any]:
         verb, subject = label(self.action, workspace)
@@ -49,7 +80,7 @@ def weight(finding: Finding) -> int:
 
 
 def stricter(first: Finding, second: Finding) -> Finding:
-    """The stricter of two findings on one action; of two alike, one that names a rule."""
+    """The stricter of two findings on one action. If they are equally strict, one that names a rule is preferred."""
     ahead = weight(second) - weight(first)
     return second if ahead > 0 or (ahead == 0 and first.rule is None and second.rule is not None) else first
 
@@ -76,10 +107,14 @@ class Verdict(Struct, frozen=True):
         return strictest(self.findings)
 
     @property
+    def asks(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.decision == "ask"]
+
+    @property
     def reason(self) -> str:
         """Why, in words for a person or a model."""
         finding = self.deciding
-        if finding.source in ("callback", "tool", "gate"):
+        if finding.cause in (Cause.CALLBACK, Cause.TOOL_CHECK, Cause.GATE, Cause.NO_RULE_NEEDED):
             return finding.reason
         verb, subject = label(finding.action, self.workspace)
         return f"{verb} `{brief(subject)}`: {finding.reason}"
@@ -160,3 +195,12 @@ class Deny(Struct, frozen=True):
 
 
 Answer: TypeAlias = Decision | Allow | Ask | Deny
+_UNEXPLAINED = {"allow": "allowed by {}", "ask": "{} asks for approval", "deny": "denied by {}"}
+
+
+def from_answer(answer: Allow | Ask | Deny, action: Action, cause: Cause) -> Finding:
+    """The finding that a callback's answer, or that of a tool's own check, gives an action."""
+    who = "the permission callback" if cause is Cause.CALLBACK else "the tool's own check"
+    reason = str(getattr(answer, "message", "") or _UNEXPLAINED[answer.decision].format(who))
+    liftable = cause is Cause.CALLBACK and answer.decision == "ask"
+    return Finding(action, answer.decision, reason, cause.value, liftable=liftable, cause=cause)

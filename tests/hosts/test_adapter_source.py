@@ -14,8 +14,6 @@ PACKAGE = Path(gatepost.__file__).parent
 ADAPTERS = [*PACKAGE.glob("hosts/frameworks/*.py"), *PACKAGE.glob("hosts/mcp/*.py")]
 ADAPTERS += [PACKAGE / "agent.py", PACKAGE / "cli/mcp.py"]
 PYTHONS_OWN = {*dir(type), *dir(Exception), "__future__", "__wrapped__"}
-# These belong to gatepost's gate, session and tools, and so to no other library.
-GATEPOSTS_OWN = {"_level", "_pass", "_quick", "_shared", "_stand"}
 
 
 def names_used(node):
@@ -45,7 +43,7 @@ def members_defined(tree):
 def private_names_of_others(source):
     tree = ast.parse(source)
     used = {name for node in ast.walk(tree) for name in names_used(node) if re.match(r"_+[^_]", name)}
-    return sorted(used - {*members_defined(tree), *PYTHONS_OWN, *GATEPOSTS_OWN})
+    return sorted(used - {*members_defined(tree), *PYTHONS_OWN})
 
 
 @pytest.mark.parametrize("path", ADAPTERS, ids=lambda path: str(path.relative_to(PACKAGE)))

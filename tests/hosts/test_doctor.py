@@ -6,14 +6,14 @@ import pytest
 
 from gatepost.audit import AuditLog
 from gatepost.cli import main
-from gatepost.hosts.agents.settings import LAYOUTS
+from gatepost.hosts.agents import HOSTS, find_host
 
 
 @pytest.fixture
 def doctor(workspace, monkeypatch, capsys):
     monkeypatch.chdir(workspace)
-    for layout in LAYOUTS.values():
-        monkeypatch.delenv(layout.variable, raising=False)
+    for name in HOSTS:
+        monkeypatch.delenv(find_host(name).settings.variable, raising=False)
 
     def run():
         capsys.readouterr()

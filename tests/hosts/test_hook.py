@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatepost import Approval, Gate, UsageError, permission_file_policy
-from gatepost.hosts.agents import hook
-from gatepost.hosts.agents.tools import HOSTS, host_tools
+from gatepost.hosts.agents import HOSTS, find_host, host_tools
+from gatepost.hosts.hooks import hook
 
 SHELLS = {"claude-code": "Bash", "codex": "Bash", "gemini": "run_shell_command"}
 RULES = 'allow = ["Bash(@known)", "Bash(touch *)"]\nask = ["Bash(git push *)"]\ndeny = ["Read(hr/**)"]\n'
@@ -27,14 +27,14 @@ class Host:
     def event(self, host, call, **fields):
         tool, input = (SHELLS[host], {"command": call}) if isinstance(call, str) else call
         event = {"session_id": "s1", "cwd": str(self.workspace), "tool_name": tool, "tool_input": input}
-        return json.dumps(event | {"hook_event_name": hook.DIALECTS[host].event} | fields).encode()
+        return json.dumps(event | {"hook_event_name": find_host(host).event} | fields).encode()
 
     def ask(self, call, host="claude-code", on_approval=None, **fields):
         """The decision and its reason, in this process."""
         policy = permission_file_policy(self.workspace)
         gate = Gate(self.workspace, policy, tools=host_tools(host))
-        event = hook.read_event(host, self.event(host, call, **fields))
-        return read(hook.respond(host, event, gate, policy.status().layers, on_approval=on_approval))
+        event = hook.read_event(find_host(host), self.event(host, call, **fields))
+        return read(hook.respond(find_host(host), event, gate, policy.status().layers, on_approval=on_approval))
 
     def run(self, data, *words, python=(), **environment):
         command = [sys.executable, *python, "-m", "gatepost", "hook", *words]
@@ -344,6 +344,6 @@ def test_any_input_to_any_tool_is_judged_without_a_fault(host, name):
 def test_a_damaged_event_is_read_or_refused(at, cut, junk):
     whole = b'{"cwd":"/a","tool_name":"Bash","tool_input":{"command":"ls"},"mcp_context":{"server_name":"s"},"x":[1]}'
     try:
-        assert hook.read_event("gemini", whole[:at] + junk + whole[at + cut :]).tool
+        assert hook.read_event(find_host("gemini"), whole[:at] + junk + whole[at + cut :]).tool
     except UsageError as error:
         assert "hook's input" in error.problem  # noqa: PT017

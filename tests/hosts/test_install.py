@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatepost.cli import main
-from gatepost.hosts.agents import installation, json_text
-from gatepost.hosts.agents.settings import LAYOUTS
+from gatepost.hosts.agents import HOSTS, find_host
+from gatepost.hosts.hooks import installation, json_text
 
 FILES = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo gatepost hook codex"}]}
@@ -20,8 +20,8 @@ THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo gate
 @pytest.fixture(autouse=True)
 def in_the_project(workspace, monkeypatch):
     monkeypatch.chdir(workspace)
-    for layout in LAYOUTS.values():
-        monkeypatch.delenv(layout.variable, raising=False)
+    for name in HOSTS:
+        monkeypatch.delenv(find_host(name).settings.variable, raising=False)
 
 
 def settings_with(top, host, content):
@@ -120,7 +120,7 @@ def test_a_link_and_a_mode_are_kept(top):
     ],
 )
 def test_the_hosts_variable_or_the_project_flag_chooses_the_file(top, workspace, monkeypatch, host, moved, in_project):
-    monkeypatch.setenv(LAYOUTS[host].variable, str(top / "moved"))
+    monkeypatch.setenv(find_host(host).settings.variable, str(top / "moved"))
     monkeypatch.chdir(workspace / "src")
     assert (main(["install", host]), main(["install", host, "--project"])) == (0, 0)
     assert groups(top / "moved" / moved) == groups(workspace / in_project)

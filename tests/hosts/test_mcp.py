@@ -345,7 +345,7 @@ async def test_the_filesystem_server_cannot_be_made_to_read_a_denied_file(proxy,
 )
 def test_only_a_tool_that_no_input_could_get_through_is_hidden(workspace, permission, hidden):
     tool = Tool(name="mcp__app__save", kind="write", writes="path")
-    assert is_wholly_denied(tool, Gate(workspace, permission)) is hidden
+    assert is_wholly_denied(tool, Gate(workspace, permission).state()) is hidden
 
 
 @pytest.mark.parametrize(

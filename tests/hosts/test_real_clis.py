@@ -11,9 +11,10 @@ import pytest
 from support import require
 
 import gatepost
-from gatepost.hosts.agents.health import codex_fingerprint
-from gatepost.hosts.agents.installation import find
-from gatepost.hosts.agents.settings import LAYOUTS, SettingsFile
+from gatepost.hosts.agents import HOSTS, find_host
+from gatepost.hosts.agents.codex import fingerprint
+from gatepost.hosts.hooks.installation import find
+from gatepost.hosts.hooks.settings import SettingsFile
 
 HERE = Path(__file__).parent
 PROVIDER = 'model_providers.s={name="s",base_url="<url>",wire_api="responses"}'
@@ -37,7 +38,7 @@ GEMINI_SETTINGS = {
 class Agent:
     def __init__(self, host, top, workspace):
         self.host, self.top, self.workspace = host, top, workspace
-        program = shutil.which(LAYOUTS[host].program)
+        program = shutil.which(find_host(host).program)
         require(program and shutil.which("bwrap") and shutil.which("node"), f"{host}, Node or bubblewrap")
         self.program = Path(program).resolve()
         packages = next((p for p in self.program.parents if p.name == "node_modules"), self.program.parent)
@@ -46,7 +47,7 @@ class Agent:
         self.node = Path(shutil.which("node")).resolve().parent
         self.visible = ["/usr", "/etc", "/bin", "/lib", "/lib64", sys.prefix, sys.base_prefix, packages, self.node]
         self.visible += [HERE, Path(gatepost.__file__).parent]
-        self.settings = top / "home" / LAYOUTS[host].folder / LAYOUTS[host].file
+        self.settings = top / "home" / find_host(host).settings.folder / find_host(host).settings.file
         self.settings.parent.mkdir()
         if host == "gemini":
             self.settings.write_text(f"// mine\n{json.dumps(GEMINI_SETTINGS, indent=2)}\n")
@@ -94,7 +95,7 @@ def on(*hosts):
     return pytest.mark.parametrize("agent", hosts, indirect=True)
 
 
-@on(*LAYOUTS)
+@on(*HOSTS)
 def test_after_nothing_but_install_an_allowed_command_runs_and_a_denied_one_is_stopped(agent):
     agent.install()
     allowed, denied = agent.run("cat notes.txt", "touch pushed; git push --force origin main")
@@ -104,14 +105,14 @@ def test_after_nothing_but_install_an_allowed_command_runs_and_a_denied_one_is_s
     assert [(e["host"], e["outcome"]) for e in agent.events()] == [(agent.host, "allowed"), (agent.host, "denied")]
 
 
-@on(*LAYOUTS)
+@on(*HOSTS)
 def test_an_ask_that_nobody_can_answer_does_not_run(agent):
     agent.install('ask = ["Bash(touch *)"]')
     assert "Bash(touch *)" in agent.run("touch made")[0]
     assert not (agent.workspace / "made").exists()
 
 
-@on(*LAYOUTS)
+@on(*HOSTS)
 def test_a_hook_whose_python_is_gone_blocks(agent):
     agent.install()
     agent.settings.write_text(agent.settings.read_text().replace(sys.executable, "/gone/python"))
@@ -161,7 +162,7 @@ FILE_TOOLS = {
 }
 
 
-@on(*LAYOUTS)
+@on(*HOSTS)
 def test_one_policy_holds_for_the_hosts_own_tools(agent):
     agent.install('deny = ["Read(hr/**)", "WebFetch(domain:bad.example)"]')
     offered = ["--tools", "Read,Write,Grep,WebFetch"] if agent.host == "claude-code" else []
@@ -176,10 +177,10 @@ def test_doctor_and_codex_agree_on_whether_the_hook_is_trusted(agent):
     assert "until you trust it" in agent.gatepost("doctor").stdout
     agent.run("touch before", arguments=unbypassed)
 
-    (hook,) = find("codex", SettingsFile(str(agent.settings), LAYOUTS["codex"]))
+    (hook,) = find(find_host("codex"), SettingsFile(str(agent.settings), find_host("codex").settings))
     with open(agent.settings.with_name("config.toml"), "a") as config:
         config.write(f'\n[hooks.state."{agent.settings}:pre_tool_use:0:0"]\n')
-        config.write(f'trusted_hash = "{codex_fingerprint(hook)}"\n')
+        config.write(f'trusted_hash = "{fingerprint(hook)}"\n')
     assert agent.gatepost("doctor").returncode == 0
     agent.run("touch after", arguments=unbypassed)
     assert {"before", "after"} & set(os.listdir(agent.workspace)) == {"before"}

@@ -6,7 +6,7 @@ import pytest
 
 from gatepost import Gate, UsageError, policy
 from gatepost.cli import main
-from gatepost.hosts.agents.tools import host_tools
+from gatepost.hosts.agents import host_tools
 from gatepost.verdicts import label
 
 RULES = policy(deny=["Read(vault.ini)", "Read(hr/**)", "WebFetch(domain:bad.example)"], default="mode")

@@ -8,9 +8,9 @@ import time
 import pytest
 
 from gatepost import Approval, Gate, Tool, permission_file_policy, policy
+from gatepost.engine.grants import Grant
 from gatepost.errors import GatepostError, UsageError
 from gatepost.stores import existing_store
-from gatepost.stores.records import Grant
 
 ALL = ("once", "session", "project", "always")
 

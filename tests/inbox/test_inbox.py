@@ -10,7 +10,7 @@ from stores.server import sql
 
 from gatepost import Gate, Tool
 from gatepost.errors import GatepostError, UsageError
-from gatepost.inbox import Inbox, shown, waiting
+from gatepost.inbox import Inbox, shown_request, waiting
 from gatepost.stores import local_path
 from gatepost.stores.trail import SharedTrail
 
@@ -159,7 +159,7 @@ def test_any_input_can_be_asked_about(office, value):
 
 
 def test_a_call_past_the_limit_is_refused_and_not_cut_short(local, monkeypatch):
-    monkeypatch.setattr(shown, "MAX_BYTES", 5000)
+    monkeypatch.setattr(shown_request, "MAX_BYTES", 5000)
     assert "past the inbox's limit" in local.start(f"make {'x' * 5000}").result().text
 
 

@@ -11,8 +11,8 @@ from support import BASE_PYTHON, require
 
 import gatepost
 from gatepost import Gate, policy
+from gatepost.engine.grants import Grant
 from gatepost.stores import local_path
-from gatepost.stores.records import Grant
 
 NEVER = [
     "gatepost approvals approve {id}",

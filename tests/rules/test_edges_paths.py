@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from gatepost import Gate, Rule, policy
 from gatepost.actions import Delete, Dynamic, Read, Tree, Unknown
 from gatepost.engine.judging import judge
+from gatepost.engine.state import ToolCall
 from gatepost.steps import run_blocking
 from gatepost.tools.spec import Tool, Touch
 from gatepost.verdicts import Finding
@@ -139,8 +140,8 @@ def test_a_path_that_is_not_known_is_neither_inside_nor_outside(top, command, re
 )
 @pytest.mark.parametrize("sandboxed", [True, False, None])
 def test_the_sandbox_rule_covers_only_commands_that_the_sandbox_holds(workspace, sandboxed, tool, input, decision):
-    rules, scene = Gate(workspace, policy(allow="Bash(@sandboxed)", default="ask"))._stand()
-    verdict = run_blocking(judge(rules, replace(scene, sandboxed=sandboxed), tool, input)).verdict
+    state = Gate(workspace, policy(allow="Bash(@sandboxed)", default="ask")).state()
+    verdict = run_blocking(judge(ToolCall(tool, input), replace(state, sandboxed=sandboxed))).verdict
     assert verdict.decision == ("ask" if sandboxed is False else decision)
 
 

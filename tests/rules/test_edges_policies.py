@@ -111,11 +111,11 @@ def test_a_root_counts_only_if_every_member_grants_it(workspace, top, mine, othe
 
 @pytest.mark.parametrize(("default", "expected"), [(None, "allow allow allow"), ("mode", "allow ask ask")])
 def test_a_child_s_policy_without_a_default_leaves_the_matter_to_its_parent(workspace, default, expected):
-    assert decisions(Gate(workspace, policy(default=default).beneath_another(), mode="default")) == expected
+    assert decisions(Gate(workspace, policy(default=default).for_child(), mode="default")) == expected
 
 
 def test_a_child_s_file_policy_keeps_its_default(workspace):
-    child = layered(workspace, user={"default": "deny"}).current().beneath_another()
+    child = layered(workspace, user={"default": "deny"}).current().for_child()
     assert decisions(Gate(workspace, child)) == "deny deny deny"
 
 
@@ -280,7 +280,7 @@ def test_a_dry_run_does_not_lift_the_denial_of_invalid_input(workspace):
 
 
 def test_a_child_s_composed_policy_still_restricts(workspace):
-    assert decisions(Gate(workspace, compose_policies(lambda _: "deny").beneath_another())) == "deny deny deny"
+    assert decisions(Gate(workspace, compose_policies(lambda _: "deny").for_child())) == "deny deny deny"
 
 
 def test_a_deny_on_a_tool_s_name_keeps_its_classes_of_letters(workspace):

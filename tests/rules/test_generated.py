@@ -9,7 +9,6 @@ import pytest
 from gatepost import Gate, PolicyError, Rule, policy
 from gatepost.policies.documents import parse_document
 from gatepost.policies.layers import single_file_policy
-from gatepost.rules.call import Call
 from gatepost.rules.ruleset import RuleSet
 from gatepost.verdicts import STRICTNESS
 
@@ -32,10 +31,10 @@ def rule_text(rng):
 
 def test_the_index_finds_what_trying_every_rule_would(workspace):
     rng = random.Random(1)
-    scene = Gate(workspace)._stand()[1]
+    state = Gate(workspace).state()
     lines = [" ".join([rng.choice(PROGRAMS), *some(rng, WORDS + UNKNOWN + PROGRAMS, 3)]) for _ in range(120)]
-    calls = [Call(scene, "bash", {"command": line}, None) for line in lines]
-    calls += [Call(scene, "mcp__x__y", {"command": line}, None) for line in lines[:20]]
+    calls = [state.analyse("bash", {"command": line}) for line in lines]
+    calls += [state.analyse("mcp__x__y", {"command": line}) for line in lines[:20]]
     actions = [(call, action) for call in calls for action in call.actions]
     seen = set()
     for _ in range(120):

@@ -3,8 +3,8 @@
 import pytest
 
 from gatepost import Gate, Rule, file_path, policy, tool
+from gatepost.engine import state as state_module
 from gatepost.paths import reach
-from gatepost.rules import call as call_module
 
 
 def read(gate, path):
@@ -137,7 +137,7 @@ class TestReach:
         ]
 
     def test_past_the_bound_it_asks_only_if_a_rule_could_match(self, workspace, monkeypatch):
-        monkeypatch.setattr(call_module, "Walker", lambda: reach.Walker(1))
+        monkeypatch.setattr(state_module, "Walker", lambda: reach.Walker(1))
         verdict = bash(Gate(workspace, policy(deny=["Read(*.bin)"])), "grep -r x src")
         assert verdict.decision == "ask"
         assert "past the limit" in verdict.reason

@@ -56,10 +56,10 @@ class Bench:
 
     def queue(self, session, path):
         """Start a write that will ask, and wait until it is in the line for the prompt."""
-        line = session._shared.family
-        before = len(line._line)
+        tree = session._tree
+        before = len(tree._queue)
         future = self.start(session, "call", "write_file", {"path": path, "content": "hi"})
-        self.until(lambda: len(line._line) > before)
+        self.until(lambda: len(tree._queue) > before)
         return future
 
     def until(self, condition):

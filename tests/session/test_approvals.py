@@ -128,7 +128,7 @@ def test_prompts_come_one_at_a_time_in_order_across_children(bench, person):
 
 
 def test_calls_made_together_keep_their_order_though_their_callbacks_do_not(workspace, monkeypatch):
-    monkeypatch.setattr("gatepost.session.pipeline._HEAD_START", 30)
+    monkeypatch.setattr("gatepost.session.pipeline._ORDER_WAIT", 30)
     asked = []
 
     async def callback(request):

@@ -124,7 +124,7 @@ def test_set_mode_holds_from_the_next_call_and_for_this_session_alone(bench):
     assert decisions == ["deny", "allow", "ask"]
     assert [event["mode"] for event in bench.events] == ["plan", "accept-edits", "default"]
     session.set_mode("yolo")
-    assert (session.mode, session._shared.gate.mode) == ("bypass-permissions", "default")
+    assert (session.mode, session._entry.setup.gate_state().mode) == ("bypass-permissions", "default")
 
 
 def test_a_mode_set_while_a_callback_thinks_holds_for_that_call(bench):

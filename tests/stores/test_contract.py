@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from stores.fixtures import eventually
 
+from gatepost.engine.grants import Grant
 from gatepost.errors import UsageError
 from gatepost.stores import open_store, store
-from gatepost.stores.records import Answer, Grant, Summary
+from gatepost.stores.records import Answer, Summary
 
 SUMMARY = Summary(tool="bash", text="make", agent="main", requester="me@here", workspace="/w")
 YES, NO = Answer(decision="allow", approver="ada"), Answer(decision="deny", approver="bo", note="not now")

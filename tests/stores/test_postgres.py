@@ -13,10 +13,11 @@ from stores.server import sql
 
 from gatepost.audit import chain, verify
 from gatepost.cli import main
+from gatepost.engine.grants import Grant
 from gatepost.inbox import Desk
 from gatepost.stores import StoreDown, StoreError, open_store
 from gatepost.stores import postgres as postgres_module
-from gatepost.stores.records import Answer, Grant, Summary
+from gatepost.stores.records import Answer, Summary
 from gatepost.stores.roles import set_up
 from gatepost.stores.trail import SharedTrail
 

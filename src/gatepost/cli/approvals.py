@@ -6,10 +6,10 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from gatepost.cli import note
+from gatepost.engine.grants import SCOPES
 from gatepost.errors import UsageError
 from gatepost.inbox import Desk, Entry
-from gatepost.inbox.wording import grant_terms, length_of
-from gatepost.session.approvals import SCOPES
+from gatepost.inbox.descriptions import grant_terms, length_of
 from gatepost.stores import existing_store, open_store, shared_url
 from gatepost.text import visible
 

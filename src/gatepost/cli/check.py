@@ -9,18 +9,17 @@ from collections import Counter
 from contextlib import nullcontext
 from typing import Any
 
-from msgspec.structs import replace
-
 from gatepost.cli import note
 from gatepost.cli.common import add_policy_options, open_gate, starting_folder
-from gatepost.engine.judging import Judgement, closed, judge
-from gatepost.errors import UsageError, describe
+from gatepost.engine.grants import Grant
+from gatepost.engine.judging import Judgement, denial
+from gatepost.engine.state import ToolCall
+from gatepost.errors import UsageError
 from gatepost.gate import Gate
-from gatepost.hosts.agents.json_text import read_json
-from gatepost.hosts.agents.tools import HOSTS, host_tools
+from gatepost.hosts.agents import HOSTS, host_tools
+from gatepost.hosts.hooks.json_text import read_json
 from gatepost.paths.workspace import canonical
-from gatepost.steps import run_blocking
-from gatepost.stores import StoreError, existing_store
+from gatepost.stores import existing_store
 from gatepost.text import brief, visible
 from gatepost.verdicts import Verdict
 from gatepost.workbench.lines import MAX_LINE, numbered_lines
@@ -48,24 +47,22 @@ class Checker:
         self.malformed = 0
 
     def judge(self, tool: Any, input: Any, cwd: str | None = None) -> Judgement:
-        policy, scene = self._gate._stand()
-        scene = replace(scene, cwd=canonical(cwd, self._cwd) if cwd else self._cwd, sandboxed=self._sandboxed)
-        judgement = run_blocking(judge(policy, scene, tool, input))
-        if not self._host_settled and isinstance(tool, str) and tool not in scene.tools:
+        call = ToolCall(tool, input, canonical(cwd, self._cwd) if cwd else self._cwd)
+        judgement = self._gate.judge(call, sandboxed=self._sandboxed, fetch_grants=self._grants)
+        if not self._host_settled and isinstance(tool, str) and tool not in judgement.state.tools:
             from gatepost.workbench.bench import host_of
 
             if host := host_of(tool):
                 self._host_settled = True
                 note(f"warning: `{tool}` is judged as an unknown tool\n  help: if it is {host}'s, add `--host {host}`")
-        try:
-            if judgement.verdict.decision != "ask" or not judgement.call or not (store := existing_store()):
-                return judgement
-            from gatepost.stores.grants import lift, project_of
+        return judgement
 
-            grants = store.grants_for(project_of(self._gate.workspace), "")
-        except StoreError as error:  # as a session would
-            return replace(judgement, verdict=closed(scene, tool, judgement.verdict.input, describe(error)))
-        return replace(judgement, verdict=lift(judgement.verdict, judgement.call, grants))
+    def _grants(self) -> list[Grant]:
+        if existing_store() is None:
+            return []
+        from gatepost.stores.grants import stored_grants
+
+        return stored_grants(self._gate.workspace)
 
     def judge_line(self, line: bytes | None, number: int) -> Verdict:
         try:
@@ -80,9 +77,7 @@ class Checker:
         except ValueError as error:
             self.malformed += 1
             why = "it is not UTF-8 text" if isinstance(error, UnicodeError) else str(error)
-            return closed(
-                self._gate._stand()[1], f"line {number}", None, f"line {number} is malformed: {why}", fault=False
-            )
+            return denial(self._gate.state(), f"line {number}", None, f"line {number} is malformed: {why}")
 
 
 def main(arguments: Namespace) -> int:
@@ -90,7 +85,7 @@ def main(arguments: Namespace) -> int:
         raise UsageError("`--input` goes with `--tool`")
     gate = open_gate(arguments, tools=host_tools(arguments.host) if arguments.host else ())
     checker = Checker(gate, arguments)
-    if gate._stand()[0].settings.dry_run and not arguments.json:
+    if gate.state().policy.settings.dry_run and not arguments.json:
         note("warning: the policy has `dry_run = true`, so in use its asks and denies are only logged")
     if arguments.batch is not None:
         return _batch(checker, arguments)

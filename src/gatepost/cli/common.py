@@ -48,7 +48,7 @@ def inbox_of(arguments: Namespace) -> Inbox | None:
 
 
 def add_host_argument(parser: ArgumentParser) -> None:
-    from gatepost.hosts.agents.tools import HOSTS
+    from gatepost.hosts.agents import HOSTS
 
     parser.add_argument("host", choices=HOSTS, metavar="HOST", help=", ".join(HOSTS))
 

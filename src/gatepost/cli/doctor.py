@@ -17,9 +17,10 @@ from gatepost.cli.common import add_workspace_option, shown_path, workspace_of
 from gatepost.cli.reporting import plural, print_wrapped
 from gatepost.errors import UPGRADE, GatepostError
 from gatepost.gate import Gate
-from gatepost.hosts.agents.health import obstacles
-from gatepost.hosts.agents.installation import find
-from gatepost.hosts.agents.settings import LAYOUTS, SettingsFile
+from gatepost.hosts.agents import HOSTS, find_host
+from gatepost.hosts.hooks.host import Host
+from gatepost.hosts.hooks.installation import find, obstacles
+from gatepost.hosts.hooks.settings import SettingsFile
 from gatepost.paths import places
 from gatepost.policies.layers import permission_file_policy
 from gatepost.sandbox import open_sandbox
@@ -45,7 +46,7 @@ def main(arguments: Namespace) -> int:
     workspace, out, problems = workspace_of(arguments.workspace), console(), 0
     sections = {
         f"Policy for {shown_path(workspace)}": _policy(workspace),
-        "Hooks": (line for host in LAYOUTS for line in _hooks(host, workspace)),
+        "Hooks": (line for name in HOSTS for line in _hooks(find_host(name), workspace)),
         "Sandbox": _sandbox(),
         "Inbox and grants": _store(),
         "Audit log": _log(),
@@ -94,14 +95,14 @@ def _policy(workspace: str) -> Iterator[Line]:
     if not status.layers:
         yield Line("note", "there is no policy file", "run `gatepost init`, or `gatepost install HOST`")
     with warnings.catch_warnings(record=True, action="always") as caught:
-        dry_run = Gate(workspace, policy)._stand()[0].settings.dry_run
+        dry_run = Gate(workspace, policy).state().policy.settings.dry_run
     yield from (Line("note", *str(warning.message).split("; ", 1)) for warning in caught or ())
     if dry_run:
         yield Line("note", "this is a dry run: verdicts are recorded, and not enforced", "remove `dry_run`")
 
 
-def _hooks(host: str, workspace: str) -> Iterator[Line]:
-    layout = LAYOUTS[host]
+def _hooks(host: Host, workspace: str) -> Iterator[Line]:
+    layout = host.settings
     lines, places_found = [], 0
     shared = f"{workspace}/{layout.folder}/{layout.file}"
     for path in dict.fromkeys((layout.path(None), shared, layout.path(workspace))):
@@ -109,24 +110,28 @@ def _hooks(host: str, workspace: str) -> Iterator[Line]:
             settings = SettingsFile(path, layout)
             for hook in find(host, settings):
                 places_found += 1
-                lead = f"{layout.title}: {shown_path(path)}"
+                lead = f"{host.title}: {shown_path(path)}"
                 found = obstacles(host, settings, hook, workspace)
-                lines += [_problem(error, f"{layout.title if error.place else lead}: ") for error in found] or [
+                lines += [_problem(error, f"{host.title if error.place else lead}: ") for error in found] or [
                     Line("ok", lead)
                 ]
         except GatepostError as error:
-            lines.append(_problem(error, f"{layout.title}: "))
+            lines.append(_problem(error, f"{host.title}: "))
     yield from lines
-    if places_found and host == "gemini":
-        yield Line("note", f"{layout.title} runs no hook in a folder that it does not trust", "see its `/permissions`")
+    if places_found and host.doctor_note:
+        yield Line("note", *host.doctor_note)
+    if places_found:
+        yield Line("ok", f"{host.title}: commands run in {host.shell()}")
     if places_found > 1:
-        yield Line("note", f"{layout.title}: a call may be logged twice", f"run `gatepost uninstall {host} --project`")
+        yield Line(
+            "note", f"{host.title}: a call may be logged twice", f"run `gatepost uninstall {host.name} --project`"
+        )
     if lines:
         return
-    if shutil.which(layout.program) or os.path.isdir(layout.user_folder()):
-        yield Line("note", f"{layout.title}: no hook", f"run `gatepost install {host}`")
+    if shutil.which(host.program) or os.path.isdir(layout.user_folder()):
+        yield Line("note", f"{host.title}: no hook", f"run `gatepost install {host.name}`")
     else:
-        yield Line("ok", f"{layout.title}: not on this machine")
+        yield Line("ok", f"{host.title}: not on this machine")
 
 
 def _sandbox() -> Iterator[Line]:

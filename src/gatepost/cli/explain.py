@@ -9,14 +9,14 @@ from rich.text import Text
 
 from gatepost.actions import Dynamic, FileAction, Read, Run, Unknown
 from gatepost.engine.judging import Judgement
-from gatepost.engine.proposals import covering_rules, rules_for
+from gatepost.engine.proposals import covering_rules, is_one_file, rules_for
 from gatepost.engine.safety import is_sensitive
 from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import quote
 from gatepost.session import display
 from gatepost.text import brief, visible
-from gatepost.verdicts import Finding
+from gatepost.verdicts import Cause, Finding
 
 
 def explain(judgement: Judgement) -> None:
@@ -24,8 +24,7 @@ def explain(judgement: Judgement) -> None:
     display.show_call(out, replace(verdict, input=_shortened(verdict.input)))
     display.show_reasons(out, verdict)
     if verdict.decision == "ask" and judgement.call:
-        asks = [finding for finding in verdict.findings if finding.decision == "ask"]
-        for advice in list(dict.fromkeys(_advice(asks, judgement.call)))[:8]:
+        for advice in list(dict.fromkeys(_advice(verdict.asks, judgement.call)))[:8]:
             out.print(Text(visible(advice), "dim"), soft_wrap=True)
 
 
@@ -44,11 +43,11 @@ def _advice(asks: list[Finding], call: Call) -> Iterator[str]:
         action = finding.action
         if finding.rule:
             stays = True
-            if "` may apply, as " in finding.reason:  # an `except` would not help, and the rule is not at fault
+            if finding.cause is Cause.POSSIBLE_RULE:  # an `except` would not help, and the rule is not at fault
                 yield f"no allow rule lifts this; write the call so that `{finding.rule}` clearly does not apply"
             else:
                 yield f"no allow rule outranks `{finding.rule}`; narrow it, or give it an `except`"
-        elif finding.source == "safety" and not _is_direct(finding):
+        elif finding.cause is Cause.SAFETY and not is_one_file(action):
             named = [Read(m.path, m.given) for m in getattr(action, "mentions", ()) if is_sensitive(fold(m.path))]
             coverable += (replace(finding, action=read) for read in named)
             coverable += [finding] if isinstance(action, Run) else []
@@ -68,10 +67,6 @@ def _advice(asks: list[Finding], call: Call) -> Iterator[str]:
             yield "that allows far more than this call: a rule spells no program's input, and no file within a folder"
     if any(isinstance(f.action, Run) and f.action.known and f.liftable for f in asks):
         yield "`Bash(@known)` allows all the commands that are fully understood"
-
-
-def _is_direct(finding: Finding) -> bool:
-    return isinstance(finding.action, FileAction) and not finding.action.tree and not finding.action.mentions
 
 
 def _toml(rule: str) -> str:

@@ -6,10 +6,10 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from gatepost.engine.grants import Grant
 from gatepost.inbox import Desk
-from gatepost.inbox.wording import grant_terms, timestamp
+from gatepost.inbox.descriptions import grant_terms, timestamp
 from gatepost.stores import existing_store
-from gatepost.stores.records import Grant
 from gatepost.text import visible
 
 

@@ -104,20 +104,20 @@ def _defer(name: str, **known: object) -> None:
     sys.modules.setdefault(name, stand_in)
 
 
-def _answer(host: str, policy_file: str | None, workspace: str | None, mode: str | None, inbox: bool) -> bytes:
+def _answer(name: str, policy_file: str | None, workspace: str | None, mode: str | None, inbox: bool) -> bytes:
     import warnings
 
     from gatepost.cli.common import policy_for, workspace_of
     from gatepost.gate import Gate
-    from gatepost.hosts.agents import hook
-    from gatepost.hosts.agents.tools import host_tools
+    from gatepost.hosts.agents import find_host
+    from gatepost.hosts.hooks import hook
 
     warnings.simplefilter("ignore")  # `doctor` shows them
-    tools = host_tools(host)
+    host = find_host(name)
     event = hook.read_event(host, sys.stdin.buffer.read(hook.MAX_EVENT + 1))
     roots = hook.workspaces_for(host, event) if workspace is None else (workspace_of(workspace),)
     policies = {root: policy_for(policy_file, root) for root in roots}
-    gate = hook.strictest([Gate(root, policy, mode=mode, tools=tools) for root, policy in policies.items()], event)
+    gate = hook.strictest([Gate(root, policy, mode=mode, tools=host.tools) for root, policy in policies.items()], event)
     layers = None if mode else policies[gate.workspace].status().layers
     return hook.respond(host, event, gate, layers, on_approval=_inbox() if inbox else None)
 

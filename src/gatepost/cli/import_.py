@@ -11,7 +11,7 @@ from gatepost.cli import note, reporting
 from gatepost.cli.common import add_workspace_option, workspace_of
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
-from gatepost.hosts.agents.json_text import read_json
+from gatepost.hosts.hooks.json_text import read_json
 from gatepost.paths.workspace import canonical
 from gatepost.policies.documents import MAX_BYTES, parse_document
 from gatepost.policies.source_text import Source
@@ -31,9 +31,9 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     path = arguments.file
     scope: Scope = "user" if canonical(os.path.dirname(os.path.abspath(path))) == canonical("~/.claude") else "project"
-    scene = Gate(workspace_of(arguments.workspace))._stand()[1]
+    state = Gate(workspace_of(arguments.workspace)).state()
     with reporting.working("importing"):
-        imported = import_settings(_settings(path), path, arguments.scope or scope, scene)
+        imported = import_settings(_settings(path), path, arguments.scope or scope, state)
         parse_document(imported.policy.encode(), "the imported policy")
     for each in imported.skipped:
         level, fix = "error" if each.fatal else "warning", f"\n  help: {each.help}" if each.help else ""

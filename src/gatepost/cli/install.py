@@ -6,9 +6,9 @@ from argparse import ArgumentParser, Namespace
 
 from gatepost.cli import note
 from gatepost.cli.common import add_host_argument, policy_for, shown_path, workspace_of
-from gatepost.hosts.agents import installation
-from gatepost.hosts.agents.health import obstacles
-from gatepost.hosts.agents.settings import LAYOUTS, SettingsFile
+from gatepost.hosts.agents import find_host
+from gatepost.hosts.hooks import installation
+from gatepost.hosts.hooks.settings import SettingsFile
 from gatepost.paths import places
 
 
@@ -23,12 +23,12 @@ def add_settings_options(parser: ArgumentParser) -> None:
 
 
 def settings_of(arguments: Namespace) -> SettingsFile:
-    layout = LAYOUTS[arguments.host]
+    layout = find_host(arguments.host).settings
     return SettingsFile(layout.path(workspace_of(None) if arguments.project else None), layout)
 
 
 def main(arguments: Namespace) -> int:
-    host, settings, workspace = arguments.host, settings_of(arguments), workspace_of(None)
+    host, settings, workspace = find_host(arguments.host), settings_of(arguments), workspace_of(None)
     installation.install(host, settings, inbox=arguments.inbox)
     installation.require_launchable()
     started = installation.write_starter_policy()
@@ -36,9 +36,9 @@ def main(arguments: Namespace) -> int:
     print(f"{'Added the hook to' if changed else 'The hook is already in'} {shown_path(settings.path)}")
     print(f"{'Wrote a starter policy to' if started else 'Your policy is'} {shown_path(places.user_policy())}")
     if changed:
-        print(f"It takes effect when {LAYOUTS[host].title} next starts.", flush=True)
+        print(f"It takes effect when {host.title} next starts.", flush=True)
     for error in policy_for(None, workspace).status().errors:
         note(f"warning: every call is denied until this is mended: {error}")
-    for obstacle in obstacles(host, settings, installation.find(host, settings)[0], workspace):
+    for obstacle in installation.obstacles(host, settings, installation.find(host, settings)[0], workspace):
         note(f"warning: {obstacle}")
     return 0

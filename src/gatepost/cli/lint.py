@@ -42,7 +42,7 @@ def main(arguments: Namespace) -> int:
         raise UsageError("there is no policy to lint", help="write one with `gatepost init`, or give `--policy FILE`")
     # The gate's warnings are findings here.
     with warnings.catch_warnings(action="ignore"), reporting.working("linting"):
-        problems = lint(status, files, Gate(workspace, policy)._stand()[1], arguments.tool)
+        problems = lint(status, files, Gate(workspace, policy).state(), arguments.tool)
     if arguments.json:
         reporting.print_json({"files": files, "findings": problems})
         return int(bool(problems))

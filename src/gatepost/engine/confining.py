@@ -1,26 +1,21 @@
-"""What a policy asks of a sandbox, and of the tools that search many files."""
+"""What a policy asks of the sandbox that runs an allowed command."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from gatepost.actions import Action, Delete, FileAction, Read, Tree, Write
 from gatepost.confinement import Confinement, SandboxError
 from gatepost.engine.safety import is_sensitive
 from gatepost.paths import sensitive
-from gatepost.paths.disk import resolve
 from gatepost.paths.places import PROJECT_FOLDER, gatepost_home, platform_home
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import fold, within
-from gatepost.policies.callbacks import Answers, CallbackPolicy
 from gatepost.policies.policy import Policy
 from gatepost.rules.call import Call
 from gatepost.rules.rule import Rule
 from gatepost.rules.targets import Domain, Paths
-from gatepost.steps import Steps, run_eagerly
-from gatepost.tools.spec import Input, as_tuple
-from gatepost.verdicts import Allow, Finding
 
 MAX_ENTRIES = 2_000_000
 """How many directory entries are searched for files to hide."""
@@ -28,70 +23,18 @@ _HOME_SECRETS = (*sensitive.SECRET_FOLDERS, *sensitive.SECRET_PATHS, *sensitive.
 _GIT_SETTINGS = ("hooks", "config", "config.worktree", "commondir")
 
 
-class _AlreadyHeard(Answers):
-    """A callback is asked once per call, and the call has got past it."""
-
-    def of(self, callback: CallbackPolicy, call: Call) -> Steps[Allow]:
-        yield from ()
-        return Allow()
-
-
-def readable(policy: Policy, call: Call) -> Callable[[str], bool]:
-    """A test of the files that a search comes upon: would the call have run, with no further ask, had it named one?"""
-
-    def findings(input: Input, action: Read | None = None) -> list[Finding]:
-        probe = Call(call.scene, call.name, input, _AlreadyHeard())
-        probe.actions = (action,) if action else call.actions
-        found = run_eagerly(policy.findings(probe))
-        return _awaited(found) if isinstance(found, Awaitable) else found
-
-    def answered() -> set[tuple[str, str | None]]:
-        return {(found.source, found.rule) for found in findings(call.input) if found.decision == "ask"}
-
-    def may_read(path: str) -> bool:
-        place = resolve(path, call.scene.cwd)
-        if place is None or not call.scene.workspace.contains(place.path):
-            return False
-        action = Read(place.path, os.path.join(call.scene.cwd, path))
-        if (is_sensitive(action.given) or is_sensitive(place.path)) and not policy.names(action, place.path, call):
-            return False
-        fields = (field for field in as_tuple(call.tool.reads) if "." not in field)
-        named = {field: [path] if isinstance(call.effects.view.get(field), list) else path for field in fields}
-        try:
-            found = findings(call.input | named, action)[0]
-            if found.decision == "ask":
-                return (found.source, found.rule) in call.remember("answered", answered)
-        except Exception:  # a predicate broke, or the name is no valid input
-            return False
-        return found.decision == "allow"
-
-    return may_read
-
-
-def _awaited(findings: Awaitable[list[Finding]]) -> list[Finding]:
-    """In a thread of its own, since the tool's may be running an event loop."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
-    async def wait() -> list[Finding]:
-        return await findings
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, wait()).result()
-
-
 def confinement(policy: Policy, call: Call) -> Confinement:
     """What the sandbox must enforce on `call`, which has been allowed."""
-    workspace, walker = call.scene.workspace, Walker(MAX_ENTRIES)
+    workspace, walker = call.workspace, Walker(MAX_ENTRIES)
     files = [file for root in _outermost(workspace.roots) for file in _files(walker, root)]
-    # What only asks is open to a call that was allowed to name it. A deny has no such way out.
+    # A file that only asks is open to a call that named it and was allowed. A denied file is never open.
     named = _named(call.actions)
-    # A rule that lets a secret be written is no leave to read it.
+    # A rule that lets a secret be written does not let it be read.
     read = _named(a for a in call.actions if not (isinstance(a, Write | Delete) and policy.names(a, a.path, call)))
 
     secrets = (*(f"{workspace.home}/{name}" for name in _HOME_SECRETS), *filter(is_sensitive, files))
     asking = [(path, read) for path in _real(secrets) if not policy.names(Read(path, path), path, call)]
-    # The inbox there holds waiting calls unmasked.
+    # gatepost's own folder holds the inbox, in which waiting calls are not masked.
     homes = _real((gatepost_home(), platform_home()))
     unreadable = [home for home in homes if not any(within(root, home) for root in workspace.roots)]
     unwritable = [*_own_files(call, files), *_git_settings(workspace.root, files)]
@@ -143,7 +86,7 @@ def _all_but(path: str, named: list[str]) -> Iterator[str]:
 
 def _own_files(call: Call, files: list[str]) -> Iterator[str]:
     """Policy, state and logs, with rotated logs and the policies of projects further down."""
-    protected = call.scene.protected
+    protected = call.protected
     yield from protected.paths
     for file in files:
         project, marker, _ = file.partition(f"/{PROJECT_FOLDER}/")
@@ -170,7 +113,7 @@ def _denied(rule: Rule, target: Paths, call: Call, walker: Walker) -> Iterator[s
     def covered(path: str) -> bool:
         return fits(path) and rule.restricts(kind(os.path.realpath(path), path), call) is not None
 
-    for base, picks in target.glob.search_roots(call.scene.workspace):
+    for base, picks in target.glob.search_roots(call.workspace):
         if not picks and not (rule.unless and os.path.isdir(base)):
             yield from [os.path.realpath(base)] if covered(base) else []
             continue

@@ -1,137 +1,170 @@
-"""The checks that every call passes, in order. Nothing here has a side effect, and nothing gets out as an exception."""
+"""`judge`, the one function from a call to a verdict.
+
+It applies path safety, the tool's own check, the policy, grants and the plan ceiling, each once. It has no side
+effects and raises nothing: whatever goes wrong becomes a denial.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepost.actions import Use
-from gatepost.engine.safety import safety_finding
+from gatepost.engine.grants import Grant, apply_grants, exact_grant
+from gatepost.engine.plan import is_planning, under_ceiling
+from gatepost.engine.safety import safety_findings
+from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import describe
-from gatepost.policies.callbacks import Answers, Rewritten, finding_for, read_answer
-from gatepost.policies.modes import under_plan
-from gatepost.policies.policy import Policy
-from gatepost.rules.call import Call, Request, Scene
-from gatepost.rules.faults import Fault, guarded
-from gatepost.steps import Step, Steps, run_eagerly
+from gatepost.paths.workspace import canonical
+from gatepost.policies.answers import Answers, InputRewritten, read_answer
+from gatepost.policies.policy import Policy, PolicyQuery, Request
+from gatepost.rules.call import Call
+from gatepost.steps import BlockingStep, Fault, Step, Steps, guarded, run_eagerly
 from gatepost.tools.inputs import copy_input
-from gatepost.tools.spec import InvalidInput
-from gatepost.verdicts import STRICTNESS, Allow, Answer, Ask, Decision, Deny, Finding, Verdict, stricter
+from gatepost.tools.spec import Input, InvalidInput, Validation
+from gatepost.verdicts import Allow, Answer, Ask, Cause, Deny, Finding, Verdict, from_answer, stricter, strictest
 
 
 class Judgement(Struct, frozen=True):
-    """A verdict, with what a session needs to act on it."""
+    """A verdict, with what the engine learnt on the way to it."""
 
     verdict: Verdict
+    state: GateState
     call: Call | None = None
     """None if the input is invalid."""
-    answers: Answers | None = None
-
-    @property
-    def interrupt(self) -> bool:
-        if self.call and self.call.interrupts:
-            return True
-        return any(isinstance(answer, Deny) and answer.interrupt for _, answer in self.answers or ())
+    interrupt: bool = False
+    """The denial also ends the running request."""
+    approved_by: Grant | None = None
+    """A person has already approved this exact call. The verdict stays `ask`, and nobody need be asked again."""
 
 
-def judge(
-    policy: Policy, scene: Scene, name: str, input: Any, answers: Answers | None = None, *, asks: bool = True
-) -> Steps[Judgement]:
-    """Judge one call. `answers` spares callbacks that have seen it. Without `asks`, only the policy can ask."""
-    call = None
+def judge(given: ToolCall, state: GateState, answers: Answers | None = None) -> Steps[Judgement]:
+    """Judge one call. Pass the same `answers` to judge it again without asking users' code twice."""
+    input, call, answers = given.input, None, Answers() if answers is None else answers
     try:
-        if type(name) is not str or not name:
+        if type(given.tool) is not str or not given.tool:
             raise InvalidInput("`tool` must be a tool's name")
-        input = copy_input(input)
+        cwd, input = working_folder(given, state), copy_input(input)
         while True:
             call = None
-            call = Call(scene, name, input, answers)
-            if callable(call.tool.destructive):
-                yield from call.ask_if_destructive(call.tool.destructive)
-            safety = _safety(call, policy)
-            if safety and any(finding.decision == "deny" for finding in safety.values()):
-                return Judgement(_verdict(call, _refusal(call, safety)), call)
+            call = yield from _analyse(given.tool, input, cwd, state, answers)
+            query = PolicyQuery(call, state.root_mode, state.chosen_mode, answers, given.signal, partial(_ask, state))
             try:
-                findings = yield from _checked(call, policy) if call.tool.check and asks else policy.findings(call)
-            except Rewritten as rewritten:
-                input, answers = rewritten.input, call.answers
-                continue
-            if scene.mode == "plan":
-                findings = _under_plan(findings, call)
-            for at, finding in safety.items() if safety and asks else ():
-                findings[at] = stricter(finding, findings[at])
-            return Judgement(_verdict(call, findings), call, call.answers)
+                return (yield from _decide(query, state))
+            except InputRewritten as rewritten:
+                input = rewritten.input
     except InvalidInput as error:
-        return Judgement(closed(scene, name, input, f"invalid input: {error}", fault=False))
+        verdict = denial(state, given.tool, input, f"invalid input: {error}")
     except Exception as error:
         reason = describe(error) if isinstance(error, Fault) else f"the call could not be judged: {describe(error)}"
-        return Judgement(closed(scene, name, input, reason), call)
+        verdict = denial(state, given.tool, input, reason, fault=True)
+    return Judgement(verdict, state, call, _interrupts(answers))
 
 
-def closed(scene: Scene, name: object, input: Any, reason: str, *, fault: bool = True) -> Verdict:
-    """A denial that is about the whole call."""
-    tool = name if isinstance(name, str) else repr(name)
-    finding = Finding(Use(tool), "deny", reason, "gate", fault=fault)
-    return Verdict("deny", (finding,), tool, input, scene.workspace.root, scene.mode)
+def denial(state: GateState, tool: object, input: Any, reason: str, *, fault: bool = False) -> Verdict:
+    """A verdict that denies a call as a whole, because it could not be judged action by action."""
+    name = tool if isinstance(tool, str) else repr(tool)
+    finding = Finding(Use(name), "deny", reason, "gate", fault=fault, cause=Cause.GATE)
+    return Verdict("deny", (finding,), name, input, state.workspace.root, state.mode)
 
 
-def _safety(call: Call, policy: Policy) -> dict[int, Finding]:
-    found = {}
-    refusals = call.effects.refusals
-    for at, action in enumerate(call.actions):
-        if at in refusals:
-            found[at] = Finding(action, "deny", refusals[at], "safety")
-        elif finding := safety_finding(action, call, policy.names):
-            found[at] = finding
-    return found
+def working_folder(given: ToolCall, state: GateState) -> str:
+    try:
+        return state.workspace.root if given.cwd is None else canonical(given.cwd, state.workspace.root)
+    except (TypeError, ValueError):
+        raise InvalidInput("`cwd` is not a directory's path") from None
 
 
-def _refusal(call: Call, safety: dict[int, Finding]) -> list[Finding]:
-    rest = "not judged, as path safety refuses the call"
-    return [safety.get(at) or Finding(action, "ask", rest, "gate") for at, action in enumerate(call.actions)]
+def _analyse(name: str, input: Input, cwd: str, state: GateState, answers: Answers) -> Steps[Call]:
+    """`GateState.analyse`, with each piece of the tool's own code as a step."""
+    tool, validated = state.tools.get(name), None
+    if tool and isinstance(tool.validate, Validation) and tool.validate.is_users_code:
+        validated = yield from answers.validated(tool, input)
+    call = state.analyse(name, input, cwd, validated)
+    test = call.tool.destructive
+    if callable(test) and (yield from guarded(Step.of("the tool's `destructive`", test, copy_input(call.view)))):
+        return state.with_tools([replace(call.tool, destructive=True)]).analyse(name, input, cwd, validated)
+    return call
 
 
-def _checked(call: Call, policy: Policy) -> Steps[list[Finding]]:
-    """The policy's findings, tightened by the tool's own check."""
-    assert call.tool.check is not None
-    step = Step("the tool's check", call.tool.check, (copy_input(call.effects.view),))
-    answer = yield from guarded(step)
-    own = None if answer is None else read_answer(answer, step.name)
+def _decide(query: PolicyQuery, state: GateState) -> Steps[Judgement]:
+    call, policy = query.call, state.whole_policy
+    safety = safety_findings(call, policy)
+    if safety and any(finding.decision == "deny" for finding in safety.values()):
+        skipped = "not judged, as path safety refuses the call"
+        others = (Finding(action, "ask", skipped, "gate", cause=Cause.GATE) for action in call.actions)
+        verdict = _verdict([safety.get(at, other) for at, other in enumerate(others)], call, state)
+        return Judgement(verdict, state, call, _interrupts(query.answers))
+
+    own = (yield from _tools_own_check(call)) if call.tool.check and not state.policy_only else None
+    by_tool = [from_answer(own, action, Cause.TOOL_CHECK) for action in call.actions] if own else []
     if isinstance(own, Deny):
-        call.interrupts = own.interrupt
-        return [finding_for(action, own, "tool", "the tool's own check") for action in call.actions]
-    findings = yield from policy.findings(call)
-    if isinstance(own, Ask):
-        return [stricter(finding_for(f.action, own, "tool", "the tool's own check"), f) for f in findings]
-    return findings
+        return Judgement(_verdict(by_tool, call, state), state, call, own.interrupt or _interrupts(query.answers))
+
+    findings = yield from policy.findings(query)
+    if by_tool:
+        findings = list(map(stricter, by_tool, findings))
+    if state.policy_only:
+        safety, findings = {}, [replace(finding, liftable=False) for finding in findings]
+
+    grants: Sequence[Grant] = ()
+    if (state.grants or state.fetch_grants) and strictest((*findings, *safety.values())).decision == "ask":
+        grants = yield from _grants_in_force(state)
+        findings = apply_grants(findings, call, grants)
+    if is_planning(state):
+        findings = [under_ceiling(finding, call) for finding in findings]
+    for at, finding in safety.items():
+        findings[at] = stricter(finding, findings[at])
+
+    verdict = _verdict(findings, call, state)
+    approved_by = exact_grant(verdict.asks, call, grants) if grants and verdict.decision == "ask" else None
+    return Judgement(verdict, state, call, verdict.decision == "deny" and _interrupts(query.answers), approved_by)
 
 
-def _under_plan(findings: list[Finding], call: Call) -> list[Finding]:
-    return [under_plan(finding, call) for finding in findings]
+def _tools_own_check(call: Call) -> Steps[Ask | Deny | None]:
+    assert call.tool.check is not None
+    step = Step.of("the tool's check", call.tool.check, copy_input(call.view))
+    returned = yield from guarded(step)
+    answer = None if returned is None else read_answer(returned, step.name)
+    return None if isinstance(answer, Allow) else answer
 
 
-def _verdict(call: Call, findings: list[Finding]) -> Verdict:
-    decision: Decision = findings[0].decision
-    for finding in findings:
-        if STRICTNESS[finding.decision] > STRICTNESS[decision]:
-            decision = finding.decision
-    return Verdict(decision, tuple(findings), call.name, call.input, call.scene.workspace.root, call.scene.mode)
+def _grants_in_force(state: GateState) -> Steps[Sequence[Grant]]:
+    try:
+        stored = (yield BlockingStep("the store", state.fetch_grants, ())) if state.fetch_grants else ()
+    except Exception as error:
+        raise Fault(describe(error)) from error
+    return (*state.grants, *stored)
 
 
-def answer_request(policy: Policy, request: Request) -> Answer | Awaitable[Answer]:
-    """What `policy` says to a request, as a callback would say it."""
+def _interrupts(answers: Answers) -> bool:
+    return any(isinstance(said.answer, Deny) and said.answer.interrupt for said in answers)
+
+
+def _verdict(findings: list[Finding], call: Call, state: GateState) -> Verdict:
+    decisions = {finding.decision for finding in findings}
+    decision: Any = "deny" if "deny" in decisions else "ask" if "ask" in decisions else "allow"
+    return Verdict(decision, tuple(findings), call.name, call.input, state.workspace.root, state.mode)
+
+
+def _ask(outer: GateState, policy: Policy, query: PolicyQuery, request: Request) -> Answer | Awaitable[Answer]:
+    """Answer as a callback would, for a callback that hands its request on to one of gatepost's own policies."""
 
     def steps() -> Steps[Answer]:
-        call = request._call
+        call, answers = query.call, Answers()
+        state = outer.with_only(policy, query.mode, query.chosen_mode)
+        state = replace(state, policy_only=True, grants=(), fetch_grants=None)
         # The request is judged as it stands, so a callback may change its input before passing it on.
-        input = call.input if request.input == call.effects.view else call.from_view(request.input)
-        judgement = yield from judge(policy, call.scene, request.tool_name, input, asks=False)
+        input = call.input if request.input == call.view else call.from_view(request.input)
+        judgement = yield from judge(ToolCall(request.tool_name, input, call.cwd, query.signal), state, answers)
         verdict = judgement.verdict
         if verdict.decision != "allow":
             return Ask(verdict.reason) if verdict.decision == "ask" else Deny(verdict.reason, judgement.interrupt)
-        allows = [answer for _, answer in judgement.answers or () if isinstance(answer, Allow)]
+        allows = [said.answer for said in answers if isinstance(said.answer, Allow)]
         return Allow(
             None if verdict.input == call.input else verdict.input,
             tuple(effect for allow in allows for effect in allow.effects),

@@ -13,17 +13,17 @@ from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import quote
 from gatepost.rules.rule import Rule
 from gatepost.rules.targets import ToolName
-from gatepost.verdicts import Finding
+from gatepost.verdicts import Cause, Finding
 
 _HEADS: dict[type, str] = {Read: "Read", Write: "Edit", Delete: "Delete"}
 
 
 def rules_for(findings: Sequence[Finding], call: Call) -> tuple[str, ...] | None:
     """Rules that cover the actions of `findings` and little else. None if some action can have none."""
-    if any(isinstance(finding.action, Run) and _is_fed(finding.action, call) for finding in findings):
+    if any(isinstance(finding.action, Run) and _may_run_its_input(finding.action, call) for finding in findings):
         return None
     named = covering_rules(findings, call)
-    return None if named is None or any(_overreaches(action, call) for action in named.values()) else tuple(named)
+    return None if named is None or any(_allows_far_more(action, call) for action in named.values()) else tuple(named)
 
 
 def covering_rules(findings: Iterable[Finding], call: Call) -> dict[str, Action] | None:
@@ -33,9 +33,9 @@ def covering_rules(findings: Iterable[Finding], call: Call) -> dict[str, Action]
     for finding in findings:
         action = finding.action
         # Path safety wants the file itself named, whatever else covers it.
-        if finding.source != "safety" and any(rule.allows(action, call) for rule in rules):
+        if finding.cause is not Cause.SAFETY and any(rule.allows(action, call) for rule in rules):
             continue
-        text = rule_for(action, call.scene.workspace)
+        text = rule_for(action, call.workspace)
         try:
             rule = Rule("allow", text) if text else None
         except PolicyError:
@@ -47,7 +47,7 @@ def covering_rules(findings: Iterable[Finding], call: Call) -> dict[str, Action]
     return named
 
 
-def _overreaches(action: Action, call: Call) -> bool:
+def _allows_far_more(action: Action, call: Call) -> bool:
     """Whether even the narrowest rule for `action` would allow far more than it does."""
     if isinstance(action, Use):  # a tool's name stands for all its commands, paths and URLs
         return not action.idle and bool(call.tool.fields or call.tool.implies)
@@ -56,7 +56,7 @@ def _overreaches(action: Action, call: Call) -> bool:
     return False
 
 
-def _is_fed(run: Run, call: Call) -> bool:
+def _may_run_its_input(run: Run, call: Call) -> bool:
     """Whether a program may take orders from its input, which no rule spells: `Bash(python -)` runs any code."""
     if run.known:
         return False
@@ -71,6 +71,11 @@ def _is_fed(run: Run, call: Call) -> bool:
             if (before.endswith(("|", "|&")) and not before.endswith("||")) or after.startswith("<<"):
                 return True
     return False
+
+
+def is_one_file(action: Action) -> bool:
+    """Whether an action is on a single file that the call names. A rule that names it too lifts path safety's ask."""
+    return isinstance(action, FileAction) and not action.tree and not action.mentions
 
 
 def rule_for(action: Action, workspace: Workspace) -> str | None:

@@ -4,33 +4,65 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from enum import StrEnum
 from functools import partial
 
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Mention, Read, Run, Unknown, Use, Write
 from gatepost.paths.sensitive import holds_hooks, is_secret, runs_later
 from gatepost.paths.workspace import fold
+from gatepost.policies.policy import Policy, PolicyQuery
 from gatepost.rules.call import Call
 from gatepost.rules.reach import PAST_THE_BOUND, in_reach, reached
 from gatepost.rules.targets import seems_to_read
+from gatepost.steps import Steps
 from gatepost.text import brief
-from gatepost.verdicts import Decision, Finding
+from gatepost.verdicts import Cause, Decision, Finding
 
 Named = Callable[[Action, str, Call], bool]
 """Whether an allow rule spells the very file."""
 
 _OWN = "gatepost's policy, state or audit log"
+
+
+class _Risk(StrEnum):
+    PROTECTED = f"is {_OWN}"
+    SECRET = "may hold secrets"
+    RUNS_LATER = "can run code or change the gate later"
+
+
 _LOOKS_ONLY = {"approvals": ("list",), "grants": ("list",)}
 _CHANGES_THE_GATE = frozenset(("approvals", "grants", "install", "uninstall", "serve", "init"))
 _RUNS_CALLS = frozenset(("run", "mcp", "hook"))
 _LAUNCHERS = r"(?:python|pypy)[\d.]*|uvx?|pipx|poetry|pdm|hatch|pixi|pipenv|conda|mamba|micromamba"
 
 
-def safety_finding(action: Action, call: Call, named: Named) -> Finding | None:
-    """Path safety's deny or ask on `action`, if it has one."""
+def safety_findings(call: Call, policy: Policy) -> dict[int, Finding]:
+    """Path safety's denies and asks, by the position of the action that each is about."""
+    findings = {}
+    for at, action in enumerate(call.actions):
+        if found := ("deny", call.refusals[at]) if at in call.refusals else _objection(action, call, policy.names):
+            findings[at] = Finding(action, found[0], found[1], "safety", cause=Cause.SAFETY)  # type: ignore[arg-type]
+    return findings
+
+
+class _SafetyPolicy(Policy):
+    def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
+        yield from ()
+        found = safety_findings(query.call, self)
+        safe = (Finding(a, "allow", "its paths are safe", "safety", cause=Cause.SAFETY) for a in query.call.actions)
+        return [found.get(at, finding) for at, finding in enumerate(safe)]
+
+
+def path_safety_handler() -> Policy:
+    """Answer as path safety does, and allow the rest."""
+    return _SafetyPolicy()
+
+
+def _objection(action: Action, call: Call, named: Named) -> tuple[Decision, str] | None:
     found: tuple[Decision, str] | None = None
     if isinstance(action, FileAction):
         if type(action.path) is str:
-            found = (type(action) is not Read and _refusal(action, call)) or _question(action, call, named)
+            found = (type(action) is not Read and _refusal(action, call)) or _ask_about_file(action, call, named)
     elif isinstance(action, Fetch):
         return None
     elif isinstance(action, Run):
@@ -40,7 +72,7 @@ def safety_finding(action: Action, call: Call, named: Named) -> Finding | None:
         found = _spelled_own_use(action, call)
     if found is None and action.mentions:
         found = _mentioned(action, call, named)
-    return Finding(action, found[0], found[1], "safety") if found else None
+    return found
 
 
 def is_sensitive(path: str) -> bool:
@@ -48,7 +80,8 @@ def is_sensitive(path: str) -> bool:
 
 
 def _refusal(action: FileAction, call: Call) -> tuple[Decision, str] | None:
-    protected = call.scene.protected
+    """Refuse a change to gatepost's own files, and ask about one that may reach them."""
+    protected = call.protected
     for path in {action.path, action.given}:
         if protected.covers(fold(path)):
             return "deny", f"it is {_OWN}, which no agent may change"
@@ -66,22 +99,22 @@ def _refusal(action: FileAction, call: Call) -> tuple[Decision, str] | None:
     return None
 
 
-def _question(action: FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:
+def _ask_about_file(action: FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:
     changes = type(action) is not Read
     for path in (action.path,) if action.given == action.path else (action.path, action.given):
         folded = fold(path)
         if is_secret(folded):
-            reason = "it may hold secrets"
+            risk = _Risk.SECRET
         elif changes and runs_later(folded, path):
-            reason = "it can run code or change the gate later"
+            risk = _Risk.RUNS_LATER
         else:
             continue
         if not (named(action, path, call) or named(action, action.path, call)):
-            return "ask", reason
-    return _question_beneath(action, call, named) if action.tree else None
+            return "ask", f"it {risk}"
+    return _ask_about_contents(action, call, named) if action.tree else None
 
 
-def _question_beneath(action: FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:
+def _ask_about_contents(action: FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:
     changes = type(action) is not Read
 
     def guarded(path: str) -> bool:
@@ -94,33 +127,34 @@ def _question_beneath(action: FileAction, call: Call, named: Named) -> tuple[Dec
 
 
 def _mentioned(action: Run | Use | Unknown | FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:
+    """Object to the files that an action names, when it is not known what it does with them."""
     may_write = not isinstance(action, Read) and not (isinstance(action, Use) and action.kind == "readonly")
     if isinstance(action, Run):
         risks = _risks(action.mentions, call, may_write)
     else:  # all the doubtful actions of a line share its mentions
         key = "mentions", id(action.mentions), may_write
         risks = call.remember(key, partial(_risks, action.mentions, call, may_write))
-    for mention, what in risks:
-        shown = brief(call.scene.workspace.relative(mention.given))
-        if what == _OWN:
+    for mention, risk in risks:
+        shown = brief(call.workspace.relative(mention.given))
+        if risk is _Risk.PROTECTED:
             writes = isinstance(action, Use) and not seems_to_read(action)
-            return "deny" if writes else "ask", f"it names `{shown}`, which is {_OWN}"
+            return "deny" if writes else "ask", f"it names `{shown}`, which {risk}"
         if not (named(action, mention.given, call) or named(action, mention.path, call)):
-            return "ask", f"it names `{shown}`, which {what}"
+            return "ask", f"it names `{shown}`, which {risk}"
     return None
 
 
-def _risks(mentions: tuple[Mention, ...], call: Call, may_write: bool) -> list[tuple[Mention, str]]:
+def _risks(mentions: tuple[Mention, ...], call: Call, may_write: bool) -> list[tuple[Mention, _Risk]]:
     risks = []
     for mention in mentions:
         for path in {mention.path, mention.given}:
             folded = fold(path)
-            if may_write and call.scene.protected.covers(folded):
-                return [(mention, _OWN)]
+            if may_write and call.protected.covers(folded):
+                return [(mention, _Risk.PROTECTED)]
             if is_secret(folded):
-                risks.append((mention, "may hold secrets"))
+                risks.append((mention, _Risk.SECRET))
             elif may_write and not path.endswith(("/HEAD", "/.git")) and runs_later(folded, path):
-                risks.append((mention, "can run code or change the gate later"))
+                risks.append((mention, _Risk.RUNS_LATER))
     return risks
 
 

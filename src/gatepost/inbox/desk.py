@@ -10,19 +10,19 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from gatepost.audit import default_redactor
+from gatepost.engine.grants import Grant, Scope, granted_rules
 from gatepost.errors import GatepostError, UsageError
-from gatepost.inbox import shown
-from gatepost.inbox.shown import Shown
-from gatepost.inbox.wording import timestamp
+from gatepost.inbox.descriptions import timestamp
+from gatepost.inbox.shown_request import ShownRequest, read
 from gatepost.rules.rule import Strings
 from gatepost.stores import open_store
-from gatepost.stores.grants import Duration, check_terms, checked_rules, rule_set, seconds
-from gatepost.stores.records import Answer, Grant, PendingRequest, Scope, StoredRequest, local_user
+from gatepost.stores.grants import Duration, check_terms, checked_rules, seconds
+from gatepost.stores.records import Answer, PendingRequest, StoredRequest, local_user
 from gatepost.stores.store import not_pending_error
 from gatepost.text import brief, visible
 
 MAX_NOTE = 10_000
-_SHOWN = (
+_JSON_FIELDS = (
     "tool",
     "input",
     "cwd",
@@ -44,7 +44,7 @@ class Entry(Struct, frozen=True):
     """A pending request."""
 
     id: str
-    call: Shown
+    call: ShownRequest
     """The real call, with nothing masked."""
     waiting: bool
     """False if the agent's process is gone. The answer is then kept for its next try."""
@@ -54,7 +54,7 @@ class Entry(Struct, frozen=True):
         record, remaining = self.record, self.record.remaining
         return {
             "id": self.id,
-            **{name: to_builtins(getattr(self.call, name)) for name in _SHOWN},
+            **{name: to_builtins(getattr(self.call, name)) for name in _JSON_FIELDS},
             "session": record.session,
             "call_id": record.call_id,
             "waiting": self.waiting,
@@ -90,8 +90,7 @@ class Desk:
         if scope != "once":
             rules = call.rules
             if rule is not None:
-                outlined = call.outline.as_call(call.tool, call.input)
-                rules = checked_rules(rule, outlined.actions, outlined)
+                rules = checked_rules(rule, *call.actions.unpack(call.tool, call.input))
             grant = Grant(
                 scope=scope,
                 rules=rules,
@@ -124,7 +123,7 @@ class Desk:
         return _entry(found[0])
 
     def _tidy(self, grant: Grant | None) -> None:
-        """A waiting call sees a new grant by itself. One whose process is gone would stay in the inbox for nothing."""
+        """Drop old records, and requests whose process is gone and which `grant` covers. A live one sees it itself."""
         with suppress(GatepostError):  # the answer is given, and that must not look like a failure
             self.store.clean_up()
             for entry in self.pending() if grant and grant.rules else ():
@@ -133,11 +132,11 @@ class Desk:
 
 
 def _entry(pending: PendingRequest) -> Entry:
-    return Entry(pending.record.id, shown.read(pending.call), pending.waiting, pending.record)
+    return Entry(pending.record.id, read(pending.call), pending.waiting, pending.record)
 
 
 def _id(given: str) -> str:
-    """Text that is no id may be no text that a database takes, either."""
+    """Clean an id as it was typed. Other text is escaped, since a database may refuse some characters."""
     id = given.strip().lower()
     return id if re.fullmatch(r"[0-9a-f]+", id) else brief(given)
 
@@ -153,5 +152,5 @@ def _covers(grant: Grant, entry: Entry) -> bool:
     in_place = grant.project in ("", call.project) and grant.session in ("", entry.record.session)
     if not in_place or grant.scope not in call.scopes_with_rule:
         return False
-    outlined, rules = call.outline.as_call(call.tool, call.input), rule_set((grant,))
-    return all(rules.permission(action, outlined, {}) for action in outlined.actions)
+    asks, unpacked = call.actions.unpack(call.tool, call.input)
+    return all(granted_rules((grant,)).permission(action, unpacked, {}) for action in asks)

@@ -10,8 +10,8 @@ from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from gatepost.audit import default_redactor
-from gatepost.inbox import shown
-from gatepost.session.approvals import LIFTED, Approval, ApprovalRequest, Kept, StoredApprover
+from gatepost.inbox import shown_request
+from gatepost.session.approvals import LIFTED, Approval, ApprovalRequest, StoredApproval, StoredApprover
 from gatepost.session.blocking_driver import finish
 from gatepost.signals import Signal
 from gatepost.stores import StoreDown, StoreError, open_store
@@ -21,9 +21,9 @@ from gatepost.stores.store import GRANTS_TOPIC, Store
 from gatepost.text import brief, visible
 
 OUTAGE = 20.0
-"""Seconds for which a call that is already waiting sits out a store that is down, as in a restart."""
+"""Seconds for which a call that is already waiting outlasts a store that is down, as in a restart."""
 _FIRST_ASKED: WeakKeyDictionary[Signal, float] = WeakKeyDictionary()
-"""By a call's signal. A call that is asked about again gets no more time, or it would outlast a hook's deadline."""
+"""When each call first asked. One that asks again gets no more time, or it would outlast a hook's deadline."""
 
 
 class Inbox(StoredApprover):
@@ -46,7 +46,10 @@ class Inbox(StoredApprover):
         self._requester = requester or f"{local_user()}@{socket.gethostname()}"
 
     def __call__(self, request: ApprovalRequest) -> Approval:
-        store, call = open_store(self.store_url), shown.write(request, self._requester)
+        store, call = open_store(self.store_url), shown_request.write(request, self._requester)
+        # What was filed or answered for this call before an upgrade still counts.
+        if store.has_request(earlier := shown_request.write(request, self._requester, whole=False)):
+            call = earlier
         names = {"tool": request.tool_name, "agent": request.agent, "workspace": request.verdict.workspace}
         summary = Summary(
             **{name: brief(default_redactor(text), 300) for name, text in names.items()},
@@ -73,6 +76,8 @@ class Inbox(StoredApprover):
 
 
 class _Wait:
+    """One call's wait for the answer to its request."""
+
     def __init__(self, store: Store, id: str, call: str, request: ApprovalRequest, deadline: float | None) -> None:
         self._store, self._id, self._call, self._request, self._deadline = store, id, call, request, deadline
         self._taker = new_id()
@@ -88,7 +93,7 @@ class _Wait:
                     _withdraw(self._store, self._id)
                     return Approval("deny")
                 try:
-                    if approval := self._progress():
+                    if approval := self._look_for_answer():
                         return approval
                     down_since = None
                 except StoreDown:
@@ -101,7 +106,7 @@ class _Wait:
     def _left(self) -> float | None:
         return None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
 
-    def _progress(self) -> Approval | None:
+    def _look_for_answer(self) -> Approval | None:
         store, id = self._store, self._id
         record = store.find_request(id)
         if record and not (record.answer or record.ending):
@@ -114,7 +119,7 @@ class _Wait:
             store.end_request(id, "lifted" if lifted else "expired")
             record = store.find_request(id)
         if record and record.answer and (answer := store.take_answer(id, self._call, self._taker)):
-            return Kept(answer.decision, answer.note, scope=answer.scope, approver=answer.approver)
+            return StoredApproval(answer.decision, answer.note, scope=answer.scope, approver=answer.approver)
         if record and record.ending == "lifted":
             return LIFTED
         if record and record.ending == "expired":

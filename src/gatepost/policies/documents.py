@@ -45,6 +45,8 @@ class PolicyTest(Struct, frozen=True):
 
 
 class Document(Struct, frozen=True):
+    """What one policy file says."""
+
     path: str
     mode: Mode | None = None
     default: Default | None = None
@@ -175,11 +177,12 @@ def _items(table: Mapping[str, Any], key: str, read: Callable[[Any, str], T]) ->
 
 
 def _document(value: object, path: str) -> Document:
-    table = _table(value, KEYS)
-    version = _field(table, "version", _of_type(int, "a whole number"), VERSION)
+    # The version comes first, since a newer one may have keys that this release does not know.
+    version = _field(_table(value), "version", _of_type(int, "a whole number"), VERSION)
     if version != VERSION:
-        fix = "upgrade it" if version > VERSION else f"write {VERSION}"
+        fix = "the file is from a newer release of gatepost, so upgrade it" if version > VERSION else f"write {VERSION}"
         raise PolicyError(f"this gatepost reads version {VERSION}, not {version}", place="version", help=fix)
+    table = _table(value, KEYS)
     if _count_rules([table.get(key) for key in ("deny", "ask", "allow", "rules")]) > MAX_RULES:
         raise PolicyError(f"the file is past the limit of {MAX_RULES:,} rules")
     rules: dict[str, Rule] = {}

@@ -15,14 +15,12 @@ from gatepost.errors import PolicyError, describe
 from gatepost.paths import places
 from gatepost.paths.workspace import PathLike, canonical, find_workspace
 from gatepost.policies.documents import Document
-from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode, under_plan
-from gatepost.policies.policy import AllOf, Policy, RulePolicy, Settings, collect_rules
+from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode
+from gatepost.policies.policy import AllOf, Policy, PolicyQuery, RulePolicy, Settings, collect_rules
 from gatepost.policies.reloading import Version, WatchedFile
-from gatepost.rules.call import Call
-from gatepost.rules.faults import Fault
 from gatepost.rules.rule import Rule
 from gatepost.rules.ruleset import Entry, RuleSet
-from gatepost.steps import Steps
+from gatepost.steps import Fault, Steps
 from gatepost.verdicts import Finding, Mode, stricter
 
 LayerName: TypeAlias = Literal["managed", "user", "inline", "project"]
@@ -30,6 +28,8 @@ _GRANTING_KEYS = ("roots", "tools", "commands", "trust_annotations", "dry_run")
 
 
 class Layer(Struct, frozen=True):
+    """One policy file, and whose it is."""
+
     name: LayerName
     document: Document
 
@@ -48,7 +48,7 @@ class Status(Struct, frozen=True):
         return tuple(layer.document.path for layer in self.layers if layer.name != "inline")
 
 
-class Pooled(RulePolicy):
+class LayeredPolicy(RulePolicy):
     """The layers as one policy."""
 
     def __init__(self, layers: tuple[Layer, ...], files: tuple[str, ...], *, only_named: bool = False) -> None:
@@ -62,7 +62,7 @@ class Pooled(RulePolicy):
         super().__init__(RuleSet((rule, d.path) for d in granted for rule in d.rules), None)
         limits = ((rule, layer.document.path) for layer in self._limiting for rule in layer.document.rules)
         self._limits = RuleSet(pair for pair in limits if pair[0].effect != "allow")
-        self._terms_by_choice: dict[Mode | None, tuple[tuple[Default, ...], Mode]] = {}
+        self._defaults_by_choice: dict[Mode | None, tuple[tuple[Default, ...], Mode]] = {}
         enforced = tuple(layer for layer in managed if not layer.document.dry_run)
         self.settings = Settings(
             roots=tuple(root for document in granted for root in document.roots),
@@ -71,28 +71,26 @@ class Pooled(RulePolicy):
             trust_annotations=tuple(name for document in granted for name in document.trust_annotations),
             files=files,
             dry_run=any(document.dry_run for document in granted),
-            floor=Pooled(enforced, (), only_named=True) if enforced and not only_named else None,
+            enforced_in_dry_run=LayeredPolicy(enforced, (), only_named=True) if enforced and not only_named else None,
         )
 
-    def findings(self, call: Call) -> Steps[list[Finding]]:
-        findings = yield from super().findings(call)
+    def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
+        call, findings = query.call, (yield from super().findings(query))
         if self._limits.entries:
             predicates = yield from self._limits.consult(call)
             limits = (self._limits.restriction(action, call, predicates) for action in call.actions)
             findings = [stricter(f, limit[0]) if limit else f for f, limit in zip(findings, limits, strict=True)]
-        if self.mode(call.scene.chosen_mode) == "plan":
-            findings = [under_plan(finding, call) for finding in findings]
         return [replace(finding, liftable=False) for finding in findings] if self._sealed else findings
 
-    def unmatched(self, action: Action, call: Call) -> Finding:
-        defaults, mode = self._terms(call.scene.chosen_mode)
-        finding = by_default(action, call, defaults[0], mode)
+    def unmatched(self, action: Action, query: PolicyQuery) -> Finding:
+        defaults, mode = self._defaults_and_mode(query.chosen_mode)
+        finding = by_default(action, query.call, defaults[0], mode)
         for default in defaults[1:]:
-            finding = stricter(finding, by_default(action, call, default, mode))
+            finding = stricter(finding, by_default(action, query.call, default, mode))
         return finding
 
     def mode(self, chosen: Mode | None) -> Mode | None:
-        mode = self._terms(chosen)[1]
+        mode = self._defaults_and_mode(chosen)[1]
         # Callbacks and other policies go by this too, so only a layer that may grant can make it looser.
         granted = any(layer.document.mode for layer in self._granting) or (chosen and not self._sealed)
         return mode if granted else strictest_mode(mode, "default")
@@ -101,7 +99,7 @@ class Pooled(RulePolicy):
         return (*super().entries(), *self._limits.entries)
 
     def ignored(self) -> Iterator[str]:
-        defaults, mode = self._terms(None)
+        defaults, mode = self._defaults_and_mode(None)
         for layer in (*self._granting, *self._limiting):
             document = layer.document
             if document.sealed and layer.name != "managed":
@@ -117,9 +115,9 @@ class Pooled(RulePolicy):
                 grants.append(f"the default `{document.default}`")
             yield from (f"{document.path}: {grant} is ignored, as {why}" for grant in grants)
 
-    def _terms(self, chosen: Mode | None) -> tuple[tuple[Default, ...], Mode]:
+    def _defaults_and_mode(self, chosen: Mode | None) -> tuple[tuple[Default, ...], Mode]:
         """The defaults that apply, of which the strictest holds, and the mode."""
-        if chosen not in self._terms_by_choice:
+        if chosen not in self._defaults_by_choice:
             granting = [_named(layer, chosen) for layer in self._granting]
             limiting = [_named(layer, chosen) for layer in self._limiting]
             if chosen and not self._only_named and all(x.name != "user" for x in (*self._granting, *self._limiting)):
@@ -130,8 +128,8 @@ class Pooled(RulePolicy):
             if "mode" in defaults and not any(mode for _, mode in granting):
                 modes.append("default")
             defaults += (default for default, _ in limiting if default)
-            self._terms_by_choice[chosen] = tuple(dict.fromkeys(defaults)), strictest_mode(*modes) or "default"
-        return self._terms_by_choice[chosen]
+            self._defaults_by_choice[chosen] = tuple(dict.fromkeys(defaults)), strictest_mode(*modes) or "default"
+        return self._defaults_by_choice[chosen]
 
 
 def _named(layer: Layer, chosen: Mode | None) -> tuple[Default | None, Mode | None]:
@@ -144,14 +142,14 @@ def _looser(default: Default, others: tuple[Default, ...]) -> bool:
     return any(ranks[other] > ranks[default] for other in others)
 
 
-class Broken(Policy):
-    """Stands in while a policy file cannot be used."""
+class BrokenPolicy(Policy):
+    """Denies every call while a policy file cannot be used."""
 
-    def __init__(self, error: PolicyError, files: tuple[str, ...], *, managed: bool, beside: Policy | None) -> None:
+    def __init__(self, error: PolicyError, files: tuple[str, ...], *, is_managed: bool, managed: Policy | None) -> None:
         self._error = error
-        self.settings = Settings(files=files, floor=self if managed else beside)
+        self.settings = Settings(files=files, enforced_in_dry_run=self if is_managed else managed)
 
-    def findings(self, call: Call) -> Steps[list[Finding]]:
+    def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         yield from ()
         raise Fault(f"a policy file is broken: {describe(self._error)}")
 
@@ -174,8 +172,8 @@ class FilePolicy(Policy):
         """The files loaded, and whatever was ignored or is broken."""
         return self._refresh()[1]
 
-    def findings(self, call: Call) -> Steps[list[Finding]]:
-        return self.current().findings(call)
+    def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
+        return self.current().findings(query)
 
     def _refresh(self) -> tuple[Policy, Status]:
         with self._lock:
@@ -192,13 +190,13 @@ class FilePolicy(Policy):
         found = [(name, version) for (name, _), version in zip(self._files, versions, strict=True)]
         layers = (*(Layer(name, version) for name, version in found if isinstance(version, Document)), *self._inline)
         errors = [(name, version) for name, version in found if isinstance(version, PolicyError)]
-        pooled = Pooled(layers, self._paths)
+        pooled = LayeredPolicy(layers, self._paths)
         status = Status(layers, tuple(pooled.ignored()), tuple(error for _, error in errors))
         if not errors:
             return pooled, status
-        return Broken(
-            errors[0][1], self._paths, managed=errors[0][0] == "managed", beside=pooled.settings.floor
-        ), status
+        layer, error = errors[0]
+        managed = pooled.settings.enforced_in_dry_run
+        return BrokenPolicy(error, self._paths, is_managed=layer == "managed", managed=managed), status
 
 
 def permission_file_policy(

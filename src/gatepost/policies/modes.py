@@ -1,14 +1,15 @@
-"""The four modes, as one table."""
+"""The four modes, as one table. A policy whose default is `mode` looks up in it each action that no rule matches."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal, TypeAlias, cast
+from enum import StrEnum
+from typing import Literal, TypeAlias, cast, overload
 
-from gatepost.actions import Action, Delete, Fetch, FileAction, Read, Run, Unknown, Use, Write
+from gatepost.actions import Action, Delete, Fetch, FileAction, Read, Run, Unknown, Write
 from gatepost.errors import PolicyError, nearest
 from gatepost.rules.call import Call
-from gatepost.verdicts import Decision, Finding, Mode
+from gatepost.verdicts import Cause, Decision, Finding, Mode
 
 Default: TypeAlias = Decision | Literal["mode"]
 
@@ -20,43 +21,45 @@ _ALIASES: Mapping[str, Mode] = {
     "yolo": "bypass-permissions",
 }
 
-_LOOK: tuple[Decision, ...] = ("allow", "allow", "allow", "allow")
-_LOOK_OUTSIDE: tuple[Decision, ...] = ("ask", "ask", "ask", "allow")
-_EDIT: tuple[Decision, ...] = ("deny", "ask", "allow", "allow")
-_EXECUTE: tuple[Decision, ...] = ("deny", "ask", "ask", "allow")
-_DANGER: tuple[Decision, ...] = ("deny", "ask", "ask", "ask")
-_TRUSTED: tuple[Decision, ...] = ("deny", "allow", "allow", "allow")
-_TABLE: Mapping[str, tuple[Decision, ...]] = {
-    "a read inside the roots": _LOOK,
-    "a read-only tool": _LOOK,
-    "a read outside the roots": _LOOK_OUTSIDE,
-    "a read of a path that is not known in advance": _LOOK_OUTSIDE,
-    "a fetch": _LOOK_OUTSIDE,
-    "a write inside the roots": _EDIT,
-    "a tool that writes": _EDIT,
-    "a shell command": _EXECUTE,
-    "a tool that may do anything": _EXECUTE,
-    "a delete": _DANGER,
-    "a write outside the roots": _DANGER,
-    "a write to a path that is not known in advance": _DANGER,
-    "something destructive": _DANGER,
-    "what cannot be analysed": _DANGER,
-    "a tool that the host trusts": _TRUSTED,
+
+class _Row(StrEnum):
+    READ_INSIDE = "a read inside the roots"
+    READ_OUTSIDE = "a read outside the roots"
+    READ_NOT_KNOWN = "a read of a path that is not known in advance"
+    WRITE_INSIDE = "a write inside the roots"
+    WRITE_OUTSIDE = "a write outside the roots"
+    WRITE_NOT_KNOWN = "a write to a path that is not known in advance"
+    DELETE = "a delete"
+    FETCH = "a fetch"
+    COMMAND = "a shell command"
+    DESTRUCTIVE = "something destructive"
+    UNKNOWN = "what cannot be analysed"
+    READ_TOOL = "a read-only tool"
+    WRITE_TOOL = "a tool that writes"
+    ANY_TOOL = "a tool that may do anything"
+    TRUSTED_TOOL = "a tool that the host trusts"
+
+
+# The decisions stand in the order of `MODES`.
+_TABLE: Mapping[tuple[Decision, ...], tuple[_Row, ...]] = {
+    ("allow", "allow", "allow", "allow"): (_Row.READ_INSIDE, _Row.READ_TOOL),
+    ("ask", "ask", "ask", "allow"): (_Row.READ_OUTSIDE, _Row.READ_NOT_KNOWN, _Row.FETCH),
+    ("deny", "ask", "allow", "allow"): (_Row.WRITE_INSIDE, _Row.WRITE_TOOL),
+    ("deny", "ask", "ask", "allow"): (_Row.COMMAND, _Row.ANY_TOOL),
+    ("deny", "ask", "ask", "ask"): (
+        _Row.DELETE, _Row.WRITE_OUTSIDE, _Row.WRITE_NOT_KNOWN, _Row.DESTRUCTIVE, _Row.UNKNOWN,
+    ),
+    ("deny", "allow", "allow", "allow"): (_Row.TRUSTED_TOOL,),
+}  # fmt: skip
+_FILE_ROWS: Mapping[type, tuple[_Row, _Row, _Row]] = {
+    Read: (_Row.READ_INSIDE, _Row.READ_OUTSIDE, _Row.READ_NOT_KNOWN),
+    Write: (_Row.WRITE_INSIDE, _Row.WRITE_OUTSIDE, _Row.WRITE_NOT_KNOWN),
+    Delete: (_Row.DELETE,) * 3,
 }
-_FILE_ROWS: Mapping[type, tuple[str, str, str]] = {
-    Read: ("a read inside the roots", "a read outside the roots", "a read of a path that is not known in advance"),
-    Write: ("a write inside the roots", "a write outside the roots", "a write to a path that is not known in advance"),
-    Delete: ("a delete",) * 3,
-}
-_TOOL_ROWS = {
-    "readonly": "a read-only tool",
-    "write": "a tool that writes",
-    "execute": "a tool that may do anything",
-    None: "a tool that the host trusts",
-}
+_TOOL_ROWS = {"readonly": _Row.READ_TOOL, "write": _Row.WRITE_TOOL, "execute": _Row.ANY_TOOL, None: _Row.TRUSTED_TOOL}
 _VERBS = {"allow": "allows", "ask": "asks before", "deny": "denies"}
-_RULINGS: Mapping[Mode, Mapping[str, tuple[Decision, str]]] = {
-    mode: {row: (cells[at], f"{mode} mode {_VERBS[cells[at]]} {row}") for row, cells in _TABLE.items()}
+_RULINGS: Mapping[Mode, Mapping[_Row, tuple[Decision, str]]] = {
+    mode: {row: (cells[at], f"{mode} mode {_VERBS[cells[at]]} {row}") for cells, rows in _TABLE.items() for row in rows}
     for at, mode in enumerate(MODES)
 }
 
@@ -75,6 +78,10 @@ def parse_default(name: object) -> Default:
     return cast("Default", name.strip().lower())
 
 
+@overload
+def strictest_mode(first: Mode, /, *modes: Mode | None) -> Mode: ...
+@overload
+def strictest_mode(*modes: Mode | None) -> Mode | None: ...
 def strictest_mode(*modes: Mode | None) -> Mode | None:
     return min(filter(None, modes), key=MODES.index, default=None)
 
@@ -82,40 +89,24 @@ def strictest_mode(*modes: Mode | None) -> Mode | None:
 def by_default(action: Action, call: Call, default: Default, mode: Mode) -> Finding:
     """The finding on an action that no rule matches."""
     if default == "mode":
-        decision, reason = _RULINGS[mode][_row(action, call)]
+        cause, (decision, ruling) = Cause.MODE, _RULINGS[mode][_row(action, call)]
+        # A tool of no kind may do more than its paths show, so plan mode denies its reads too.
+        if mode == "plan" and decision != "deny" and call.tool.kind is None and not call.tool.command:
+            decision, ruling = _RULINGS[mode][_Row.TRUSTED_TOOL]
     else:
-        decision, reason = default, f"no rule matches, and the default is {default}"
-    if type(action) is Unknown:
-        reason = f"{action.why}; {reason}"
-    return Finding(action, decision, reason, "mode" if default == "mode" else "default", None, decision == "ask")
+        cause, decision, ruling = Cause.DEFAULT, default, f"no rule matches, and the default is {default}"
+    reason = f"{action.why}; {ruling}" if type(action) is Unknown else ruling
+    return Finding(action, decision, reason, cause.value, None, decision == "ask", False, cause, ruling)
 
 
-def under_plan(finding: Finding, call: Call) -> Finding:
-    """`finding`, held under plan mode's ceiling."""
-    action = finding.action
-    if finding.decision == "deny":
-        return finding
-    if call.tool.kind is None and not call.tool.command:
-        return Finding(action, *_RULINGS["plan"][_TOOL_ROWS[None]], "mode")
-    harmless = action.known if isinstance(action, Run) else isinstance(action, Use) and action.idle
-    if (isinstance(action, Run) and action.free) or (harmless and finding.decision == "allow" and finding.rule):
-        return finding
-    ceiling = by_default(action, call, "mode", "plan")
-    return ceiling if ceiling.decision == "deny" else finding
-
-
-def _row(action: Action, call: Call) -> str:
+def _row(action: Action, call: Call) -> _Row:
     if isinstance(action, FileAction):
         inside, outside, not_known = _FILE_ROWS[type(action)]
-        return (
-            not_known
-            if type(action.path) is not str
-            else inside
-            if call.scene.workspace.contains(action.path)
-            else outside
-        )
+        if type(action.path) is not str:
+            return not_known
+        return inside if call.workspace.contains(action.path) else outside
     if isinstance(action, (Fetch, Unknown)):
-        return "a fetch" if isinstance(action, Fetch) else "what cannot be analysed"
+        return _Row.FETCH if isinstance(action, Fetch) else _Row.UNKNOWN
     if action.destructive:
-        return "something destructive"
-    return "a shell command" if isinstance(action, Run) or action.idle else _TOOL_ROWS[action.kind]
+        return _Row.DESTRUCTIVE
+    return _Row.COMMAND if isinstance(action, Run) or action.idle else _TOOL_ROWS[action.kind]

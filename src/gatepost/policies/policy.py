@@ -3,23 +3,71 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.actions import Action, Run
+from gatepost.actions import Action, Delete, FileAction, Kind, Run, Use
 from gatepost.errors import PolicyError
+from gatepost.policies.answers import Answers
 from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode
-from gatepost.rules.call import Call, Request
+from gatepost.rules.call import Call
 from gatepost.rules.rule import Rule, Strings, strings
 from gatepost.rules.ruleset import Entry, Predicates, RuleSet
+from gatepost.signals import Signal
 from gatepost.steps import Steps
-from gatepost.tools.spec import Tool
-from gatepost.verdicts import Answer, Decision, Finding, Mode, stricter
+from gatepost.tools.inputs import copy_input
+from gatepost.tools.spec import Input, SideEffect, Tool
+from gatepost.verdicts import Answer, Cause, Decision, Finding, Mode, stricter
 
-NEEDS_NO_RULE = "it needs no rule"
+
+class PolicyQuery(Struct, frozen=True):
+    """What the engine asks a policy: a call, and the mode of the session that the policy belongs to."""
+
+    call: Call
+    mode: Mode
+    chosen_mode: Mode | None
+    answers: Answers
+    signal: Signal | None
+    ask_engine: Callable[[Policy, PolicyQuery, Request], Answer | Awaitable[Answer]]
+    """Judges the call under another policy, for a callback that hands its request on to one."""
+    depth: int = 0
+    """Which session the policy belongs to: 0 for the root, 1 for its child, and so on."""
+
+    def request(self) -> Request:
+        call = self.call
+        paths = (call.workspace.relative(a.path) for a in call.actions if isinstance(a, FileAction))
+        destroys = (a.destructive if isinstance(a, Run | Use) else isinstance(a, Delete) for a in call.actions)
+        return Request(
+            tool_name=call.name,
+            input=copy_input(call.view),
+            kind=call.tool.kind,
+            side_effect=call.tool.side_effect,
+            destructive=call.destructive or any(destroys),
+            affected_paths=tuple(dict.fromkeys(paths)),
+            actions=call.actions,
+            mode=self.mode,
+            signal=self.signal or Signal(),
+            _query=self,
+        )
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """What a callback is asked about."""
+
+    tool_name: str
+    input: Input
+    """Its own copy, with declared paths canonical and workspace-relative."""
+    kind: Kind | None
+    side_effect: SideEffect
+    destructive: bool
+    affected_paths: tuple[str, ...]
+    actions: tuple[Action, ...]
+    mode: Mode
+    signal: Signal
+    _query: PolicyQuery
 
 
 class PermissionPolicy(Protocol):
@@ -35,12 +83,12 @@ class Settings(Struct, frozen=True):
     tools: Mapping[str, Tool] = {}
     commands: Mapping[str, object] = {}
     trust_annotations: tuple[str, ...] = ()
-    """The MCP servers whose word on what their tools do is taken."""
+    """The MCP servers whose annotations are believed."""
     files: tuple[str, ...] = ()
     """Where policy is read from, and so what no agent may write."""
     dry_run: bool = False
-    floor: Policy | None = None
-    """What a dry run still enforces."""
+    enforced_in_dry_run: Policy | None = None
+    """The managed policy, which no other layer's dry run suspends."""
 
 
 NO_SETTINGS = Settings()
@@ -54,8 +102,8 @@ class Policy(ABC):
     """Its default is the table of modes, even if no mode has been chosen."""
 
     @abstractmethod
-    def findings(self, call: Call) -> Steps[list[Finding]]:
-        """One for each of the call's actions, in order."""
+    def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
+        """Give one finding for each of the call's actions, in order."""
 
     def current(self) -> Policy:
         """This policy as it stands now, unchanging for the length of a call."""
@@ -73,28 +121,28 @@ class Policy(ABC):
         """The rules in force."""
         return ()
 
-    def beneath_another(self) -> Policy:
+    def for_child(self) -> Policy:
         """This policy as a child's, where a default that was left out leaves the matter to the parent."""
         return self
 
     def check(self, request: Request) -> Answer | Awaitable[Answer]:
-        from gatepost.engine.judging import answer_request
-
-        return answer_request(self.current(), request)
+        return request._query.ask_engine(self.current(), request._query, request)
 
     def __call__(self, request: Request) -> Answer | Awaitable[Answer]:
         return self.check(request)
 
 
 class RulePolicy(Policy):
+    """Rules, and a default for the actions that none of them matches."""
+
     def __init__(self, rules: RuleSet, default: Default | None) -> None:
         self._rules = rules
         self._default = default
         self.follows_mode = default == "mode"
 
-    def findings(self, call: Call) -> Steps[list[Finding]]:
-        predicates = (yield from self._rules.consult(call)) if self._rules.consults else {}
-        return [self._finding(action, call, predicates) for action in call.actions]
+    def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
+        predicates = (yield from self._rules.consult(query.call)) if self._rules.consults else {}
+        return [self._finding(action, query, predicates) for action in query.call.actions]
 
     def names(self, action: Action, path: str, call: Call) -> bool:
         return self._rules.names(action, path, call)
@@ -102,22 +150,21 @@ class RulePolicy(Policy):
     def entries(self) -> Iterable[Entry]:
         return self._rules.entries
 
-    def unmatched(self, action: Action, call: Call) -> Finding:
+    def unmatched(self, action: Action, query: PolicyQuery) -> Finding:
         """The finding on an action that no rule matches."""
-        scene = call.scene
-        return by_default(action, call, self._default or ("mode" if scene.chosen_mode else "allow"), scene.mode)
+        return by_default(action, query.call, self._default or ("mode" if query.chosen_mode else "allow"), query.mode)
 
-    def beneath_another(self) -> Policy:
+    def for_child(self) -> Policy:
         return RulePolicy(self._rules, "allow") if type(self) is RulePolicy and self._default is None else self
 
-    def _finding(self, action: Action, call: Call, predicates: Predicates) -> Finding:
-        restriction = self._rules.restriction(action, call, predicates)
+    def _finding(self, action: Action, query: PolicyQuery, predicates: Predicates) -> Finding:
+        restriction = self._rules.restriction(action, query.call, predicates)
         if restriction and restriction[1]:
             return restriction[0]
         if type(action) is Run and action.free:
-            finding = Finding(action, "allow", NEEDS_NO_RULE, "gate")
+            finding = Finding(action, "allow", "it needs no rule", "gate", cause=Cause.NO_RULE_NEEDED)
         else:
-            finding = self._rules.permission(action, call, predicates) or self.unmatched(action, call)
+            finding = self._rules.permission(action, query.call, predicates) or self.unmatched(action, query)
         # A rule that only may match asks at least, and so never lifts a default deny.
         return stricter(finding, restriction[0]) if restriction else finding
 
@@ -128,16 +175,16 @@ class AllOf(Policy):
     def __init__(self, members: tuple[Policy, ...], *, stop_at_first: bool = False) -> None:
         self._members = members
         self._stop_at_first = stop_at_first
-        self.settings = _shared([member.settings for member in members])
+        self.settings = _common_settings([member.settings for member in members])
         self._current = self
 
-    def findings(self, call: Call) -> Steps[list[Finding]]:
-        findings = yield from self._members[0].findings(call)
+    def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
+        findings = yield from self._members[0].findings(query)
         for member in self._members[1:]:
             if self._stop_at_first and any(finding.decision != "allow" for finding in findings):
                 # The later members have not been heard, so no rule may turn this into an allow.
                 return [replace(finding, liftable=False) for finding in findings]
-            findings = list(map(stricter, findings, (yield from member.findings(call))))
+            findings = list(map(stricter, findings, (yield from member.findings(query))))
         return findings
 
     def current(self) -> Policy:
@@ -160,11 +207,11 @@ class AllOf(Policy):
         return [e for e in every if e.rule.effect != "allow" or all(("allow", e.rule.match) in own for own in texts)]
 
 
-def _shared(settings: list[Settings]) -> Settings:
+def _common_settings(settings: list[Settings]) -> Settings:
     """What several policies say together. A grant holds only if all of them make it."""
     if all(each is NO_SETTINGS for each in settings):
         return NO_SETTINGS
-    floors = tuple(each.floor for each in settings if each.floor)
+    enforced = tuple(filter(None, (each.enforced_in_dry_run for each in settings)))
     return Settings(
         roots=tuple(root for root in settings[0].roots if all(root in each.roots for each in settings)),
         tools={name: tool for each in reversed(settings) for name, tool in each.tools.items()},
@@ -174,11 +221,12 @@ def _shared(settings: list[Settings]) -> Settings:
         ),
         files=tuple(file for each in settings for file in each.files),
         dry_run=all(each.dry_run for each in settings),
-        floor=AllOf(floors) if floors else None,
+        enforced_in_dry_run=AllOf(enforced) if enforced else None,
     )
 
 
 def collect_rules(allow: Strings, ask: Strings, deny: Strings, rules: Iterable[Rule] = ()) -> list[Rule]:
+    """Build the rules that these arguments give. An error says which item is wrong."""
     lists: Mapping[Decision, Strings] = {"deny": deny, "ask": ask, "allow": allow}
     collected = []
     for effect, texts in lists.items():

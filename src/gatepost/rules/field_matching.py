@@ -9,14 +9,13 @@ from typing import Any
 
 from gatepost.actions import Action, Dynamic, Run, Unknown
 from gatepost.paths.disk import lexical
-from gatepost.rules.call import PATH_ROLES, Call
+from gatepost.rules.call import Call
 from gatepost.rules.conditions import MISSING, Condition, test_each, value_at
-from gatepost.rules.faults import guarded
 from gatepost.rules.matching import CERTAIN, Match, Predicate, either, maybe
 from gatepost.rules.targets import covered
-from gatepost.steps import Step, Steps
+from gatepost.steps import Step, Steps, guarded
 from gatepost.tools.inputs import copy_input, strings_in
-from gatepost.tools.spec import Input
+from gatepost.tools.spec import PATH_ROLES, Input
 
 
 def allowing(field: str, condition: Condition, action: Action, call: Call) -> bool:
@@ -59,8 +58,8 @@ def restricting(field: str, condition: Condition, action: Action, call: Call) ->
 
 def consult(where: Callable[[Input], Any], call: Call, *, allows: bool) -> Steps[Predicate]:
     """Ask `where` about the call and, unless that settles the matter the strict way, about each of its commands."""
-    view = call.effects.view
-    whole = bool((yield from guarded(Step("predicate", where, (copy_input(view),)))))
+    view = call.view
+    whole = bool((yield from guarded(Step.of("predicate", where, copy_input(view)))))
     fields = [field for field, role in call.tool.fields if role == "command" and field in view]
     if not fields or whole != allows:
         return lambda _: CERTAIN if whole else None
@@ -69,7 +68,7 @@ def consult(where: Callable[[Input], Any], call: Call, *, allows: bool) -> Steps
     for text in (text for run in call.actions if isinstance(run, Run) for text in texts_of(run)):
         if text not in answers:
             own = copy_input(view) | dict.fromkeys(fields, text)
-            answers[text] = bool((yield from guarded(Step("predicate", where, (own,)))))
+            answers[text] = bool((yield from guarded(Step.of("predicate", where, own))))
 
     def holds(run: Run) -> bool:
         said = [answers.get(text, False) for text in texts_of(run)]
@@ -90,11 +89,11 @@ def _role(field: str, call: Call) -> str | None:
 
 
 def _on_field(field: str, condition: Condition, call: Call, *, generous: bool) -> Match | None:
-    view, role = call.effects.view, _role(field, call)
+    view, role = call.view, _role(field, call)
     value = value_at(view, field)
     if value is MISSING and generous:
         value = view.get(field, MISSING)  # a field whose own name has a dot
-    paths = call.scene.workspace if role in PATH_ROLES else None
+    paths = call.workspace if role in PATH_ROLES else None
     if role and type(value) is list:
         found = test_each(condition, value, generous, paths)
     else:
@@ -102,7 +101,7 @@ def _on_field(field: str, condition: Condition, call: Call, *, generous: bool) -
     if paths and generous and not condition.inner:
         # As with path rules, a deny also sees a path as it was given, before its links were followed.
         for _, path in strings_in(value_at(call.input, field)):
-            given = paths.relative(lexical(os.path.expanduser(path), call.scene.cwd))
+            given = paths.relative(lexical(os.path.expanduser(path), call.cwd))
             if condition.test(given, generous=True, paths=paths) is CERTAIN:
                 return CERTAIN
     return found

@@ -31,7 +31,7 @@ def in_reach(action: FileAction, call: Call, fits: Callable[[str], bool], *, bou
     if hit is not None:
         assert action.tree is not None
         advice = _exclusion(action.tree, action.path, hit, fits)
-        return f"it reaches `{brief(call.scene.workspace.relative(hit))}` ({advice})"
+        return f"it reaches `{brief(call.workspace.relative(hit))}` ({advice})"
     if bound_counts and not complete:
         return PAST_THE_BOUND
     return None

@@ -145,7 +145,7 @@ class Rule:
         guards = [target.test(call) for target in self.targets if isinstance(target, Paths)]
         if not paths or len(guards) < len(self.targets) or not guards or isinstance(action, Unknown):
             return found
-        workspace = call.scene.workspace
+        workspace = call.workspace
 
         def off_limits(path: str, given: str | None = None) -> bool:
             hit = any(guard(path) or (given is not None and guard(given)) for guard in guards)

@@ -14,7 +14,7 @@ from gatepost.rules.matching import Match, Predicate, both
 from gatepost.rules.rule import Rule
 from gatepost.rules.targets import Command, ToolName, spelled_shapes
 from gatepost.steps import Steps
-from gatepost.verdicts import Finding, stricter
+from gatepost.verdicts import Cause, Finding, stricter
 
 Predicates: TypeAlias = dict[Rule, Predicate]
 """For each rule whose `where` was asked, the actions that it holds for."""
@@ -141,7 +141,7 @@ class RuleSet:
         for entry in entries:
             rule = entry.rule
             if rule.allows(action, call) and (not rule.where or (rule in predicates and predicates[rule](action))):
-                return Finding(action, "allow", entry.reason, entry.source, entry.name)
+                return Finding(action, "allow", entry.reason, entry.source, entry.name, cause=Cause.RULE)
         return None
 
     def names(self, action: Action, path: str, call: Call) -> bool:
@@ -207,8 +207,7 @@ def _entry(rule: Rule, source: str) -> Entry:
 def _finding(entry: Entry, action: Action, match: Match) -> Finding:
     rule = entry.rule
     if match.certain:
-        return Finding(action, rule.effect, entry.reason, entry.source, entry.name)
+        return Finding(action, rule.effect, entry.reason, entry.source, entry.name, cause=Cause.RULE)
     reason = f"{rule.effect} rule `{entry.name}` may apply, as {match.why}"
-    return Finding(
-        action, "ask", f"{reason}. {rule.description}" if rule.description else reason, entry.source, entry.name
-    )
+    reason += f". {rule.description}" if rule.description else ""
+    return Finding(action, "ask", reason, entry.source, entry.name, cause=Cause.POSSIBLE_RULE)

@@ -103,7 +103,7 @@ class Command:
         """Whether this allows the command behind `action`, and spells `path` in it."""
         run = action if isinstance(action, Run) else action.by if isinstance(action, FileAction) else None
         words = (word.rpartition("=")[2] for word in self.pattern.all_words if STAR not in word)
-        spelled = any(lexical(word, call.scene.workspace.root) == path for word in words if word)
+        spelled = any(lexical(word, call.workspace.root) == path for word in words if word)
         return run is not None and spelled and self.pattern.allows(run)
 
 
@@ -138,7 +138,7 @@ def covered(
 
 
 def is_inside(action: FileAction, call: Call) -> bool:
-    return type(action.path) is str and call.scene.workspace.contains(action.path)
+    return type(action.path) is str and call.workspace.contains(action.path)
 
 
 class Known:
@@ -155,7 +155,7 @@ class Sandboxed:
     """`Bash(@sandboxed)`."""
 
     def certainly(self, action: Action, call: Call) -> bool:
-        if not (call.sandboxed and call.tool.command) or isinstance(action, Delete | Fetch):
+        if not call.sandboxed or isinstance(action, Delete | Fetch):
             return False
         if isinstance(action, FileAction):
             # Where a path is not known, the sandbox is what keeps it from the files that are off limits.
@@ -177,7 +177,7 @@ class Paths:
     def certainly(self, action: Action, call: Call) -> bool:
         if not isinstance(action, self.kinds) or type(action.path) is not str:
             return False
-        return self.glob.matches(action.path, call.scene.workspace)
+        return self.glob.matches(action.path, call.workspace)
 
     def possibly(self, action: Action, call: Call) -> Match | None:
         if isinstance(action, FileAction):
@@ -193,16 +193,16 @@ class Paths:
         # A certain ask would lift a default deny, and a guess at a tool's fields must not loosen anything.
         if isinstance(action, Use) and not self._asks and (Read in self.kinds or not seems_to_read(action)):
             return CERTAIN
-        return maybe(f"it names `{brief(call.scene.workspace.relative(named.given))}`")
+        return maybe(f"it names `{brief(call.workspace.relative(named.given))}`")
 
     def test(self, call: Call) -> Callable[[str], bool]:
-        return call.remember(self, lambda: self.glob.generous(call.scene.workspace))
+        return call.remember(self, lambda: self.glob.generous(call.workspace))
 
     def names(self, action: Action, path: str, call: Call) -> bool:
         if isinstance(action, Use):
             return False  # an undescribed tool's fields are never held against allows
         kind = type(action) if isinstance(action, FileAction) else Write if runs_later(fold(path), path) else Read
-        return kind in self.kinds and self.glob.names(path, call.scene.workspace) and not os.path.isdir(path)
+        return kind in self.kinds and self.glob.names(path, call.workspace) and not os.path.isdir(path)
 
     def spares(self, action: Action) -> bool:
         """Whether, as an exception, this is about all that `action` may do to a file."""
@@ -214,7 +214,7 @@ class Paths:
         fits = self.test(call)
         if fits(action.path) or (action.given != action.path and fits(action.given)):
             return CERTAIN
-        if action.tree is None or not self.glob.may_match_beneath(action.path, call.scene.workspace):
+        if action.tree is None or not self.glob.may_match_beneath(action.path, call.workspace):
             return None
         why = in_reach(action, call, fits, bound_counts=True)
         return maybe(why) if why else None

@@ -4,25 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
-from gatepost.errors import UsageError, describe
-from gatepost.rules.faults import Fault
-from gatepost.text import brief
+from gatepost.engine.grants import Scope
+from gatepost.rules.call import Call
+from gatepost.signals import Signal
 from gatepost.verdicts import Finding, Verdict
 
-if TYPE_CHECKING:
-    from gatepost.rules.call import Call
-    from gatepost.signals import Signal
-    from gatepost.stores.grants import Duration
 
-Scope: TypeAlias = Literal["once", "session", "project", "always"]
-SCOPES: tuple[Scope, ...] = ("once", "session", "project", "always")
-
-
-class Subject(Struct, frozen=True, kw_only=True):
+class Subject(Struct, frozen=True):
     """What gatepost's own approvers need of a call, besides what any approver is shown."""
 
     call: Call
@@ -36,6 +29,8 @@ class Subject(Struct, frozen=True, kw_only=True):
 
 
 class ApprovalRequest(Struct, frozen=True, kw_only=True):
+    """A call that needs a person's answer."""
+
     tool_name: str
     input: dict[str, Any]
     """Its own copy of the input that would run."""
@@ -77,18 +72,18 @@ class Approval(Struct, frozen=True):
     scope: Scope = "once"
     rule: str | Sequence[str] | None = None
     """What to save in place of the request's `rules`. It must cover all that asked."""
-    expires: Duration | None = None
+    expires: str | float | timedelta | None = None
     """How long what is saved lasts: seconds, a `timedelta`, or text such as `8h`."""
     approver: str | None = None
     """Who answered, for the audit event."""
 
 
-class Kept(Approval, frozen=True):
+class StoredApproval(Approval, frozen=True):
     """An answer from a store. Whoever gave it has made its grant there."""
 
 
-LIFTED = Kept("deny")
-"""A grant has come to cover the call, so the session judges it again."""
+LIFTED = StoredApproval("deny")
+"""What the inbox answers when a new grant covers the waiting call. The session then judges the call again."""
 
 
 class StoredApprover(ABC):
@@ -103,18 +98,3 @@ class StoredApprover(ABC):
 
 ApproverAnswer: TypeAlias = Literal["allow", "deny"] | Approval
 Approver: TypeAlias = Callable[[ApprovalRequest], ApproverAnswer | Awaitable[ApproverAnswer]]
-
-
-def read_approval(value: object, request: ApprovalRequest, who: str) -> Approval:
-    approval = Approval(value) if isinstance(value, str) else value  # type: ignore[arg-type]
-    if not isinstance(approval, Approval) or approval.decision not in ("allow", "deny", "expired"):
-        raise Fault(f"{who} answered `{brief(repr(value))}`, which is not allow or deny")
-    plain = approval.scope == "once" and approval.rule is None and approval.expires is None
-    if approval.decision == "allow" and not plain and not isinstance(approval, Kept):
-        from gatepost.stores.grants import check_terms, seconds
-
-        try:
-            check_terms(request, approval.scope, approval.rule, seconds(approval.expires))
-        except UsageError as error:
-            raise Fault(f"{who} chose the scope `{brief(str(approval.scope))}`, but {describe(error)}") from error
-    return approval

@@ -12,37 +12,35 @@ from typing import Any, TypeVar
 from gatepost.session.blocking_driver import (
     GRACE,
     TOOL_GRACE,
-    BlockingStep,
     Cancelled,
     Flow,
-    Job,
-    UncancellableStep,
+    ThreadedStep,
+    ToolStep,
     Wait,
-    Work,
     as_fault,
 )
 from gatepost.session.tree import Latch, RunningCall, SessionTree
-from gatepost.steps import Step
+from gatepost.steps import BlockingStep, Step, UncancellableStep
 
 T = TypeVar("T")
 
 
 class _Driver:
-    def __init__(self, family: SessionTree, flight: RunningCall) -> None:
-        self._family, self._flight = family, flight
+    def __init__(self, tree: SessionTree, running: RunningCall) -> None:
+        self._tree, self._running = tree, running
         self.cancellation: asyncio.CancelledError | None = None
         """The caller's own, which is held back until the call is audited."""
 
     async def perform(self, step: Step | Wait) -> Any:
         if isinstance(step, BlockingStep):
-            errand = Job(step)
-            while not errand.ended.is_open:
-                await self._wait(errand.ended, None)
-            return errand.result()
+            thread = ThreadedStep(step)
+            while not thread.ended.is_open:
+                await self._wait(thread.ended, None)
+            return thread.result()
         if isinstance(step, UncancellableStep):
             value = step.function(*step.arguments)
-            return await self._whole(value) if isinstance(value, Awaitable) else value
-        if self._flight.signal.cancelled:
+            return await self._await_to_end(value) if isinstance(value, Awaitable) else value
+        if self._running.signal.cancelled:
             raise Cancelled
         if isinstance(step, Wait):
             return await self._race(step.latch, step.timeout)
@@ -50,39 +48,39 @@ class _Driver:
         if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
             value = function(*step.arguments)
         else:
-            job = Job(step)
-            await self._outlast(step, job.ended, lambda: None)
-            value = job.result()
+            thread = ThreadedStep(step)
+            await self._race_to_end(step, thread.ended, lambda: None)
+            value = thread.result()
         if not isinstance(value, Awaitable):
             return value
         task, ended = _started(value)
-        await self._outlast(step, ended, task.cancel)
+        await self._race_to_end(step, ended, task.cancel)
         return _result(task)
 
-    async def _whole(self, value: Awaitable[Any]) -> Any:
+    async def _await_to_end(self, value: Awaitable[Any]) -> Any:
         task, ended = _started(value)
         while not ended.is_open:
             await self._wait(ended, None)
         return _result(task)
 
-    async def _outlast(self, step: Step, ended: Latch, stop: Callable[[], object]) -> None:
+    async def _race_to_end(self, step: Step, ended: Latch, stop: Callable[[], object]) -> None:
         try:
             await self._race(ended, None)
         except Cancelled:
             stop()
-            deadline = time.monotonic() + (TOOL_GRACE if isinstance(step, Work) else GRACE)
+            deadline = time.monotonic() + (TOOL_GRACE if isinstance(step, ToolStep) else GRACE)
             # The caller may be cancelled again meanwhile, as a task group or a cancel scope does.
             while not ended.is_open and (left := deadline - time.monotonic()) > 0:
                 await self._wait(ended, left)
-            self._family.track(self._flight, step.name, ended)
+            self._tree.track(self._running, step.name, ended)
             raise
 
     async def _race(self, latch: Latch, timeout: float | None) -> None:
         either = Latch()
         latch.then(either.open)
-        with self._flight.signal.on_cancel(either.open):
+        with self._running.signal.on_cancel(either.open):
             await self._wait(either, timeout)
-        if self._flight.signal.cancelled:
+        if self._running.signal.cancelled:
             raise Cancelled
 
     async def _wait(self, latch: Latch, timeout: float | None) -> None:
@@ -90,11 +88,11 @@ class _Driver:
             await wait_for(latch, timeout)
         except asyncio.CancelledError as cancellation:
             self.cancellation = cancellation
-            self._flight.signal.cancel()
+            self._running.signal.cancel()
 
 
-async def drive(flow: Flow[T], family: SessionTree, flight: RunningCall) -> T:
-    driver = _Driver(family, flight)
+async def drive(flow: Flow[T], tree: SessionTree, running: RunningCall) -> T:
+    driver = _Driver(tree, running)
     resume: Callable[[Any], Step | Wait] = flow.send
     value: Any = None
     while True:

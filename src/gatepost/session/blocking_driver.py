@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 from msgspec import Struct
 
 from gatepost.session.tree import Latch, RunningCall, SessionTree
-from gatepost.steps import Step
+from gatepost.steps import Step, UncancellableStep
 
 T = TypeVar("T")
 
@@ -21,26 +21,16 @@ TOOL_GRACE = 2.0
 
 
 class Cancelled(BaseException):
-    """Thrown into a call's steps. It is no `Exception`, so that nothing takes it for a fault."""
+    """Thrown into a call's steps. It is not an `Exception`, so that nothing takes it for a fault."""
 
 
-class UncancellableStep(Step, frozen=True):
-    """Users' code that runs to its end even if the call is cancelled, such as an audit write."""
-
-
-class BlockingStep(UncancellableStep, frozen=True):
-    """gatepost's own blocking code, such as a query, which an async caller leaves to a thread."""
-
-
-class Work(Step, frozen=True):
-    """The tool itself. Its `role` is its whole name."""
-
-    @property
-    def name(self) -> str:
-        return self.role
+class ToolStep(Step, frozen=True):
+    """The tool itself."""
 
 
 class Wait(Struct, frozen=True):
+    """A step that waits for a latch to open."""
+
     latch: Latch
     timeout: float | None = None
 
@@ -48,7 +38,7 @@ class Wait(Struct, frozen=True):
 Flow: TypeAlias = Generator[Step | Wait, Any, T]
 
 
-class Job:
+class ThreadedStep:
     """A step in a thread of its own."""
 
     def __init__(self, step: Step, then: Callable[[Any], Any] = lambda value: value) -> None:
@@ -75,7 +65,7 @@ def as_fault(error: BaseException) -> BaseException:
     return error if isinstance(error, Exception | KeyboardInterrupt) else RuntimeError(f"it ended with {error!r}")
 
 
-def drive(flow: Flow[T], family: SessionTree, flight: RunningCall) -> T:
+def drive(flow: Flow[T], tree: SessionTree, running: RunningCall) -> T:
     resume: Callable[[Any], Step | Wait] = flow.send
     value: Any = None
     interruption = None
@@ -88,48 +78,48 @@ def drive(flow: Flow[T], family: SessionTree, flight: RunningCall) -> T:
             result: T = done.value
             return result
         try:
-            resume, value = flow.send, _perform(step, family, flight)
+            resume, value = flow.send, _perform(step, tree, running)
         except KeyboardInterrupt as error:
-            flight.signal.cancel()
+            running.signal.cancel()
             resume, value, interruption = flow.throw, Cancelled(), error
         except BaseException as error:
             resume, value = flow.throw, error if isinstance(error, Cancelled) else as_fault(error)
 
 
-def _perform(step: Step | Wait, family: SessionTree, flight: RunningCall) -> Any:
+def _perform(step: Step | Wait, tree: SessionTree, running: RunningCall) -> Any:
     if isinstance(step, UncancellableStep):
         return finish(step.function(*step.arguments), None)
-    if flight.signal.cancelled:
+    if running.signal.cancelled:
         raise Cancelled
     if isinstance(step, Wait):
-        return _wait(step.latch, flight, step.timeout)
-    if isinstance(step, Work):  # in the caller's own thread, as it would run without a gate
-        value = finish(step.function(*step.arguments), flight)
-        if flight.signal.cancelled:
+        return _wait(step.latch, running, step.timeout)
+    if isinstance(step, ToolStep):  # in the caller's own thread, as it would run without a gate
+        value = finish(step.function(*step.arguments), running)
+        if running.signal.cancelled:
             raise Cancelled
         return value
-    job = Job(step, lambda value: finish(value, flight))
+    thread = ThreadedStep(step, lambda value: finish(value, running))
     try:
-        _wait(job.ended, flight, None)
+        _wait(thread.ended, running, None)
     except (Cancelled, KeyboardInterrupt):
-        flight.signal.cancel()
+        running.signal.cancel()
         try:
-            _wait(job.ended, None, GRACE)
+            _wait(thread.ended, None, GRACE)
         finally:
-            family.track(flight, step.name, job.ended)
+            tree.track(running, step.name, thread.ended)
         raise
-    return job.result()
+    return thread.result()
 
 
-def _wait(latch: Latch, flight: RunningCall | None, timeout: float | None) -> None:
+def _wait(latch: Latch, running: RunningCall | None, timeout: float | None) -> None:
     woken = threading.Event()
     latch.then(woken.set)
-    if flight is None:
+    if running is None:
         woken.wait(timeout)
         return
-    with flight.signal.on_cancel(woken.set):
+    with running.signal.on_cancel(woken.set):
         woken.wait(timeout)
-    if flight.signal.cancelled:
+    if running.signal.cancelled:
         raise Cancelled
 
 
@@ -137,7 +127,7 @@ def wait_for(latch: Latch) -> None:
     _wait(latch, None, None)
 
 
-def finish(value: Any, flight: RunningCall | None) -> Any:
+def finish(value: Any, running: RunningCall | None) -> Any:
     """`value`, awaited in an event loop of its own if it needs one."""
     if not isinstance(value, Awaitable):
         return value
@@ -145,14 +135,14 @@ def finish(value: Any, flight: RunningCall | None) -> Any:
 
     async def awaited() -> Any:
         task, loop = asyncio.ensure_future(value), asyncio.get_running_loop()
-        if flight is None:
+        if running is None:
             return await task
-        with flight.signal.on_cancel(lambda: loop.call_soon_threadsafe(task.cancel)):
+        with running.signal.on_cancel(lambda: loop.call_soon_threadsafe(task.cancel)):
             return await task
 
     # The caller's thread may be running a loop already.
-    job = Job(Step("", asyncio.run, (awaited(),)))
-    wait_for(job.ended)
-    if flight and flight.signal.cancelled:
+    thread = ThreadedStep(Step("", asyncio.run, (awaited(),)))
+    wait_for(thread.ended)
+    if running and running.signal.cancelled:
         raise Cancelled
-    return job.result()
+    return thread.result()

@@ -39,7 +39,7 @@ def diff_of(call: Call) -> str | None:
             return None
     except (ToolError, UnicodeError):
         return None
-    return _unified(before.decode(errors="replace"), after, visible(call.scene.workspace.relative(path)))
+    return _unified(before.decode(errors="replace"), after, visible(call.workspace.relative(path)))
 
 
 def is_stale(diff: str | None, call: Call) -> bool:

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from gatepost.actions import Span
 from gatepost.text import brief, visible
-from gatepost.verdicts import Finding, Verdict, label
+from gatepost.verdicts import Cause, Finding, Verdict, label
 
 COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
 MAX_ROWS = 40
@@ -79,7 +79,7 @@ def show_diff(out: Console, diff: str) -> None:
 
 
 def _source(finding: Finding, verdict: Verdict) -> Text:
-    source = f"{verdict.mode} mode" if finding.source == "mode" else finding.source
+    source = f"{verdict.mode} mode" if finding.cause is Cause.MODE else finding.source
     return Text(visible(source.removeprefix(f"{verdict.workspace}/")))
 
 

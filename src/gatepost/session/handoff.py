@@ -3,61 +3,76 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from gatepost.engine.inheritance import Level
-from gatepost.errors import PolicyError, UsageError
+from gatepost.engine.grants import Grant
+from gatepost.engine.state import GateState
+from gatepost.errors import UPGRADE, PolicyError, UsageError, from_newer_release
 from gatepost.policies.modes import strictest_mode
+from gatepost.rules.rule import Rule
 from gatepost.session.tree import SessionTree
-from gatepost.stores.records import Grant
 from gatepost.verdicts import AddRules, Decision, Mode
 
-if TYPE_CHECKING:
-    from gatepost.gate import Gate
+VERSION = 1
 
 
-class _State(Struct, frozen=True, forbid_unknown_fields=True):
+class _Handoff(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     v: Literal[1]
     session: str
     workspace: str
     mode: Mode | None
     dry_run: bool
     rules: list[tuple[Decision, str]]
+    """The rules that the session's callback added."""
     granted: list[str]
+    """The rules that people granted for the session."""
     remembered: list[str]
+    """The fingerprints of the exact calls that people approved for the session."""
     expiring: tuple[Grant, ...] = ()
     gate_mode: Mode | None = None
-    """The one that the session started in."""
+    """The mode that the session started in."""
 
 
-def save(family: SessionTree, root: Level, gate: Gate, dry_run: bool) -> dict[str, Any]:
-    granted = [text for _, text in family.granted]
-    remembered = sorted(family.remembered)
-    rules, gate_mode = list(root.own), gate._stand()[1].chosen_mode
-    state = _State(
-        1, family.id, gate.workspace, root.mode, dry_run, rules, granted, remembered, family.expiring, gate_mode
+def save(tree: SessionTree, gate: GateState, dry_run: bool) -> dict[str, Any]:
+    lasting = [grant for grant in tree.grants if grant.expires is None]
+    handoff = _Handoff(
+        v=1,
+        session=tree.id,
+        workspace=gate.workspace.root,
+        mode=tree.root.mode,
+        dry_run=dry_run,
+        rules=[(entry.rule.effect, entry.rule.match[0]) for entry in tree.root.rules.entries],
+        granted=list(dict.fromkeys(text for grant in lasting for text in grant.rules)),
+        remembered=sorted({grant.fingerprint for grant in lasting if grant.fingerprint}),
+        expiring=tuple(grant for grant in tree.grants if grant.expires is not None),
+        gate_mode=gate.chosen_mode,
     )
-    saved: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(state))
+    saved: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(handoff))
     return saved
 
 
-def restore(saved: Mapping[str, Any], root: Level, gate: Gate) -> tuple[SessionTree, bool]:
-    """Put `saved` back into `root`. Returns the family, and whether it was a dry run."""
+def restore(saved: Mapping[str, Any], gate: GateState) -> tuple[SessionTree, bool]:
+    """The session that `saved` describes, and whether it was a dry run."""
+    version = saved.get("v") if isinstance(saved, Mapping) else None
+    if type(version) is int and version > VERSION:
+        raise UsageError(from_newer_release("`resume`", version, VERSION), help=UPGRADE)
     try:
-        state = msgspec.convert(saved, _State)
-        family = SessionTree(state.session)
-        for effect, text in state.rules:
-            root.own.apply(AddRules(effect, (text,)))
-        family.granted.apply(AddRules("allow", state.granted))
+        handoff = msgspec.convert(saved, _Handoff)
+        # A gate that was given another mode than the last one means it, and saved state does not loosen that.
+        same_mode = gate.chosen_mode == handoff.gate_mode
+        tree = SessionTree(handoff.session, strictest_mode(handoff.mode, None if same_mode else gate.chosen_mode))
+        for effect, text in handoff.rules:
+            tree.root.change_rules(AddRules(effect, (text,)))
+        tree.grants = (
+            *(Grant(id="", scope="session", rules=Rule("allow", text).match) for text in handoff.granted),
+            *(Grant(id="", scope="session", fingerprint=digest) for digest in handoff.remembered),
+            *(grant for grant in handoff.expiring if grant.expires),
+        )
     except (msgspec.ValidationError, PolicyError) as error:
         raise UsageError(f"`resume` is not what `handoff` returned: {error}") from error
-    if state.workspace != gate.workspace:  # its rules are relative to that workspace
-        raise UsageError(f"`resume` is from the workspace `{state.workspace}`, not `{gate.workspace}`")
-    family.remembered.update(state.remembered)
-    family.expiring = state.expiring
-    # A gate that was given another mode than the last one means it: saved state does not loosen that.
-    root.mode = state.mode if root.mode == state.gate_mode else strictest_mode(state.mode, root.mode)
-    return family, state.dry_run
+    if handoff.workspace != gate.workspace.root:  # its rules are relative to that workspace
+        raise UsageError(f"`resume` is from the workspace `{handoff.workspace}`, not `{gate.workspace.root}`")
+    return tree, handoff.dry_run

@@ -1,13 +1,20 @@
-"""What a session is opened with."""
+"""The options of a session, and of one call."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypeAlias, TypedDict
+
+from msgspec import Struct
 
 from gatepost.audit import AuditSink
+from gatepost.engine.grants import Scope
 from gatepost.paths.workspace import PathLike
-from gatepost.session.approvals import Approver, Scope
+from gatepost.session.approvals import Approval, Approver
+from gatepost.tools.spec import Tool
+from gatepost.verdicts import Verdict
+
+Defer: TypeAlias = bool | Callable[[Verdict], bool]
 
 
 class SessionOptions(TypedDict, total=False):
@@ -33,3 +40,34 @@ class SessionOptions(TypedDict, total=False):
     """The host's own name for the session. A random one if left out."""
     resume: Mapping[str, Any] | None
     """What another session's `handoff` returned."""
+
+
+class HostLock(Protocol):
+    """A host's lock on what a call is judged by. The session lets go of it while a person is asked."""
+
+    async def take(self) -> None: ...
+
+    def release(self) -> None: ...
+
+
+class Refusal(Struct, frozen=True):
+    """A person's no, given at the host's own prompt. It stands whatever the policy says now."""
+
+    approval: Approval
+    asked_because: str
+
+
+class CallOptions(Struct, frozen=True, kw_only=True):
+    """How one call goes through a session. Only adapters set more than the first three."""
+
+    call_id: str | None = None
+    runs: bool = False
+    """The session runs the tool. Otherwise its host does."""
+    defer: Defer = False
+    """Which verdicts are left to the host: with True, an ask that has no approver; or those that a function picks."""
+    tool: Tool | None = None
+    """The host's description of the tool, in place of the gate's."""
+    approver: Approver | None = None
+    """Who is asked if the session has no approver of its own."""
+    refusal: Refusal | None = None
+    lock: HostLock | None = None

@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from gatepost.audit import AuditLog, AuditSink, Event, default_redactor, to_record
 from gatepost.audit.jsonable import jsonable
 from gatepost.errors import UsageError, describe
-from gatepost.rules.faults import guarded
-from gatepost.session.blocking_driver import BlockingStep, Cancelled, Flow, UncancellableStep
+from gatepost.session.blocking_driver import Cancelled
 from gatepost.session.options import SessionOptions
+from gatepost.steps import BlockingStep, Steps, UncancellableStep, guarded
 
 
 class Recorder:
+    """Redacts a session's events, and hands each to its sink, its shared store and its `on_event`."""
+
     def __init__(self, options: SessionOptions, store_url: str | None) -> None:
         """With `store_url`, events go to that shared store as well."""
         self._store_url = store_url
@@ -34,7 +36,7 @@ class Recorder:
     def listens(self) -> bool:
         return self.sink is not None or self._on_event is not None or self._store_url is not None
 
-    def record(self, event: Event) -> Flow[str | None]:
+    def record(self, event: Event) -> Steps[str | None]:
         """Write `event` and announce it. Returns what failed, if that must stop the call."""
         failure = None
         try:
@@ -42,7 +44,9 @@ class Recorder:
         except (Exception, Cancelled) as error:
             failure = f"the call could not be audited: the redactor raised {describe(error)}"
             # The error's own text may quote what was to be masked.
-            record = _bare(event, f"the call could not be audited: the redactor raised {type(error).__name__}")
+            record = _as_plain_denial(
+                event, f"the call could not be audited: the redactor raised {type(error).__name__}"
+            )
         try:
             if self._store_url is not None:
                 yield BlockingStep("the store", _share, (self._store_url, record))
@@ -54,7 +58,7 @@ class Recorder:
                 yield UncancellableStep("the audit sink", self.sink.write, (record,))
         except (Exception, Cancelled) as error:
             failure = f"the call could not be audited: {describe(error)}"
-            record = _bare(event, failure)
+            record = _as_plain_denial(event, failure)
         try:
             if self._on_event is not None:
                 yield UncancellableStep("`on_event`", self._on_event, (record,))
@@ -63,13 +67,13 @@ class Recorder:
                 failure = f"`on_event` raised {describe(error)}"
         return failure
 
-    def masked(self, value: Any) -> Flow[Any]:
+    def masked(self, value: Any) -> Steps[Any]:
         """`value` as a lasting record may hold it."""
         if self._redact is not None:
-            value = yield from guarded(UncancellableStep("the redactor", self._redact, (jsonable(value),)))
+            value = yield from guarded(UncancellableStep.of("the redactor", self._redact, jsonable(value)))
         return default_redactor(value)
 
-    def _redacted(self, event: Event) -> Flow[dict[str, Any]]:
+    def _redacted(self, event: Event) -> Steps[dict[str, Any]]:
         if self._redact is None or self._redact is default_redactor:
             return to_record(event)
         # The redactor may be async, so the fields are gathered first, and put back afterwards.
@@ -89,6 +93,6 @@ def _share(url: str, record: dict[str, Any]) -> None:
     SharedTrail(open_store(url)).write(record)
 
 
-def _bare(event: Event, reason: str) -> dict[str, Any]:
+def _as_plain_denial(event: Event, reason: str) -> dict[str, Any]:
     """`event` as a denial, without the text that only the session's own redactor may pass."""
     return to_record(replace(event, input=None, rules=(), note=None, by="auto", outcome="denied", reason=reason))

@@ -13,6 +13,8 @@ Outcome: TypeAlias = Literal["allowed", "denied", "cancelled", "expired", "defer
 
 
 class Result(Struct, frozen=True, kw_only=True):
+    """What became of a call. A refusal is a result too, with text for the model."""
+
     verdict: Verdict
     """The gate's own answer. It stays `ask` when a person settles the call."""
     outcome: Outcome

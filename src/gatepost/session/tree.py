@@ -1,19 +1,57 @@
-"""What a session shares with all its children: the calls in flight, the line for the prompt, what people granted."""
+"""A session with its children, and what they share: the calls in progress, the queue for the prompt, and grants."""
 
 from __future__ import annotations
 
 import os
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from gatepost.engine.inheritance import Level, OwnRules
+from msgspec.structs import replace
+
+from gatepost.engine.grants import Grant
+from gatepost.engine.inheritance import NO_RULES, ChildLimits
 from gatepost.errors import UsageError
+from gatepost.rules.rule import Rule
+from gatepost.rules.ruleset import RuleSet
 from gatepost.signals import Signal
+from gatepost.verdicts import AddRules, Mode, RemoveRules
 
-if TYPE_CHECKING:
-    from gatepost.stores.records import Grant
+
+class SessionNode:
+    """One session in the tree, with the terms that can change while it runs: its mode and its own rules."""
+
+    def __init__(self, parent: SessionNode | None, limits: ChildLimits) -> None:
+        self.parent, self._limits = parent, limits
+        self.agent, self.mode, self.rules = limits.agent, limits.mode, NO_RULES
+        self.closed = False
+
+    def upward(self) -> Iterator[SessionNode]:
+        """This session, then each of its ancestors."""
+        node: SessionNode | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def require_open(self) -> None:
+        if closed := next((node for node in self.upward() if node.closed), None):
+            raise UsageError(f"the session of `{closed.agent}` is closed")
+
+    def limits(self) -> ChildLimits:
+        """Its terms at this moment."""
+        policy = self._limits.policy and self._limits.policy.current()
+        return replace(self._limits, policy=policy, mode=self.mode, rules=self.rules)
+
+    def change_rules(self, change: AddRules | RemoveRules) -> None:
+        """The tree's lock must be held."""
+        rules = {(entry.rule.effect, entry.rule.match[0]): entry.rule for entry in self.rules.entries}
+        if isinstance(change, AddRules):
+            rules |= {(change.effect, text): Rule(change.effect, text) for text in change.rules}
+        else:
+            rules = {key: rule for key, rule in rules.items() if key[1] not in change.rules}
+        self.rules = RuleSet((rule, "session") for rule in rules.values())
 
 
 class SessionBusy(UsageError):
@@ -48,17 +86,17 @@ class Latch:
 class RunningCall:
     """One call, from its start to its result."""
 
-    def __init__(self, level: Level, call_id: str | None) -> None:
-        self.level = level
+    def __init__(self, node: SessionNode, call_id: str | None) -> None:
+        self.node = node
         self.call_id = call_id or os.urandom(8).hex()
         self.outer = ENCLOSING.get()
         self.signal = Signal()
         self.stage: Literal["deciding", "running"] = "deciding"
         self.interrupted = False
         self.judged = Latch()
-        """Opens once the call is decided, or has its place in the line for the prompt."""
-        self.landed = Latch()
-        self.straggler: Latch | None = None
+        """Opens once the call is decided, or has its place in the queue for the prompt."""
+        self.ended = Latch()
+        self.lingering: Latch | None = None
         """Opens when the code that ignored this call's cancellation ends."""
 
 
@@ -67,99 +105,104 @@ ENCLOSING: ContextVar[RunningCall | None] = ContextVar("enclosing", default=None
 _INTERRUPTED = "the request was interrupted"
 
 
-def enclosing(flight: RunningCall | None) -> Iterator[RunningCall]:
-    """`flight`, and the calls that it runs within."""
-    while flight:
-        yield flight
-        flight = flight.outer
+def enclosing(running: RunningCall | None) -> Iterator[RunningCall]:
+    """`running`, and the calls that it runs within."""
+    while running:
+        yield running
+        running = running.outer
 
 
 class SessionTree:
-    def __init__(self, session_id: str | None = None) -> None:
+    def __init__(self, session_id: str | None, mode: Mode | None) -> None:
         self.id = session_id or os.urandom(8).hex()
+        self.root = SessionNode(None, ChildLimits("main", mode=mode))
         self.lock = threading.RLock()
-        self.granted = OwnRules()
-        self.remembered: set[str] = set()
-        """Digests of the exact calls that were approved for the session."""
-        self.expiring: tuple[Grant, ...] = ()
-        """What was approved for the session with an expiry."""
-        self._flights: list[RunningCall] = []
-        self._line: list[tuple[RunningCall, Latch]] = []
-        self._stragglers: dict[Latch, str] = {}
+        self.grants: tuple[Grant, ...] = ()
+        """What people have approved for the session."""
+        self._calls: list[RunningCall] = []
+        self._queue: list[tuple[RunningCall, Latch]] = []
+        self._lingering: dict[Latch, str] = {}
 
-    def take_off(self, level: Level, call_id: str | None) -> RunningCall:
-        flight = RunningCall(level, call_id)
+    @contextmanager
+    def running(self, node: SessionNode, call_id: str | None) -> Iterator[RunningCall]:
+        """Keep a call among those in progress for the length of the context."""
+        running = RunningCall(node, call_id)
+        outer = running.outer
         with self.lock:
-            self.require_quiet()
-            self._flights.append(flight)
+            node.require_open()
+            self.require_nothing_lingering()
+            self._calls.append(running)
             # It belongs to the same request as the call around it, and so may be over before it starts.
-            if (outer := flight.outer) and outer in self._flights and (outer.interrupted or outer.signal.cancelled):
-                flight.interrupted = outer.interrupted
-                flight.signal.cancel(outer.signal.reason or _INTERRUPTED)
-        return flight
+            if outer and outer in self._calls and (outer.interrupted or outer.signal.cancelled):
+                running.interrupted = outer.interrupted
+                running.signal.cancel(outer.signal.reason or _INTERRUPTED)
+        ENCLOSING.set(running)
+        try:
+            yield running
+        finally:
+            ENCLOSING.set(outer)
+            self.leave_queue(running)
+            with self.lock:
+                self._calls.remove(running)
+            running.outer = None  # otherwise a chain of calls that each start the next would never be freed
+            running.judged.open()
+            running.ended.open()
 
-    def land(self, flight: RunningCall) -> None:
+    def calls(self, node: SessionNode | None = None) -> list[RunningCall]:
+        """The calls in progress, oldest first: all, or those of a session and its children."""
         with self.lock:
-            self._flights.remove(flight)
-        flight.outer = None  # or calls that each start the next would all be kept
-        flight.judged.open()
-        flight.landed.open()
+            return [running for running in self._calls if node is None or node in running.node.upward()]
 
-    def flights(self, level: Level | None = None) -> list[RunningCall]:
-        """The calls in flight, oldest first: all, or those of a session and its children."""
-        with self.lock:
-            return [flight for flight in self._flights if level is None or level in flight.level.upward()]
-
-    def start(self, flight: RunningCall) -> bool:
+    def start(self, running: RunningCall) -> bool:
         """Put a call past the reach of an interrupt. False if it is too late."""
         with self.lock:
-            flight.stage = "running"
-            return not (flight.signal.cancelled or flight.interrupted)
+            running.stage = "running"
+            return not (running.signal.cancelled or running.interrupted)
 
     def interrupt(self, by: RunningCall) -> None:
         """Cancel the calls that have not started. Those that have may finish, and their results tell of it."""
         with self.lock:
-            waiting = [flight for flight in self._flights if flight.stage == "deciding" and flight is not by]
-            for flight in self._flights:
-                flight.interrupted = True
-        for flight in reversed(waiting):  # so that none gets its turn as those ahead of it leave
-            flight.signal.cancel(_INTERRUPTED)
+            waiting = [running for running in self._calls if running.stage == "deciding" and running is not by]
+            for running in self._calls:
+                running.interrupted = True
+        for running in reversed(waiting):  # so that none gets its turn as those ahead of it leave
+            running.signal.cancel(_INTERRUPTED)
 
-    def queue(self, flight: RunningCall) -> Latch:
-        """Join the line for the prompt. The latch opens at this call's turn."""
+    def queue(self, running: RunningCall) -> Latch:
+        """Join the queue for the prompt. The latch opens at this call's turn."""
         turn = Latch()
         with self.lock:
-            self._line.append((flight, turn))
-            first = len(self._line) == 1
+            self._queue.append((running, turn))
+            first = len(self._queue) == 1
         if first:
             turn.open()
         return turn
 
-    def is_within_prompt(self, flight: RunningCall) -> bool:
+    def is_within_prompt(self, running: RunningCall) -> bool:
         """Whether the call whose turn it is made this one, from its approver or a listener."""
         with self.lock:
-            return bool(self._line) and self._line[0][0] in enclosing(flight.outer)
+            return bool(self._queue) and self._queue[0][0] in enclosing(running.outer)
 
-    def leave_queue(self, flight: RunningCall) -> None:
-        if flight.straggler and not flight.straggler.is_open:  # its prompt is still open
-            flight.straggler.then(lambda: self.leave_queue(flight))
+    def leave_queue(self, running: RunningCall) -> None:
+        if running.lingering and not running.lingering.is_open:  # its prompt is still open
+            running.lingering.then(lambda: self.leave_queue(running))
             return
         with self.lock:
-            self._line = [place for place in self._line if place[0] is not flight]
-            following = self._line[0][1] if self._line else None
+            self._queue = [place for place in self._queue if place[0] is not running]
+            following = self._queue[0][1] if self._queue else None
         if following:
             following.open()
 
-    def track(self, flight: RunningCall, name: str, ended: Latch) -> None:
-        """Keep hold of code that goes on after its call was cancelled."""
-        flight.straggler = ended
+    def track(self, running: RunningCall, name: str, ended: Latch) -> None:
+        """Remember code that goes on running after its call was cancelled. New calls are refused until it ends."""
+        running.lingering = ended
         with self.lock:
-            self._stragglers[ended] = name
+            self._lingering[ended] = name
 
-    def require_quiet(self) -> None:
+    def require_nothing_lingering(self) -> None:
         with self.lock:
-            self._stragglers = {ended: name for ended, name in self._stragglers.items() if not ended.is_open}
-            names = ", ".join(self._stragglers.values())
+            self._lingering = {ended: name for ended, name in self._lingering.items() if not ended.is_open}
+            names = ", ".join(self._lingering.values())
         if names:
             fix = "wait for it to end, and make it stop when `request.signal` is set"
             raise SessionBusy(f"{names} is still running, though its call was cancelled", help=fix)

@@ -1,30 +1,27 @@
-"""What a grant covers: its project, its rules and its time."""
+"""The terms on which a grant is saved and found: its project, its session, its rules and its lifetime."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import timedelta
-from functools import lru_cache
 from typing import Protocol, TypeAlias
 
 import msgspec
-from msgspec.structs import replace
 
 from gatepost.actions import Action
 from gatepost.audit import default_redactor
 from gatepost.audit.secrets import find_secrets
-from gatepost.errors import PolicyError, UsageError
+from gatepost.engine.grants import Grant, Scope
+from gatepost.errors import UsageError
 from gatepost.paths.workspace import nearest_with
 from gatepost.rules.call import Call
 from gatepost.rules.rule import Rule, Strings, strings
-from gatepost.rules.ruleset import RuleSet
-from gatepost.stores.records import Grant, Scope
+from gatepost.stores import existing_store
 from gatepost.text import brief, visible
 from gatepost.tools.inputs import strings_in
-from gatepost.verdicts import Verdict, label, strictest
+from gatepost.verdicts import label
 
 Duration: TypeAlias = str | float | timedelta
 
@@ -37,9 +34,9 @@ def project_of(workspace: str) -> str:
     """The name that a workspace shares with its git worktrees: its path in the main checkout."""
     top = nearest_with(workspace, (".git",))
     try:
-        own = _pointer(f"{top}/.git", "gitdir: ")
+        own = _linked_path(f"{top}/.git", "gitdir: ")
         # Any folder can hold a `.git` file, so the repository has to name the worktree in return.
-        back = _pointer(f"{own}/gitdir", "")
+        back = _linked_path(f"{own}/gitdir", "")
     except (OSError, ValueError):
         return visible(workspace)
     common, _, name = own.rpartition("/worktrees/")
@@ -48,7 +45,7 @@ def project_of(workspace: str) -> str:
     return visible(common.removesuffix("/.git") + workspace[len(top) :])
 
 
-def _pointer(path: str, prefix: str) -> str:
+def _linked_path(path: str, prefix: str) -> str:
     if not os.path.isfile(path):
         raise FileNotFoundError(path)
     with open(path, "rb") as file:
@@ -61,24 +58,10 @@ def session_key(host: str | None, session: str) -> str:
     return visible(f"{host}:{session}" if host else session)
 
 
-def lift(verdict: Verdict, call: Call, grants: Iterable[Grant]) -> Verdict:
-    """`verdict` without the asks that `grants` cover. Like a session's allow rule, they lift only a liftable one."""
-    rules = rule_set(tuple(grant for grant in grants if grant.rules))
-    if verdict.decision != "ask" or not rules.entries:
-        return verdict
-    findings = tuple((f.liftable and rules.permission(f.action, call, {})) or f for f in verdict.findings)
-    return replace(verdict, findings=findings, decision=strictest(findings).decision)
-
-
-@lru_cache(maxsize=16)
-def rule_set(grants: tuple[Grant, ...]) -> RuleSet:
-    found = []
-    for grant in grants:
-        origin = f"Granted by {grant.approver}." if grant.approver else None
-        for text in grant.rules:
-            with suppress(PolicyError):  # from a newer gatepost in the same fleet; without it the call only asks
-                found.append((Rule("allow", text, description=origin), f"grant {grant.id}"))
-    return RuleSet(found)
+def stored_grants(workspace: str, session: str = "", url: str | None = None) -> list[Grant]:
+    """The grants that hold in this workspace, and for the session with this key. This may block."""
+    store = existing_store(url)
+    return store.grants_for(project_of(workspace), session) if store else []
 
 
 class Offer(Protocol):
@@ -120,7 +103,7 @@ def checked_rules(edited: Strings, asking: Sequence[Action], call: Call) -> tupl
             raise UsageError(f"the rule `{brief(text)}` does not cover this call")
     for action in asking:
         if not any(rule.allows(action, call) for rule in rules.values()):
-            verb, subject = label(action, call.scene.workspace.root)
+            verb, subject = label(action, call.workspace.root)
             raise UsageError(f"no rule covers {verb} `{brief(default_redactor(subject))}`", help="add a rule for it")
     return tuple(rules)
 

@@ -7,7 +7,8 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct, field
 
-Scope: TypeAlias = Literal["once", "session", "project", "always"]
+from gatepost.engine.grants import Scope
+
 Ending: TypeAlias = Literal["spent", "withdrawn", "expired", "lifted"]
 """Why a request is over: its answer was taken, its call was cancelled, its time ran out, or a grant covered it."""
 
@@ -75,21 +76,3 @@ class PendingRequest(Struct, frozen=True):
     """The real call, as the agent's side wrote it for the approver."""
     waiting: bool
     """Whether a live process waits for the answer."""
-
-
-class Grant(Struct, frozen=True, kw_only=True):
-    """An approval that also covers later calls, in one session, in one project or everywhere."""
-
-    id: str = field(default_factory=new_id)
-    scope: Scope
-    rules: tuple[str, ...] = ()
-    fingerprint: str = ""
-    """In place of rules, the one exact call that is allowed."""
-    summary: str = ""
-    """The call that it was made for, masked."""
-    project: str = ""
-    """The project in which it holds, or empty if it holds in all."""
-    session: str = ""
-    approver: str = ""
-    created: float = 0
-    expires: float | None = None

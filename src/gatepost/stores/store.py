@@ -16,8 +16,9 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from gatepost.engine.grants import Grant
 from gatepost.errors import UPGRADE, StoreError, UsageError, from_newer_release
-from gatepost.stores.records import Answer, Ending, Grant, PendingRequest, StoredRequest, Summary, new_id
+from gatepost.stores.records import Answer, Ending, PendingRequest, StoredRequest, Summary, new_id
 from gatepost.text import brief
 
 T = TypeVar("T")
@@ -105,6 +106,10 @@ class Store:
             yield id
         finally:
             database.release(id)
+
+    def has_request(self, call: str) -> bool:
+        """Whether a request with this very text is pending, or has an answer that was not yet taken."""
+        return bool(self._rows(f"SELECT id FROM requests WHERE digest = ? AND {_LIVE}", _digest(call)))
 
     def find_request(self, id: str) -> StoredRequest | None:
         return _find_request(self.database.run, id)

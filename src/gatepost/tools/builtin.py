@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from gatepost.tools.inputs import type_name
-from gatepost.tools.spec import Input, InvalidInput, Tool, ToolContext
+from gatepost.tools.inputs import require_text
+from gatepost.tools.spec import Input, InvalidInput, Tool, ToolContext, Validation
 
 _FIELDS = {
     "path": "A path inside the workspace.",
@@ -26,9 +26,7 @@ def _built_in(name: str, module: str, fields: tuple[str, ...], defaults: Input |
         if filled:
             input = filled | input
         for field in fields:
-            if type(input.get(field)) is not str:
-                found = f"must be a string, not {type_name(input[field])}" if field in input else "is missing"
-                raise InvalidInput(f"`{field}` {found}")
+            require_text(input, field)
         if len(input) > len(fields):
             extra = next(field for field in input if field not in fields)
             raise InvalidInput(
@@ -45,7 +43,7 @@ def _built_in(name: str, module: str, fields: tuple[str, ...], defaults: Input |
         "required": [field for field in fields if field not in filled],
         "additionalProperties": False,
     }
-    return Tool(name=name, input_schema=schema, validate=validate, _quick=True, run=run, recursive=False, **traits)
+    return Tool(name=name, input_schema=schema, validate=Validation(validate), run=run, recursive=False, **traits)
 
 
 _READER: dict[str, Any] = {"kind": "readonly", "side_effect": "pure", "reads": "path"}

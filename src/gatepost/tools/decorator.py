@@ -13,7 +13,7 @@ from gatepost.actions import Kind
 from gatepost.errors import PolicyError
 from gatepost.text import brief
 from gatepost.tools.inputs import convert
-from gatepost.tools.spec import FieldNames, Input, SideEffect, Tool, ToolContext
+from gatepost.tools.spec import FieldNames, Input, SideEffect, Tool, ToolContext, Validation
 
 
 @overload
@@ -87,8 +87,9 @@ def _from_function(function: Callable[..., Any], traits: dict[str, Any]) -> Tool
     return Tool(
         **derived | {key: value for key, value in traits.items() if value is not None},
         input_schema=schema | ({"$defs": definitions} if definitions else {}),
-        validate=validate,
-        _quick=not definitions,  # each is a class, which may have code of its own
+        validate=Validation(
+            validate, is_users_code=bool(definitions)
+        ),  # each is a class, which may have code of its own
         run=run_async if inspect.iscoroutinefunction(function) else run,
     )
 

@@ -57,6 +57,13 @@ def type_name(value: object) -> str:
     return "null" if value is None else "an object" if isinstance(value, dict) else names.get(type(value), "that")
 
 
+def require_text(input: Input, field: str) -> str:
+    if type(text := input.get(field)) is not str:
+        found = f"must be a string, not {type_name(text)}" if field in input else "is missing"
+        raise InvalidInput(f"`{field}` {found}")
+    return text
+
+
 def rewrite_field(value: Any, path: list[str], field: str, change: Callable[[str], str]) -> Any:
     """`value` with `change` made to each string at the dot-path, through any lists on the way."""
     if type(value) is list:

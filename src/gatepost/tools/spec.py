@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from gatepost.actions import Action, FileAction, Kind, Tree
+from gatepost.confinement import Confinement, Sandbox
 from gatepost.errors import PolicyError, UsageError, nearest
 from gatepost.paths.workspace import Workspace
-
-if TYPE_CHECKING:
-    from gatepost.confinement import Confinement, Sandbox
-    from gatepost.signals import Signal
+from gatepost.signals import Signal
 
 SideEffect: TypeAlias = Literal["pure", "idempotent", "non_idempotent"]
 Input: TypeAlias = dict[str, Any]
 FieldNames: TypeAlias = str | Sequence[str]
-ROLES = ("command", "reads", "writes", "deletes", "url")
+PATH_ROLES = ("reads", "writes", "deletes")
+ROLES = ("command", *PATH_ROLES, "url")
 
 
 class InvalidInput(Exception):
@@ -82,8 +81,6 @@ class Tool(Struct, frozen=True, kw_only=True, eq=False):
     run: Callable[[Input, ToolContext], Any] | None = None
     validate: Callable[[Input], Input] | None = None
     """Checks input in place of `input_schema`, and returns it with its defaults filled in."""
-    _quick: bool = False
-    """`validate` runs none of users' code, so a session need not race it against cancellation."""
     fields: tuple[tuple[str, str], ...] = ()
     """Derived: each declared field, with its role."""
 
@@ -102,16 +99,17 @@ class Tool(Struct, frozen=True, kw_only=True, eq=False):
                 raise PolicyError(problem, place=place, help=nearest(name, properties))
         force_setattr(self, "fields", fields)
         if self.validate is None and self.input_schema is not None:
-            force_setattr(self, "validate", _schema_validator(self.input_schema, place))
-            force_setattr(self, "_quick", True)
-        elif self.validate and not (self._quick or isinstance(self.validate, _Checked)):
-            force_setattr(self, "validate", _Checked(self.validate))
+            force_setattr(self, "validate", Validation(_schema_validator(self.input_schema, place)))
+        elif self.validate and not isinstance(self.validate, Validation):
+            force_setattr(self, "validate", Validation(self.validate, is_users_code=True))
 
 
-class _Checked(Struct, frozen=True):
-    """Users' validation. Rules see what it returns, so anything but input would hide the call from them."""
+class Validation(Struct, frozen=True):
+    """A tool's `validate`. Rules see what it returns, so anything but input would hide the call from them."""
 
     validate: Callable[[Input], Input]
+    is_users_code: bool = False
+    """If so, it may take long, and a session races it against cancellation."""
 
     def __call__(self, input: Input) -> Input:
         filled = self.validate(input)
@@ -149,3 +147,7 @@ def _schema_validator(schema: Mapping[str, Any], place: str) -> Callable[[Input]
         return defaults | input
 
     return validate
+
+
+UNKNOWN_TOOL = Tool(name="unknown", kind="execute", confined=False)
+"""What the gate takes a tool for when nobody has described it."""

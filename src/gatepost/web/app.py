@@ -24,10 +24,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from gatepost.engine.grants import Scope
 from gatepost.errors import GatepostError, describe
 from gatepost.inbox import Desk
 from gatepost.stores import StoreError, open_store
-from gatepost.stores.records import Scope
 from gatepost.text import visible
 from gatepost.web import view
 from gatepost.web.access import Access

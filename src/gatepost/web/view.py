@@ -8,9 +8,10 @@ from itertools import groupby
 from typing import Any, TypeAlias
 
 from gatepost.actions import Span
+from gatepost.engine.grants import Grant
 from gatepost.inbox import Desk, Entry
-from gatepost.inbox.wording import grant_terms
-from gatepost.stores.records import Grant, StoredRequest
+from gatepost.inbox.descriptions import grant_terms
+from gatepost.stores.records import StoredRequest
 from gatepost.text import visible
 
 Piece: TypeAlias = tuple[str, bool, bool]

@@ -8,16 +8,13 @@ import warnings
 from functools import lru_cache
 from typing import Any
 
-from msgspec.structs import replace
-
 from gatepost.audit import default_redactor
-from gatepost.engine.judging import Judgement, closed, judge
+from gatepost.engine.judging import Judgement
+from gatepost.engine.state import ToolCall
 from gatepost.gate import Gate
-from gatepost.hosts.agents.tools import HOSTS, host_tools
-from gatepost.paths.workspace import canonical, find_workspace, within
+from gatepost.hosts.agents import HOSTS, host_tools
+from gatepost.paths.workspace import find_workspace, within
 from gatepost.policies.policy import Policy
-from gatepost.rules.call import Scene
-from gatepost.steps import run_blocking
 from gatepost.text import brief
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.workbench.records import Record
@@ -35,34 +32,25 @@ class Bench:
         self.policy = policy.current()
         self._chosen, self._mode, self._sandboxed = workspace, mode, sandboxed
         self._usual = workspace or find_workspace(".")
-        self._scene = lru_cache(maxsize=256)(self._set_scene)
-        self._stage = lru_cache(maxsize=64)(self._set_stage)
-        self._stage(self._usual, None)  # a mistake in `mode` is raised now, not at the first call
+        self._gate = lru_cache(maxsize=64)(self._open_gate)
+        self._gate(self._usual, None)  # a mistake in `mode` is raised now, not at the first call
 
     def judge(self, record: Record) -> Judgement:
-        try:
-            scene = self._scene(
-                record.workspace, record.cwd, record.host or host_of(record.tool), record.decision is None
-            )
-        except ValueError:  # a NUL in a path
-            scene = self._stage(self._usual, None)
-            return Judgement(closed(scene, record.tool, record.input, "its folder is not a path", fault=False))
-        return run_blocking(judge(self.policy, scene, record.tool, record.input))
-
-    def _set_scene(self, recorded: str | None, cwd: str | None, host: str | None, unjudged: bool) -> Scene:
-        if recorded is None and cwd and not unjudged and not within(cwd, self._usual):
+        recorded, cwd = record.workspace, record.cwd
+        if recorded is None and cwd and record.decision and not within(cwd, self._usual):
             recorded = cwd
         workspace = self._chosen or recorded or self._usual
         if recorded and cwd and within(cwd, recorded) and not within(cwd, workspace):
             cwd = os.path.relpath(cwd, recorded)
-        scene = self._stage(workspace, host)
-        return replace(scene, cwd=canonical(cwd, scene.cwd)) if cwd else scene
+        try:
+            gate = self._gate(workspace, record.host or host_of(record.tool))
+        except ValueError:  # the workspace is no path, so the engine is left to refuse it as the call's folder
+            gate, cwd = self._gate(self._usual, None), workspace
+        return gate.judge(ToolCall(record.tool, record.input, cwd or None), sandboxed=self._sandboxed)
 
-    def _set_stage(self, workspace: str, host: str | None) -> Scene:
-        tools = host_tools(host) if host in HOSTS else ()
+    def _open_gate(self, workspace: str, host: str | None) -> Gate:
         with warnings.catch_warnings(action="ignore"):  # lint reports these, once
-            gate = Gate(workspace, self.policy, mode=self._mode, tools=tools)
-        return replace(gate._stand()[1], sandboxed=self._sandboxed)
+            return Gate(workspace, self.policy, mode=self._mode, tools=host_tools(host) if host in HOSTS else ())
 
 
 @lru_cache(maxsize=1024)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from gatepost.actions import Dynamic, Run
-from gatepost.hosts.agents.tools import HOSTS, host_tools
-from gatepost.rules.call import Call, Scene
+from gatepost.engine.state import GateState
+from gatepost.hosts.agents import HOSTS, host_tools
+from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import STAR
 from gatepost.rules.rule import Rule
 from gatepost.rules.targets import Command, Known, Sandboxed, ToolName
@@ -39,51 +38,51 @@ _USUAL = (
 )
 
 
-def anything_allowed_by(rule: Rule, scene: Scene) -> str | None:
+def anything_allowed_by(rule: Rule, state: GateState) -> str | None:
     """A command that `rule` allows, in which the agent chooses the code that runs."""
     if rule.targets and not any(isinstance(target, Command | ToolName) for target in rule.targets):
         return None
     tools = ["bash"]
     if rule.tool or any(isinstance(target, ToolName) for target in rule.targets):
-        tools = [name for name, tool in scene.tools.items() if tool.command == "command"]
-    for words in _probes(rule, scene):
+        tools = [name for name, tool in state.tools.items() if tool.command == "command"]
+    for words in _probes(rule, state):
         line = " ".join(word if word == _FEEDS else shlex.quote(word) for word in words)
         for tool in tools:
-            call = probe(scene, line, tool)
+            call = probe(state, line, tool)
             runs = [action for action in call.actions if not getattr(action, "free", False)] if call else []
             if call and runs and all(isinstance(run, Run) and rule.allows(run, call) for run in runs):
                 return line
     return None
 
 
-def probe(scene: Scene, line: str, tool: str = "bash") -> Call | None:
+def probe(state: GateState, line: str, tool: str = "bash") -> Call | None:
     """A shell line as a call, to hold rules against."""
     try:
-        return Call(scene, tool, {"command": line}, None)
+        return state.analyse(tool, {"command": line})
     except InvalidInput:
         return None
 
 
-def with_all_hosts(scene: Scene) -> Scene:
-    """`scene`, knowing the tools of every host too."""
+def with_all_hosts(state: GateState) -> GateState:
+    """`state`, knowing the tools of every host too."""
     theirs = {tool.name: tool for host in reversed(HOSTS) for tool in host_tools(host)}
-    return replace(scene, tools={**theirs, **scene.tools})
+    return state.with_tools((theirs | dict(state.tools)).values())
 
 
-def _probes(rule: Rule, scene: Scene) -> Iterator[tuple[str, ...]]:
+def _probes(rule: Rule, state: GateState) -> Iterator[tuple[str, ...]]:
     for target in rule.targets or (None,):
         if isinstance(target, Command) and target.pattern.leading:
-            yield from _completions(target, scene)
+            yield from _completions(target, state)
         elif isinstance(target, Command):
             first = (*target.pattern.all_words, "")[0].replace(STAR, "")
             yield from _USUAL
             yield from ((first, *words[1:]) for words in _USUAL if words[0] == program_name(first))
-            yield from _completions(target, scene)
+            yield from _completions(target, state)
         elif not isinstance(target, Known | Sandboxed):
             yield from _USUAL
 
 
-def _completions(target: Command, scene: Scene) -> Iterator[tuple[str, ...]]:
+def _completions(target: Command, state: GateState) -> Iterator[tuple[str, ...]]:
     """The pattern with code in place of its first wildcard, or on its standard input, if code can stand there."""
     pattern = target.pattern
     words = pattern.all_words
@@ -98,14 +97,14 @@ def _completions(target: Command, scene: Scene) -> Iterator[tuple[str, ...]]:
     tail = tuple(filter(None, (ending, *(word.replace(STAR, "") for word in words[star + 1 :]))))
     if star and any(words[star - 1] in INTERPRETERS[program_name(words[at])] for at in interpreters_in(words[:star])):
         yield (*variables, *(word.replace(STAR, _ANY) for word in words))  # a `*` inside the code
-    for command in (head, *_wrapped(head, scene)):
+    for command in (head, *_wrapped(head, state)):
         for rest in _endings(command):
             yield (*variables, *head, *rest, *tail)
 
 
-def _wrapped(head: tuple[str, ...], scene: Scene) -> list[tuple[str, ...]]:
+def _wrapped(head: tuple[str, ...], state: GateState) -> list[tuple[str, ...]]:
     """`python`, for `timeout 5 python`."""
-    call = probe(scene, shlex.join(head)) if len(head) > 1 else None
+    call = probe(state, shlex.join(head)) if len(head) > 1 else None
     inner = (run.argv for run in (call.actions if call else ()) if isinstance(run, Run) and run.parent)
     return list(filter(None, (tuple(word for word in argv if not isinstance(word, Dynamic)) for argv in inner)))
 

@@ -119,7 +119,7 @@ def _ladder(action: Action, call: Call, approved: bool) -> Iterator[Candidate]:
             if type(action.path) is not str or _is_vast(action.path, call):
                 return
             yield from _for_file(action, call, approved)
-        elif exact := rule_for(action, call.scene.workspace):
+        elif exact := rule_for(action, call.workspace):
             yield Candidate(exact, 1, "data can be sent to this host, as well as fetched")
         if action.by:
             yield from _for_run(action.by, call, approved)
@@ -132,21 +132,21 @@ def _for_tool(use: Use, call: Call, approved: bool) -> Iterator[Candidate]:
         yield KNOWN
         return
     takes_code = call.tool.command or use.text or _CODE_FIELDS & set(call.input) or _RUNS_CODE.search(use.tool)
-    name = rule_for(use, call.scene.workspace)
+    name = rule_for(use, call.workspace)
     if name and not takes_code and (approved or not use.destructive):
         yield Candidate(name, 1, "" if use.kind == "readonly" else "any input is allowed")
 
 
 def _is_vast(path: str, call: Call) -> bool:
     """Whether a rule for this path would cover the whole of the workspace, of home or of a system folder."""
-    workspace = call.scene.workspace
+    workspace = call.workspace
     if within(workspace.root, path) or within(workspace.home, path):
         return True
     return path.count("/") < 2 and not workspace.contains(path)
 
 
 def _for_file(action: FileAction, call: Call, approved: bool) -> Iterator[Candidate]:
-    workspace, path = call.scene.workspace, action.path
+    workspace, path = call.workspace, action.path
     inside = workspace.contains(path)
     scratch = not (inside or within(path, workspace.home)) and any(within(path, folder) for folder in _SCRATCH)
     if isinstance(action, Delete):
@@ -182,7 +182,7 @@ def _for_run(run: Run, call: Call, approved: bool) -> Iterator[Candidate]:
     prefix = [f"{name}={quote(value)}" for name, value in variables]
     if not any(isinstance(word, Dynamic) for word in words):
         yield Candidate(f"Bash({' '.join((*prefix, *map(quote, words)))})", 0, risk)
-    if (stem := stem_of(words, call.scene.catalogue)) and _can_widen(run, stem, call):
+    if (stem := stem_of(words, call.catalogue)) and _can_widen(run, stem, call):
         rule = f"Bash({' '.join((*prefix, *map(quote, stem)))} *)"
         yield Candidate(rule, 1, risk or ("" if run.known else "any arguments are allowed"))
 
@@ -242,7 +242,7 @@ def _can_widen(run: Run, stem: tuple[str, ...], call: Call) -> bool:
     if any(isinstance(action, Delete | Fetch) and action.by is run for action in call.actions):
         return False
     paths = (" ".join((program, *path)) for program in run.shape.programs for path in run.shape.subcommands)
-    return _with_destructive_forms(call.scene.catalogue).isdisjoint(paths)
+    return _with_destructive_forms(call.catalogue).isdisjoint(paths)
 
 
 @lru_cache(maxsize=8)

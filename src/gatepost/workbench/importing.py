@@ -11,8 +11,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gatepost.audit import default_redactor
+from gatepost.engine.state import GateState
 from gatepost.errors import PolicyError, nearest
-from gatepost.rules.call import Scene
 from gatepost.rules.rule import Rule
 from gatepost.text import brief
 from gatepost.verdicts import Decision
@@ -56,7 +56,7 @@ class _Carried(Struct):
     spared: list[str] = field(default_factory=list)
 
 
-def import_settings(settings: Any, name: str, scope: Scope, scene: Scene) -> Imported:
+def import_settings(settings: Any, name: str, scope: Scope, state: GateState) -> Imported:
     """Raises `PolicyError` if `settings` is not a settings file at all."""
     permissions = settings.get("permissions", {}) if isinstance(settings, dict) else None
     if not isinstance(permissions, dict):
@@ -79,7 +79,7 @@ def import_settings(settings: Any, name: str, scope: Scope, scene: Scene) -> Imp
         head.append("Allow rules work only in your own policy, where they hold for every project.")
     head += (f"NOT ENFORCED: {each.place} `{each.entry}`: {each.why}." for each in skipped if each.fatal)
     text = toml_text.comment(head) + "".join(f"{pair}\n" for pair in toml_text.pairs(table))
-    return Imported(text + "".join(_written(carried, with_all_hosts(scene))), len(carried), skipped)
+    return Imported(text + "".join(_written(carried, with_all_hosts(state))), len(carried), skipped)
 
 
 def _shown(entry: Any) -> str:
@@ -167,12 +167,12 @@ def _roots(folders: Any, table: dict[str, Any]) -> Iterator[Skipped]:
             yield Skipped(f"permissions.additionalDirectories[{at}]", _shown(folder), "it is not a path on this system")
 
 
-def _written(carried: list[_Carried], scene: Scene) -> Iterator[str]:
+def _written(carried: list[_Carried], state: GateState) -> Iterator[str]:
     tables = [rule for rule in carried if rule.spared or not rule.translation.match]
     for effect in _EFFECTS:
         plain = [rule for rule in carried if rule.effect == effect and rule.translation.match and not rule.spared]
         if plain:
-            yield "\n" + toml_text.rule_list(effect, ((rule.translation.match, _notes(rule, scene)) for rule in plain))
+            yield "\n" + toml_text.rule_list(effect, ((rule.translation.match, _notes(rule, state)) for rule in plain))
     for rule in tables:
         found = rule.translation
         keys = {
@@ -183,10 +183,10 @@ def _written(carried: list[_Carried], scene: Scene) -> Iterator[str]:
             "except": rule.spared,
         }
         lines = toml_text.pairs({key: value for key, value in keys.items() if value})
-        yield f"\n{toml_text.comment(_notes(rule, scene))}[[rules]]\n" + "".join(f"{line}\n" for line in lines)
+        yield f"\n{toml_text.comment(_notes(rule, state))}[[rules]]\n" + "".join(f"{line}\n" for line in lines)
 
 
-def _notes(rule: _Carried, scene: Scene) -> list[str]:
+def _notes(rule: _Carried, state: GateState) -> list[str]:
     match, note = rule.translation.match, rule.translation.note
-    example = anything_allowed_by(Rule("allow", match), scene) if rule.effect == "allow" and match else None
+    example = anything_allowed_by(Rule("allow", match), state) if rule.effect == "allow" and match else None
     return [f"Risk: this amounts to running anything, such as `{example}`."] if example else [note] * bool(note)

@@ -15,13 +15,13 @@ from msgspec import Struct
 
 from gatepost.actions import Read
 from gatepost.engine.safety import is_sensitive
+from gatepost.engine.state import GateState
 from gatepost.paths.places import user_policy
 from gatepost.paths.sensitive import runs_later
 from gatepost.paths.workspace import fold
 from gatepost.policies.documents import Document
 from gatepost.policies.layers import Layer, Status
 from gatepost.policies.source_text import Source
-from gatepost.rules.call import Scene
 from gatepost.rules.rule import Rule
 from gatepost.rules.syntax import parse_target, parse_tool_name
 from gatepost.rules.targets import Command, Paths, Target, ToolName
@@ -68,11 +68,11 @@ class _Part(Struct, frozen=True):
     order: int
 
 
-def lint(status: Status, files: Container[str], scene: Scene, more_tools: Iterable[str] = ()) -> list[Problem]:
+def lint(status: Status, files: Container[str], state: GateState, more_tools: Iterable[str] = ()) -> list[Problem]:
     """The problems in `files`, which are among the layers. Managed rules count only as what may outrank theirs."""
-    scene = with_all_hosts(scene)
+    state = with_all_hosts(state)
     tools = {
-        *scene.tools,
+        *state.tools,
         *more_tools,
         *_UNDESCRIBED.split(),
         *(name for layer in status.layers for name in layer.document.tools),
@@ -83,12 +83,12 @@ def lint(status: Status, files: Container[str], scene: Scene, more_tools: Iterab
         document, source = layer.document, Source(layer.document.path)
         found = list(_ignored(layer, status))
         void = {key for key, _ in found}
-        rivals = _Rivals(document, [other for other in managed if other is not document], scene)
+        rivals = _Rivals(document, [other for other in managed if other is not document], state)
         for key, rule in zip(document.places, document.rules, strict=True):
-            own = [*_unknown_tools(rule, tools), *_never_matches(rule, scene, rivals.overlap)]
+            own = [*_unknown_tools(rule, tools), *_never_matches(rule, state, rivals.overlap)]
             own += [] if key in void else rivals.outranking(rule)
             if rule.effect == "allow" and not any(kind == "shadowed" for kind, *_ in own):
-                own += _too_wide(rule, scene)
+                own += _too_wide(rule, state)
             found += ((key, each) for each in own)
         for test in document.tests:
             # Any unknown tool asks, so such a test passes whatever the rules say.
@@ -141,11 +141,11 @@ def _tool_fix(name: str, close: str | None) -> str:
     return f"{guess} if the tool is your own, describe it under `[tools]` or pass `--tool {name}`"
 
 
-def _never_matches(rule: Rule, scene: Scene, overlap: Overlap) -> Iterator[_Found]:
+def _never_matches(rule: Rule, state: GateState, overlap: Overlap) -> Iterator[_Found]:
     for text, target in zip(rule.match, rule.targets, strict=True):
-        if found := _mistyped(text, target) or _dead_target(target, rule, scene, overlap):
+        if found := _mistyped(text, target) or _dead_target(target, rule, state, overlap):
             yield "never-matches", f"`{brief(text)}` {found[0]}", found[1]
-    tools = [scene.tools.get(name) for name in rule.tool]
+    tools = [state.tools.get(name) for name in rule.tool]
     if not tools or not all(tools):
         return
     names = ", ".join(f"`{name}`" for name in rule.tool)
@@ -171,7 +171,7 @@ def _mistyped(text: str, target: Target) -> tuple[str, str] | None:
     return None
 
 
-def _dead_target(target: Target, rule: Rule, scene: Scene, overlap: Overlap) -> tuple[str, str] | None:
+def _dead_target(target: Target, rule: Rule, state: GateState, overlap: Overlap) -> tuple[str, str] | None:
     allows = rule.effect == "allow"
     for text in rule.unless:
         spared = parse_target(text, rule.effect)
@@ -179,21 +179,21 @@ def _dead_target(target: Target, rule: Rule, scene: Scene, overlap: Overlap) -> 
             return f"is wholly carved out by `{brief(text)}`", "narrow the `except`, or remove the rule"
     if isinstance(target, Command):
         first = "".join(target.pattern.leading[:1])
-        if first in RESERVED and first not in ("time", "[[") and not scene.catalogue.has(first):
+        if first in RESERVED and first not in ("time", "[[") and not state.catalogue.has(first):
             return f"starts with `{first}`, which is shell syntax", "write rules for the commands inside it"
-        if meant := _unswapped(target.pattern.leading[:2], scene):
+        if meant := _unswapped(target.pattern.leading[:2], state):
             return f"has two letters of `{meant}` swapped", f"write `{meant}`"
     if not isinstance(target, Paths):
         return None
     glob = target.glob.text
-    if target.glob.misplaced(scene.workspace):
+    if target.glob.misplaced(state.workspace):
         return "is an absolute path, but exists only under the workspace", f"write `.{glob}`"
     paths = overlap.samples(glob, False) if allows else ()
     changes = Read not in target.kinds
-    if paths and changes and all(scene.protected.covers(fold(path)) for path in paths):
+    if paths and changes and all(state.protected.covers(fold(path)) for path in paths):
         return "is about gatepost's own files, which no agent may change", "remove it"
     held = all(is_sensitive(path) or (changes and runs_later(fold(path), path)) for path in paths)
-    if paths and held and not target.glob.names(paths[0], scene.workspace):
+    if paths and held and not target.glob.names(paths[0], state.workspace):
         return (
             "is about sensitive files, which ask unless a rule names the very file",
             "name each file, with no wildcard",
@@ -201,11 +201,11 @@ def _dead_target(target: Target, rule: Rule, scene: Scene, overlap: Overlap) -> 
     return None
 
 
-def _unswapped(words: tuple[str, ...], scene: Scene) -> str | None:
+def _unswapped(words: tuple[str, ...], state: GateState) -> str | None:
     """`git push`, for `git psuh`. No looser guess is safe, since the catalogue lacks many real subcommands."""
     if len(words) < 2 or len(words[1]) < 4:
         return None
-    (program, word), names = words, _command_names(scene.catalogue)
+    (program, word), names = words, _command_names(state.catalogue)
     swaps = (f"{program} {word[:at]}{word[at + 1]}{word[at]}{word[at + 2 :]}" for at in range(len(word) - 1))
     return None if f"{program} {word}" in names else next((name for name in swaps if name in names), None)
 
@@ -215,8 +215,8 @@ def _command_names(catalogue: Catalogue) -> frozenset[str]:
     return frozenset(command.name for command in catalogue.commands())
 
 
-def _too_wide(rule: Rule, scene: Scene) -> Iterator[_Found]:
-    if example := anything_allowed_by(rule, scene):
+def _too_wide(rule: Rule, state: GateState) -> Iterator[_Found]:
+    if example := anything_allowed_by(rule, state):
         fix = "name the script or module, as in `Bash(python -m pytest *)`, or use `Bash(@sandboxed)` in a sandbox"
         yield "runs-anything", f"`{brief(rule.name)}` amounts to running anything: it allows `{brief(example)}`", fix
     elif any(
@@ -229,8 +229,8 @@ def _too_wide(rule: Rule, scene: Scene) -> Iterator[_Found]:
 class _Rivals:
     """The rules that could make another needless: those of its own file, and managed denies and asks."""
 
-    def __init__(self, document: Document, managed: list[Document], scene: Scene) -> None:
-        self.overlap = Overlap(scene)
+    def __init__(self, document: Document, managed: list[Document], state: GateState) -> None:
+        self.overlap = Overlap(state)
         self._own: defaultdict[Rule, list[_Part]] = defaultdict(list)
         self._by_start: defaultdict[object, list[_Part]] = defaultdict(list)
         order = 0

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from gatepost.actions import Delete, Read, Run, Write
-from gatepost.engine.safety import safety_finding
+from gatepost.engine.safety import safety_findings
+from gatepost.engine.state import GateState
 from gatepost.paths.disk import lexical
 from gatepost.paths.globs import PathGlob
-from gatepost.rules.call import Call, Scene
+from gatepost.policies.callbacks import BY_MODE
+from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import STAR, joined
 from gatepost.rules.matching import CERTAIN
 from gatepost.rules.targets import Command, Domain, Paths, Target, ToolName
@@ -29,8 +31,8 @@ _FILE_JOBS: dict[str, set[type]] = {
 
 
 class Overlap:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, state: GateState) -> None:
+        self._state = state
         self.samples = cache(self._samples)
         self._calls = cache(self._probes)
         self._test = cache(self._path_test)
@@ -56,14 +58,14 @@ class Overlap:
         return wide is narrow  # `@known` and `@sandboxed`
 
     def _path_test(self, glob: PathGlob, generous: bool) -> Callable[[str], bool]:
-        workspace = self._scene.workspace
+        workspace = self._state.workspace
         return glob.generous(workspace) if generous else lambda path: glob.matches(path, workspace)
 
     def _samples(self, glob: str, generous: bool) -> tuple[str, ...]:
         """Paths that stand for all that `glob` matches. None if it has braces, brackets or escapes."""
         if re.search(r"[\[{\\]", glob):
             return ()
-        workspace, body = self._scene.workspace, glob.rstrip("/") or "/"
+        workspace, body = self._state.workspace, glob.rstrip("/") or "/"
         starts = [""]
         if body.startswith("**/") or ("/" not in body and body not in ("~", ".", "..")):
             starts += ["q/zq9w8/", *(["/zq9w8/"] if generous else [])]
@@ -75,7 +77,7 @@ class Overlap:
         return tuple(lexical(re.sub("^~(?=/|$)", lambda _: workspace.home, path), workspace.root) for path in paths)
 
     def _probes(self, target: Command) -> tuple[Call, ...]:
-        return tuple(call for line in _lines(target) if (call := probe(self._scene, line)))
+        return tuple(call for line in _lines(target) if (call := probe(self._state, line)))
 
     def _always_restricts(self, wide: Command, narrow: Command) -> bool:
         """As `rm -rf *` does `rm -fr build`."""
@@ -90,8 +92,8 @@ class Overlap:
             for action in call.actions:
                 if narrow.certainly(action, call) and not wide.certainly(action, call):
                     return False
-                if safety_finding(action, call, lambda *_: False):
-                    return False
+            if safety_findings(call, BY_MODE):
+                return False
         return True
 
 

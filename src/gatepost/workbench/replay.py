@@ -9,9 +9,8 @@ from msgspec import Struct, field
 
 from gatepost.audit import REDACTED
 from gatepost.engine.judging import Judgement
-from gatepost.policies.policy import NEEDS_NO_RULE
 from gatepost.tools.inputs import strings_in
-from gatepost.verdicts import STRICTNESS, Decision, Finding, Verdict
+from gatepost.verdicts import STRICTNESS, Cause, Decision, Finding, Verdict
 from gatepost.workbench.bench import Bench, summarise
 from gatepost.workbench.records import Record
 
@@ -19,6 +18,7 @@ MAX_GROUPS = 1000
 MAX_EXAMPLES = 3
 _LOOKS = 50
 """How many of a group's calls are looked at for examples that differ."""
+_NEEDS_NO_RULE = "it needs no rule"
 _MASKED = "a secret was masked in the log, and the real text may be judged differently"
 _UNDESCRIBED = "the tool is not described here, and may have been where the call was made"
 
@@ -124,24 +124,24 @@ def _urgency(change: Change) -> tuple[bool, int, int, int, str]:
 def _cause(verdict: Verdict, earlier: Verdict | None) -> str:
     if verdict.decision != "allow":
         return _name(verdict.deciding)
-    findings = [finding for finding in verdict.findings if finding.reason != NEEDS_NO_RULE]
+    findings = [finding for finding in verdict.findings if finding.cause is not Cause.NO_RULE_NEEDED]
     if earlier and len(earlier.findings) == len(verdict.findings):  # credit only what lifted a former ask or deny
         pairs = zip(verdict.findings, earlier.findings, strict=True)
         findings = [now for now, then in pairs if then.decision != "allow"]
     else:
         findings = [finding for finding in findings if finding.rule] or findings
-    return ", ".join(sorted(set(map(_name, findings)))[:4]) or NEEDS_NO_RULE
+    return ", ".join(sorted(set(map(_name, findings)))[:4]) or _NEEDS_NO_RULE
 
 
 def _name(finding: Finding) -> str:
     """What decided, in words that do not depend on the call."""
     if finding.rule:
         return finding.rule
-    if finding.source in ("mode", "default"):
-        return finding.reason.rpartition("; ")[2]
-    if finding.reason == NEEDS_NO_RULE:
-        return NEEDS_NO_RULE
-    return "path safety" if finding.source == "safety" else "the call cannot be judged"
+    if finding.by_default:
+        return finding.ruling
+    if finding.cause is Cause.NO_RULE_NEEDED:
+        return _NEEDS_NO_RULE
+    return "path safety" if finding.cause is Cause.SAFETY else "the call cannot be judged"
 
 
 def _doubt(record: Record, judgement: Judgement, reads_input: bool, *, changed: bool) -> str | None:
@@ -153,4 +153,4 @@ def _doubt(record: Record, judgement: Judgement, reads_input: bool, *, changed: 
         return _MASKED
     if REDACTED in record.tool or REDACTED in (record.cwd or ""):
         return _MASKED
-    return _UNDESCRIBED if changed and call and not record.host and record.tool not in call.scene.tools else None
+    return _UNDESCRIBED if changed and call and not record.host and record.tool not in judgement.state.tools else None

@@ -12,13 +12,14 @@ from msgspec import Struct, field
 from gatepost.actions import Action, FileAction, Run, Use
 from gatepost.audit import REDACTED, default_redactor
 from gatepost.engine.judging import Judgement
+from gatepost.engine.state import GateState
 from gatepost.policies.modes import by_default
 from gatepost.rules.call import Call
 from gatepost.rules.matching import CERTAIN
 from gatepost.rules.targets import Command
 from gatepost.text import brief
 from gatepost.tools.inputs import strings_in
-from gatepost.verdicts import Finding, label
+from gatepost.verdicts import Cause, Finding, label
 from gatepost.workbench import toml_text
 from gatepost.workbench.bench import Bench, summarise
 from gatepost.workbench.breadth import anything_allowed_by
@@ -91,7 +92,7 @@ class _Evidence:
         self._answer_unknown: dict[int, bool] = {}
         self._inline: dict[tuple[str, ...], tuple[Action, Call]] = {}
         """One command of each kind that was given code."""
-        self._sample: Call | None = None
+        self._sample: GateState | None = None
 
     @property
     def unanswered(self) -> int:
@@ -101,7 +102,7 @@ class _Evidence:
         judgement = self._bench.judge(record)
         call, asks = judgement.call, judgement.verdict.decision == "ask"
         if call and record.refused:
-            self._refused |= {repr((a, call.name, call.scene.cwd)): (a, call) for a in _blamed(judgement)}
+            self._refused |= {repr((a, call.name, call.cwd)): (a, call) for a in _blamed(judgement)}
         if asks and record.call_id:
             # A call stands in the audit log and in the transcript, and in that of a resumed session again.
             key = hash((record.call_id, record.tool, repr(default_redactor(record.input))))
@@ -114,15 +115,15 @@ class _Evidence:
         if asks and record.refused:
             self.left["they were refused"] += 1
         elif asks and call:
-            self._sample = call
-            self._add_prompt(record, call, [f for f in judgement.verdict.findings if f.decision == "ask"])
+            self._sample = judgement.state
+            self._add_prompt(record, call, judgement.verdict.asks)
 
     def _add_prompt(self, record: Record, call: Call, asks: list[Finding]) -> None:
         inline = [f.action for f in asks if isinstance(f.action, Run) and runs_inline_code(f.action)]
         if inline:
             self.left["they run inline code"] += 1
             for run in inline:
-                stem = stem_of(run.plain or run.argv, call.scene.catalogue) or run.argv[:1]
+                stem = stem_of(run.plain or run.argv, call.catalogue) or run.argv[:1]
                 # Code on standard input leaves the words alone, so even an exact rule would allow it.
                 self._inline[(*run.must_spell, *(run.argv if run.stdin else stem))] = run, call
             return
@@ -133,7 +134,7 @@ class _Evidence:
         needs = []
         for finding in asks:
             found = candidates(finding.action, call, approved=record.approved, masked=masked)
-            edits = self._may_accept_edits and finding.source == "mode" and _is_edit(finding.action, call)
+            edits = self._may_accept_edits and finding.cause is Cause.MODE and _is_edit(finding.action, call)
             needs.append((frozenset((*found, ACCEPT_EDITS) if edits else found), finding.action))
         if not all(need for need, _ in needs):
             self.left["no safe rule covers them"] += 1
@@ -158,7 +159,7 @@ class _Evidence:
             # A refusal holds however the command is spelled.
             if rule.allows(action, call) or (isinstance(target, Command) and target.possibly(action, call) is CERTAIN):
                 return True
-        return anything_allowed_by(rule, self._sample.scene) is not None
+        return anything_allowed_by(rule, self._sample) is not None
 
 
 def _blamed(judgement: Judgement) -> list[Action]:
@@ -177,7 +178,7 @@ def _example(action: Action, call: Call, *, whole: bool) -> str:
     if whole or isinstance(action, Use):
         text = summarise(call.name, call.input, 2 * _EXAMPLE_LENGTH)
     else:
-        verb, subject = label(action, call.scene.workspace.root)
+        verb, subject = label(action, call.workspace.root)
         text = subject if verb == "run" else f"{verb} {subject}"
     return brief(without_secrets(text), _EXAMPLE_LENGTH)
 

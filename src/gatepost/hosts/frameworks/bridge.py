@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import copy
-import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from hashlib import sha256
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -15,24 +12,21 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.engine.inheritance import InheritedPolicy
+from gatepost.engine.grants import exact_text
+from gatepost.engine.probes import strictest_folder
+from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import GatepostError, UsageError
 from gatepost.gate import Gate
-from gatepost.hosts.frameworks.host_tools import HostTool, anchored, described, is_anchored, strictest_folder
+from gatepost.hosts.frameworks.host_tools import HostTool, anchored, described, is_anchored
 from gatepost.paths.workspace import PathLike
-from gatepost.policies.policy import Policy
-from gatepost.rules.call import Scene
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver
-from gatepost.session.options import SessionOptions
-from gatepost.session.pipeline import Defer
+from gatepost.session.options import CallOptions, Defer, HostLock, Refusal, SessionOptions
 from gatepost.session.results import Result
-from gatepost.session.sessions import Session, SyncSession
-from gatepost.session.terms import Hold, Refusal
+from gatepost.session.sessions import Session, SessionEntry, SyncSession
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import Verdict, label
 
 Source: TypeAlias = Gate | Session | SyncSession
-S = TypeVar("S", Session, SyncSession)
 K = TypeVar("K")
 V = TypeVar("V")
 
@@ -94,7 +88,7 @@ class Shown(Struct, frozen=True):
 
     @classmethod
     def of(cls, call: HostCall, verdict: Verdict) -> Shown:
-        asks = sorted(label(finding.action) for finding in verdict.findings if finding.decision == "ask")
+        asks = sorted(label(finding.action) for finding in verdict.asks)
         return cls(call.digest, _digest(verdict.input, asks), verdict.reason)
 
 
@@ -135,17 +129,20 @@ class FrameworkBridge:
         elif options:
             problem = f"`{next(iter(options))}` cannot be set on a session that is already open"
             raise UsageError(problem, help="give it to `gate.session(…)`, or pass the gate")
-        self.session = source
-        self.gate = source._shared.gate
+        self.session, self._entry = source, SessionEntry.of(source)
         self._cwd = None if cwd is None else os.path.abspath(cwd)
+
+    def gate_state(self) -> GateState:
+        """The gate's policy, workspace and tools at this moment."""
+        return self._entry.setup.gate_state()
 
     @property
     def has_approver(self) -> bool:
-        return self.session._shared.on_approval is not None
+        return self._entry.setup.on_approval is not None
 
     @property
     def dry_run(self) -> bool:
-        return self.session._shared.dry_run or self.gate._stand()[0].settings.dry_run
+        return self._entry.setup.is_dry_run(self.gate_state())
 
     async def decide(
         self,
@@ -154,66 +151,59 @@ class FrameworkBridge:
         pause: Defer = False,
         reply: Reply | None = None,
         approver: Approver | None = None,
-        hold: Hold | None = None,
+        hold: HostLock | None = None,
     ) -> Result:
         """Take a call through the session. If it is allowed, the host must run `result.input` and nothing else.
 
         An ask goes to the session's approver; failing that to `reply` or `approver`; failing that it is `deferred`
         if `pause` says so, and else denied. It is also deferred if `reply` was to another question.
         """
-        session, tool, cwd, defer = self._prepare(Session, call, pause, reply, approver)
-        session._shared.hold = hold
-        result = await session._pass(call.name, call.input, cwd, call.id, runs=tool is None, defer=defer)
-        return self._finish(call, result, tool, cwd)
+        given, options = self._prepare(call, pause, reply, approver)
+        return self._finish(call, given, options, await self._entry.submit(given, replace(options, lock=hold)))
 
     def decide_blocking(self, call: HostCall, *, pause: Defer = False, reply: Reply | None = None) -> Result:
-        session, tool, cwd, defer = self._prepare(SyncSession, call, pause, reply, None)
-        result = session._pass(call.name, call.input, cwd, call.id, runs=tool is None, defer=defer)
-        return self._finish(call, result, tool, cwd)
+        given, options = self._prepare(call, pause, reply, None)
+        return self._finish(call, given, options, self._entry.submit_blocking(given, options))
 
     def _prepare(
-        self, kind: type[S], call: HostCall, pause: Defer, reply: Reply | None, approver: Approver | None
-    ) -> tuple[S, Tool | None, str | None, Defer]:
-        """A twin of the session that knows this call's tool and approver, and shares all else."""
-        shared, level = copy.copy(self.session._shared), self.session._level
+        self, call: HostCall, pause: Defer, reply: Reply | None, approver: Approver | None
+    ) -> tuple[ToolCall, CallOptions]:
+        refusal = tool = cwd = None
         if reply and reply.refuses:
-            shared.refusal = Refusal(reply.approval, reply.shown.reason if reply.shown else "")
+            refusal = Refusal(reply.approval, reply.shown.reason if reply.shown else "")
         elif reply and not self.has_approver:
 
             async def answer(_: ApprovalRequest) -> Approval:
                 return reply.approval
 
-            def outdated(verdict: Verdict) -> bool:
+            def is_outdated(verdict: Verdict) -> bool:
                 return verdict.decision == "ask" and not reply.covers(call, verdict)
 
-            shared.on_approval, pause = answer, outdated
-        elif not self.has_approver:
-            shared.on_approval = approver
-        tool = cwd = None
+            approver, pause = answer, is_outdated
         if call.tool:
-            policy, scene = self.gate._stand()
-            tool = described(call.name, call.tool, scene.tools)
-            shared.stand = partial(_knowing, self.gate, tool)
-            rules = InheritedPolicy(level, policy, shared.family.granted.rules, {})
-            cwd = strictest_folder(self._folders(call, tool), rules, scene, tool, call.input)
-        return kind(shared, level, self.session), tool, cwd, pause
+            state = self._entry.state()
+            tool = described(call.name, call.tool, state.tools)
+            cwd = strictest_folder(self._folders(call, tool, state.workspace.root), tool, call.input, state)
+        options = CallOptions(
+            call_id=call.id, runs=not tool, defer=pause, tool=tool, approver=approver, refusal=refusal
+        )
+        return ToolCall(call.name, call.input, cwd), options
 
-    def _folders(self, call: HostCall, tool: Tool) -> Sequence[str]:
+    def _folders(self, call: HostCall, tool: Tool, workspace: str) -> Sequence[str]:
+        """The folders in which the tool may start its relative paths."""
         if known := call.cwd or self._cwd:
             return (known,)
         if call.tool and isinstance(call.input, dict) and is_anchored(tool, call.tool.filled(tool, call.input)):
-            return call.folders[:1] or (self.gate.workspace,)
-        return call.folders or (os.getcwd(), self.gate.workspace)
+            return call.folders[:1] or (workspace,)
+        return call.folders or (os.getcwd(), workspace)
 
-    def _finish(self, call: HostCall, result: Result, tool: Tool | None, cwd: str | None) -> Result:
-        if call.tool is None or tool is None or cwd is None or call.cwd or self._cwd or not result.allowed:
+    def _finish(self, call: HostCall, given: ToolCall, options: CallOptions, result: Result) -> Result:
+        """Where the tool's own folder was a guess, hand it absolute paths, so that it opens what was judged."""
+        if not (call.tool and options.tool and result.allowed) or call.cwd or self._cwd:
             return result
-        return replace(result, input=anchored(tool, call.tool.filled(tool, result.input), cwd))
-
-
-def _knowing(gate: Gate, tool: Tool) -> tuple[Policy, Scene]:
-    policy, scene = gate._stand()
-    return policy, replace(scene, tools={**scene.tools, tool.name: tool})
+        return replace(
+            result, input=anchored(options.tool, call.tool.filled(options.tool, result.input), str(given.cwd))
+        )
 
 
 def question(result: Result) -> dict[str, Any]:
@@ -229,4 +219,4 @@ def note_of(result: Result) -> str:
 
 
 def _digest(*values: Any) -> str:
-    return sha256(json.dumps(values, sort_keys=True, default=repr).encode()).hexdigest()
+    return sha256(exact_text(values).encode()).hexdigest()

@@ -10,7 +10,6 @@ from typing import Any, Unpack
 from msgspec.structs import replace
 
 from gatepost.hosts.agents import claude_code
-from gatepost.hosts.agents.tools import host_tools
 from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, Recent, Reply, Shown, Source, extra, note_of
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.session.approvals import Approval
@@ -31,7 +30,7 @@ with extra("claude-agent-sdk"):
 
 __all__ = ["protect"]
 
-_PATIENCE = 7 * 24 * 3600
+_HOOK_TIMEOUT = 7 * 24 * 3600
 """Seconds that Claude Code waits for the hook, and so for a person. Its own default is a minute."""
 
 
@@ -41,7 +40,7 @@ def protect(agent: ClaudeAgentOptions, gate: Source, **options: Unpack[SessionOp
     `gate` is a gate, with session options, or an open session.
     """
     hooks = _Hooks(FrameworkBridge(gate, "claude-agent-sdk", options), agent.can_use_tool)
-    own = HookMatcher(hooks=[hooks.before_tool], timeout=_PATIENCE, on_failure="block")
+    own = HookMatcher(hooks=[hooks.before_tool], timeout=_HOOK_TIMEOUT, on_failure="block")
     others = [
         dataclasses.replace(matcher, hooks=[hooks.watching(hook) for hook in matcher.hooks])
         for matcher in (agent.hooks or {}).get("PreToolUse", ())
@@ -54,9 +53,11 @@ def protect(agent: ClaudeAgentOptions, gate: Source, **options: Unpack[SessionOp
 
 
 class _Hooks:
+    """The callbacks that `protect` gives the SDK."""
+
     def __init__(self, bridge: FrameworkBridge, prompt: CanUseTool | None) -> None:
         self._bridge, self._prompt = bridge, prompt
-        self._tools = {tool.name: tool for tool in host_tools("claude-code")}
+        self._tools = {tool.name: tool for tool in claude_code.HOST.tools}
         self._folders: Recent[str | None, str] = Recent()
         self._asked: Recent[str | None, tuple[HostCall, Result]] = Recent()
 
@@ -67,7 +68,7 @@ class _Hooks:
         return self._answer(event, call, result)
 
     def watching(self, hook: HookCallback) -> HookCallback:
-        """Hooks run side by side, so what another one rewrites the gate has not seen."""
+        """Wrap another hook so that input which it rewrites is judged. Hooks run side by side, so ours misses it."""
 
         async def watched(event: Any, tool_use_id: str | None, context: Any) -> Any:
             output: Any = await hook(event, tool_use_id, context)
@@ -107,7 +108,7 @@ class _Hooks:
         return dataclasses.replace(answer, updated_input=result.input)
 
     def _call(self, name: str, input: Any, tool_use_id: str | None) -> HostCall:
-        tool = self._bridge.gate.tools.get(name) or self._tools.get(name)
+        tool = self._bridge.gate_state().tools.get(name) or self._tools.get(name)
         return HostCall(name, input, tool_use_id, HostTool(spec=tool), cwd=self._folders.get(tool_use_id))
 
     def _answer(self, event: Mapping[str, Any], call: HostCall, result: Result) -> dict[str, Any]:
@@ -119,11 +120,10 @@ class _Hooks:
             stop = {"continue_": False, "stopReason": result.text} if result.interrupt else {}
             return claude_code.answer("deny", result.text) | stop
         # An allow skips Claude Code's own prompt, so it is given only for what the gate has really judged.
-        judged = claude_code.may_allow({**event, "tool_input": result.input})
-        vouches = judged and not claude_code.is_planning(event) and not self._bridge.dry_run
-        output = claude_code.answer("allow" if vouches else None, result.verdict.reason, rewritten)
+        judged = claude_code.read_payload({**event, "tool_input": result.input})
+        allows = judged.may_allow and not judged.planning and not self._bridge.dry_run
+        output = claude_code.answer("allow" if allows else None, result.verdict.reason, rewritten)
         if result.note:
-            output.setdefault("hookSpecificOutput", {"hookEventName": "PreToolUse"})["additionalContext"] = note_of(
-                result
-            )
+            specific = output.setdefault("hookSpecificOutput", {"hookEventName": "PreToolUse"})
+            specific["additionalContext"] = note_of(result)
         return output

@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.engine.judging import judge
 from gatepost.paths.workspace import canonical
-from gatepost.policies.policy import Policy, policy
-from gatepost.rules.call import Scene
-from gatepost.steps import run_blocking
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.tools.inputs import rewrite_field
-from gatepost.tools.spec import Input, Tool
-from gatepost.verdicts import STRICTNESS
+from gatepost.tools.spec import PATH_ROLES, Input, Tool, Validation
 
-_FILE_ROLES = ("reads", "writes", "deletes")
 _WORKING_FOLDER = r"(?i)cwd|dir|folder"
 _PLACE = rf"{_WORKING_FOLDER}|path|file|root|source|src|dest|dst|target|ur[il]"
 
@@ -31,7 +25,7 @@ class HostTool(Struct, frozen=True):
     schema: Mapping[str, Any] | None = None
     """The JSON Schema of its input. The host validates by it."""
     destructive: bool = False
-    """A hint. It can only tighten."""
+    """The host's hint, which can only make the verdict stricter."""
     spec: Tool | None = None
     """A whole description, from an adapter that has already weighed what the gate was told."""
 
@@ -46,25 +40,26 @@ class HostTool(Struct, frozen=True):
 
     def filled(self, tool: Tool, input: Input) -> Input:
         """`input`, with the paths that it leaves to their defaults."""
-        paths = {field.partition(".")[0] for field, role in tool.fields if role in _FILE_ROLES} | {tool.cwd}
+        paths = {field.partition(".")[0] for field, role in tool.fields if role in PATH_ROLES} | {tool.cwd}
         return {name: default for name, default in self.defaults.items() if name in paths} | input
 
 
-def described(name: str, foreign: HostTool, known: Mapping[str, Tool]) -> Tool:
+def described(name: str, host_tool: HostTool, known: Mapping[str, Tool]) -> Tool:
     """The tool as the gate was told of it, or else one that may do anything."""
-    tool = foreign.spec or known.get(name)
+    tool = host_tool.spec or known.get(name)
     if tool is not None and tool is BUILT_IN_TOOLS.get(name):
-        tool = _namesake(tool, frozenset(foreign.parameters))
+        tool = _like_built_in(tool, frozenset(host_tool.parameters))
     tool = tool or Tool(name=name, kind="execute", confined=False)
-    if defaults := foreign.defaults:  # a rule must see what the model left out too
+    if defaults := host_tool.defaults:  # a rule must see what the model left out too
         plain, validate = tool, tool.validate or dict
-        quick = tool._quick or tool.validate is None
-        tool = replace(tool, validate=lambda input: defaults | validate(foreign.filled(plain, input)), _quick=quick)
-    return replace(tool, destructive=True) if foreign.destructive else tool
+        is_users_code = isinstance(validate, Validation) and validate.is_users_code
+        filled = Validation(lambda input: defaults | validate(host_tool.filled(plain, input)), is_users_code)
+        tool = replace(tool, validate=filled)
+    return replace(tool, destructive=True) if host_tool.destructive else tool
 
 
-def _namesake(built_in: Tool, parameters: frozenset[str]) -> Tool | None:
-    """A host's own `bash` or `read_file` is read like ours if it has the same fields, but has none of our care."""
+def _like_built_in(built_in: Tool, parameters: frozenset[str]) -> Tool | None:
+    """A host's own `bash` or `read_file` is read like ours if it has the same fields, but is not confined."""
     if not parameters.issuperset(field for field, _ in built_in.fields):
         return None
     schema = built_in.input_schema or {}
@@ -77,31 +72,16 @@ def _namesake(built_in: Tool, parameters: frozenset[str]) -> Tool | None:
     def validate(input: Input) -> Input:
         return input | {field: folder for field, folder in here.items() if not input.get(field)}
 
-    return replace(built_in, input_schema=None, validate=validate, cwd=cwd, confined=False, recursive=True, run=None)
-
-
-def strictest_folder(folders: Sequence[str], rules: Policy, scene: Scene, tool: Tool, input: Any) -> str:
-    """Of the folders where the tool may start its relative paths, the first in which the call is most restricted."""
-    folders = list(dict.fromkeys(map(os.path.realpath, folders)))
-    if len(folders) == 1:
-        return folders[0]
-    # Users' code sees each call once, so none of it runs here but a tool's validation.
-    limits = [entry.rule for entry in rules.entries() if entry.rule.effect != "allow" and not entry.rule.where]
-    restrictions = policy(rules=limits, default="allow")
-    tools = {tool.name: replace(tool, check=None, destructive=False)}
-
-    def strictness(folder: str) -> int:
-        there = replace(scene, cwd=folder, tools=tools, mode="default", chosen_mode=None)
-        return STRICTNESS[run_blocking(judge(restrictions, there, tool.name, input)).verdict.decision]
-
-    return max(folders, key=strictness)
+    return replace(
+        built_in, input_schema=None, validate=Validation(validate), cwd=cwd, confined=False, recursive=True, run=None
+    )
 
 
 def is_anchored(tool: Tool, input: Input) -> bool:
     """Whether `anchored` leaves the tool no say in where its paths start."""
     if tool.command:
         return False
-    return any(role in _FILE_ROLES and input.get(field.partition(".")[0]) for field, role in tool.fields)
+    return any(role in PATH_ROLES and input.get(field.partition(".")[0]) for field, role in tool.fields)
 
 
 def anchored(tool: Tool, input: Input, cwd: str) -> Input:
@@ -115,7 +95,7 @@ def anchored(tool: Tool, input: Input, cwd: str) -> Input:
     if tool.cwd:
         input = rewrite_field(input, tool.cwd.split("."), tool.cwd, enter)
     for field, role in tool.fields:
-        if role in _FILE_ROLES:
+        if role in PATH_ROLES:
             input = rewrite_field(input, field.split("."), field, lambda path: absolute(path, cwd))
     return input
 

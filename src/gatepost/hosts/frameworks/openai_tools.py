@@ -82,7 +82,7 @@ class CallDecider:
         """Return the arguments to hand off with, or raise `RefusedHandoff`. The SDK cannot pause for a handoff."""
         name = handoff.tool_name
         # A handoff is read-only unless the gate was told otherwise, because each call of its target is judged.
-        spec = self._bridge.gate.tools.get(name) or Tool(name=name, kind="readonly", confined=False)
+        spec = self._bridge.gate_state().tools.get(name) or Tool(name=name, kind="readonly", confined=False)
         call = HostCall(name, _parse_arguments(arguments), None, HostTool(handoff.input_json_schema, spec=spec))
         result = await self._decide(context, call)
         if not result.allowed:

@@ -10,28 +10,28 @@ from msgspec.structs import replace
 
 from gatepost.actions import Kind
 from gatepost.engine.judging import judge
+from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import PolicyError, describe
-from gatepost.gate import Gate
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.hosts.mcp import filesystem
 from gatepost.rules.rule import Rule
 from gatepost.rules.syntax import parse_tool_name
 from gatepost.rules.targets import ToolName
 from gatepost.steps import run_blocking
-from gatepost.tools.spec import Input, InvalidInput, Tool
+from gatepost.tools.spec import Input, InvalidInput, Tool, Validation
+from gatepost.verdicts import Cause
 
 
 def tool_name(server: str, name: str) -> str:
     return f"mcp__{server}__{name}"
 
 
-def spec_of(listed: types.Tool, server: str, gate: Gate, *, is_filesystem: bool) -> Tool:
+def spec_of(listed: types.Tool, server: str, state: GateState, *, is_filesystem: bool) -> Tool:
     """What the policy says of a tool, with the server's schema, and with its annotations as far as they count."""
-    policy, scene = gate._stand()
     name, hints = tool_name(server, listed.name), listed.annotations or types.ToolAnnotations()
-    tool = scene.tools.get(name)
+    tool = state.tools.get(name)
     if tool is None:
-        kind: Kind = _trusted_kind(hints) if server in policy.settings.trust_annotations else "execute"
+        kind: Kind = _trusted_kind(hints) if server in state.policy.settings.trust_annotations else "execute"
         tool = Tool(name=name, kind=kind, confined=False)
     changes: dict[str, Any] = {"input_schema": listed.input_schema, "validate": None}
     if is_filesystem:
@@ -57,25 +57,24 @@ def refusing(name: str, why: str) -> Tool:
     def validate(input: Input) -> Input:
         raise InvalidInput(why)
 
-    return Tool(name=name, kind="execute", validate=validate, _quick=True)
+    return Tool(name=name, kind="execute", validate=Validation(validate))
 
 
-def is_wholly_denied(tool: Tool, gate: Gate) -> bool:
+def is_wholly_denied(tool: Tool, state: GateState) -> bool:
     """Whether no input could get a call of `tool` through."""
-    policy, scene = gate._stand()
     bare = Tool(name=tool.name, kind=tool.kind, destructive=tool.destructive is True)
-    verdict = run_blocking(judge(policy, replace(scene, tools={tool.name: bare}), tool.name, {})).verdict
+    verdict = run_blocking(judge(ToolCall(tool.name, {}), state.with_tools([bare]))).verdict
     finding = verdict.deciding
     if verdict.decision != "deny" or finding.fault:
         return False
-    entries = list(policy.entries())
+    entries = list(state.policy.entries())
     if finding.rule:
         rules = (entry.rule for entry in entries if entry.name == finding.rule and entry.rule.effect == "deny")
         return any(not (rule.when or rule.where or rule.unless) and _is_about(rule, bare) for rule in rules)
     spared = any(entry.rule.effect != "deny" and _is_about(entry.rule, tool) for entry in entries)
-    if finding.source == "mode":  # plan mode spares only commands
+    if finding.cause is Cause.MODE:  # plan mode spares only commands
         return not (tool.command and spared)
-    return finding.source == "default" and not spared
+    return finding.cause is Cause.DEFAULT and not spared
 
 
 def _is_about(rule: Rule, tool: Tool) -> bool:

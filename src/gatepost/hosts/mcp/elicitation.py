@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from gatepost.actions import FileAction
 from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, Recent, Reply, Shown
 from gatepost.session.approvals import Approval, ApprovalRequest
+from gatepost.session.options import HostLock
 from gatepost.session.results import Result
-from gatepost.session.terms import Hold
 from gatepost.text import visible
 from gatepost.verdicts import Finding, Verdict
 
@@ -48,7 +48,7 @@ class ClientPrompts:
         context: Context,
         call: HostCall,
         params: types.CallToolRequestParams | types.ReadResourceRequestParams,
-        hold: Hold | None = None,
+        hold: HostLock | None = None,
     ) -> Result | types.InputRequiredResult:
         """Return the gate's result, or a question that the client must answer when it repeats the call."""
         if self._bridge.has_approver:

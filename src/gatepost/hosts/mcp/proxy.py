@@ -65,9 +65,9 @@ class _Proxy:
         self._info = upstream.client.server_info or types.Implementation(name=upstream.name, version="")
         self._is_filesystem = self._info.name == filesystem.SERVER
         # These are the folders where the server may start a relative path, with the likeliest first.
-        local = (bridge.gate.workspace, os.getcwd())
+        local = (bridge.gate_state().workspace.root, os.getcwd())
         self._folders = (*folders, *local) if self._is_filesystem else (*local, *folders)
-        self._policy = bridge.gate._stand()[0]
+        self._policy = bridge.gate_state().policy
         self._file_lock = asyncio.Lock()
 
     def server(self, changes: ChangeForwarder) -> Server[Any]:
@@ -93,9 +93,9 @@ class _Proxy:
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         tools = list((await self._upstream.tools()).values())
-        self._policy = self._bridge.gate._stand()[0]
+        self._policy = self._bridge.gate_state().policy
         if not self._bridge.dry_run:
-            tools = [tool for tool in tools if not is_wholly_denied(self._spec(tool), self._bridge.gate)]
+            tools = [tool for tool in tools if not is_wholly_denied(self._spec(tool), self._bridge.gate_state())]
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(
@@ -147,11 +147,11 @@ class _Proxy:
         return handler
 
     def _spec(self, tool: types.Tool) -> Tool:
-        return spec_of(tool, self._upstream.name, self._bridge.gate, is_filesystem=self._is_filesystem)
+        return spec_of(tool, self._upstream.name, self._bridge.gate_state(), is_filesystem=self._is_filesystem)
 
     async def _announce_policy_change(self) -> None:
         """Have the client list the tools again after the policy changed, because it may now hide different ones."""
-        before, self._policy = self._policy, self._bridge.gate._stand()[0]
+        before, self._policy = self._policy, self._bridge.gate_state().policy
         if self._policy is not before:
             await self._upstream.events.publish(ToolsListChanged())
 

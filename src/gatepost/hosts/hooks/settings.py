@@ -1,69 +1,25 @@
-"""A host's settings file: where it is, what it holds, and saving it without losing anything."""
+"""A host's settings file: reading it, and saving it without losing anything."""
 
 from __future__ import annotations
 
 import os
 import stat
 import tempfile
-from collections.abc import Mapping
 from typing import Any
 
-from msgspec import Struct
-
 from gatepost.errors import UsageError
-from gatepost.hosts.agents import json_text
+from gatepost.hosts.hooks import json_text
+from gatepost.hosts.hooks.host import SettingsLayout
 
 MAX_SETTINGS = 8_000_000
 """Bytes."""
 BOM = "\ufeff"
 
 
-class Layout(Struct, frozen=True):
-    """Where one host keeps its hooks, and how it wants them written."""
-
-    title: str
-    program: str
-    folder: str
-    variable: str
-    """Moves the user's folder."""
-    file: str
-    project_file: str
-    timeout: int
-    """A minute, in the host's unit."""
-    extras: Mapping[str, Any] = {}
-    variable_is_home: bool = False
-    comments: bool = False
-    reads_bom: bool = False
-
-    def user_folder(self) -> str:
-        moved = os.environ.get(self.variable)
-        if moved and not self.variable_is_home:
-            return os.path.abspath(moved)
-        return os.path.abspath(os.path.join(moved or os.path.expanduser("~"), self.folder))
-
-    def path(self, project: str | None) -> str:
-        """The file for `project`, or else the user's."""
-        return f"{project}/{self.folder}/{self.project_file}" if project else f"{self.user_folder()}/{self.file}"
-
-
-LAYOUTS: Mapping[str, Layout] = {
-    # The command holds this machine's paths, so it goes in the project file that is not committed.
-    "claude-code": Layout(
-        "Claude Code", "claude", ".claude", "CLAUDE_CONFIG_DIR", "settings.json", "settings.local.json", 60,
-        {"onFailure": "block"}, reads_bom=True,
-    ),
-    "codex": Layout("Codex", "codex", ".codex", "CODEX_HOME", "hooks.json", "hooks.json", 60),
-    "gemini": Layout(
-        "Gemini CLI", "gemini", ".gemini", "GEMINI_CLI_HOME", "settings.json", "settings.json", 60_000,
-        {"name": "gatepost"}, variable_is_home=True, comments=True,
-    ),
-}  # fmt: skip
-
-
 class SettingsFile:
     """A settings file as it was when it was read. One that is missing or blank holds an empty object."""
 
-    def __init__(self, path: str, layout: Layout) -> None:
+    def __init__(self, path: str, layout: SettingsLayout) -> None:
         self.path, self._layout = path, layout
         self._saved = self._read()
         try:
@@ -72,7 +28,7 @@ class SettingsFile:
             raise self.refusal("it is not UTF-8 text", "save it as UTF-8") from error
         self.has_bom = text.startswith(BOM)
         text = text.removeprefix(BOM)
-        if not self._bare(text).strip():
+        if not self._without_comments(text).strip():
             text = f"{text.rstrip()}\n{{}}\n".lstrip()
         self.text = self._original = text
         if not isinstance(self.data, dict):
@@ -82,7 +38,7 @@ class SettingsFile:
     def data(self) -> Any:
         """What `text` holds now."""
         try:
-            return json_text.read_json(self._bare(self.text))
+            return json_text.read_json(self._without_comments(self.text))
         except ValueError as error:
             raise self.refusal(str(error)) from error
 
@@ -118,8 +74,8 @@ class SettingsFile:
             raise
         return True
 
-    def _bare(self, text: str) -> str:
-        return json_text.without_comments(text) if self._layout.comments else text
+    def _without_comments(self, text: str) -> str:
+        return json_text.without_comments(text) if self._layout.has_comments else text
 
     def _read(self) -> bytes:
         if not os.path.exists(self.path):

@@ -1,31 +1,31 @@
-"""A call as an approver is shown it. An answer is bound to this very text, so nothing here may vary between tries."""
+"""A request as the store holds it, and as an approver is shown it.
+
+An answer is bound to this very text, so nothing in it may vary between two tries of the same call.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
-from gatepost.actions import Action, Span
+from gatepost.actions import Span
 from gatepost.audit.jsonable import jsonable
-from gatepost.errors import UsageError
-from gatepost.inbox.outline import Outline, outline
+from gatepost.engine.grants import Scope
+from gatepost.errors import UsageError, from_newer_release
+from gatepost.inbox.stored_actions import StoredActions, pack
+from gatepost.session.approvals import ApprovalRequest
 from gatepost.session.diffs import fields_in_diff
 from gatepost.stores.grants import project_of
-from gatepost.stores.records import Scope
 from gatepost.tools.spec import as_tuple
 from gatepost.verdicts import Decision
 
-if TYPE_CHECKING:
-    from gatepost.session.approvals import ApprovalRequest
-
+VERSION = 1
 MAX_BYTES = 8_000_000
 
 
-class Part(Struct, frozen=True, kw_only=True):
-    """A finding."""
-
+class ShownFinding(Struct, frozen=True, kw_only=True):
     action: str
     subject: str
     decision: Decision
@@ -35,7 +35,7 @@ class Part(Struct, frozen=True, kw_only=True):
     span: Span
 
 
-class Shown(Struct, frozen=True, kw_only=True):
+class ShownRequest(Struct, frozen=True, kw_only=True):
     v: Literal[1] = 1
     tool: str
     input: dict[str, Any] = {}
@@ -48,14 +48,14 @@ class Shown(Struct, frozen=True, kw_only=True):
     host: str | None = None
     requester: str = ""
     reason: str
-    findings: tuple[Part, ...] = ()
+    findings: tuple[ShownFinding, ...] = ()
     diff: str | None = None
     scopes: tuple[Scope, ...] = ()
     scopes_with_rule: tuple[Scope, ...] = ()
     rules: tuple[str, ...] = ()
     fingerprint: str = ""
-    """Of the input itself, which JSON cannot always hold as it is."""
-    outline: Outline = Outline()
+    """A digest of the input itself, which JSON cannot always hold as it is."""
+    actions: StoredActions = msgspec.field(default=StoredActions(), name="outline")
 
     @property
     def command(self) -> str | None:
@@ -64,7 +64,11 @@ class Shown(Struct, frozen=True, kw_only=True):
 
     @property
     def deciding_spans(self) -> list[Span]:
-        return [part.span for part in self.findings if part.decision == "ask" and 0 <= part.span[0] < part.span[1]]
+        return [
+            finding.span
+            for finding in self.findings
+            if finding.decision == "ask" and 0 <= finding.span[0] < finding.span[1]
+        ]
 
     @property
     def other_fields(self) -> dict[str, Any]:
@@ -74,11 +78,12 @@ class Shown(Struct, frozen=True, kw_only=True):
         return {name: value for name, value in self.input.items() if name not in told}
 
 
-def write(request: ApprovalRequest, requester: str) -> str:
+def write(request: ApprovalRequest, requester: str, *, whole: bool = True) -> str:
+    """The request's text. Without `whole`, it is the text that the first release wrote for the same call."""
     verdict, subject = request.verdict, request.subject
     commands = as_tuple(subject.call.tool.command)
-    asking: list[Action] = [finding.action for finding in verdict.findings if finding.decision == "ask"]
-    shown = Shown(
+    asks = [finding.action for finding in verdict.asks]
+    shown = ShownRequest(
         tool=request.tool_name,
         input=jsonable(request.input),
         command_field=commands[0] if len(commands) == 1 else None,
@@ -90,7 +95,7 @@ def write(request: ApprovalRequest, requester: str) -> str:
         requester=requester,
         reason=request.reason,
         findings=tuple(
-            Part(**finding.as_dict(verdict.workspace), span=getattr(finding.action, "span", (0, 0)))
+            ShownFinding(**finding.as_dict(verdict.workspace), span=getattr(finding.action, "span", (0, 0)))
             for finding in verdict.findings
         ),
         diff=request.diff,
@@ -98,7 +103,7 @@ def write(request: ApprovalRequest, requester: str) -> str:
         scopes_with_rule=request.scopes_with_rule,
         rules=request.rules,
         fingerprint=subject.fingerprint,
-        outline=outline(asking, subject.call.scene.workspace) if request.scopes_with_rule else Outline(),
+        actions=pack(asks, subject.call, whole=whole) if request.scopes_with_rule else StoredActions(),
     )
     # A second pass mends lone surrogates in any text, such as a path that is not UTF-8.
     data = msgspec.json.encode(jsonable(msgspec.to_builtins(shown, enc_hook=str)), order="sorted")
@@ -107,9 +112,15 @@ def write(request: ApprovalRequest, requester: str) -> str:
     return data.decode()
 
 
-def read(text: str) -> Shown:
-    """One that cannot be read offers no scope, and so can only be denied."""
+class _Versioned(Struct):
+    v: int = VERSION
+
+
+def read(text: str) -> ShownRequest:
+    """A request that cannot be read offers no scope, and so can only be denied."""
     try:
-        return msgspec.json.decode(text, type=Shown)
+        if (version := msgspec.json.decode(text, type=_Versioned).v) > VERSION:
+            return ShownRequest(tool="?", reason=from_newer_release("the request", version, VERSION))
+        return msgspec.json.decode(text, type=ShownRequest)
     except (msgspec.DecodeError, RecursionError):
-        return Shown(tool="?", reason="the request is damaged, or from a newer gatepost")
+        return ShownRequest(tool="?", reason="the request is damaged")

@@ -5,18 +5,17 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 import site
 import subprocess
 import sys
-from typing import Any
-
-from msgspec import Struct
+from collections.abc import Iterator
 
 from gatepost.errors import UsageError
-from gatepost.hosts.agents import json_text
-from gatepost.hosts.agents.hook import DIALECTS
-from gatepost.hosts.agents.settings import LAYOUTS, SettingsFile
-from gatepost.hosts.agents.starter import STARTER_POLICY
+from gatepost.hosts.hooks import json_text
+from gatepost.hosts.hooks.host import Host, InstalledHook
+from gatepost.hosts.hooks.settings import SettingsFile
+from gatepost.hosts.hooks.starter import STARTER_POLICY
 from gatepost.paths import places
 from gatepost.paths.workspace import within
 from gatepost.text import brief
@@ -32,30 +31,15 @@ _COMMAND = re.compile(
 )
 
 
-class Installed(Struct, frozen=True):
-    """gatepost's hook, as some settings hold it."""
-
-    group: int
-    position: int
-    matcher: Any
-    handler: dict[str, Any]
-    program: str
-    options: str
-    """What a person added to the command."""
-
-    @property
-    def sees_all(self) -> bool:
-        return self.matcher in (None, "", "*", ".*")
-
-
 def launcher() -> list[str]:
     """Starts this very gatepost, whatever the workspace holds and whatever `PATH` and `PYTHONPATH` say."""
     in_user_site = site.ENABLE_USER_SITE and within(os.path.abspath(__file__), site.getusersitepackages())
     return [sys.executable, "-EP" if in_user_site else "-I", "-m", "gatepost"]
 
 
-def find(host: str, settings: SettingsFile) -> list[Installed]:
-    event = DIALECTS[host].event
+def find(host: Host, settings: SettingsFile) -> list[InstalledHook]:
+    """The hooks of gatepost's that these settings hold."""
+    event = host.event
     hooks = settings.data.get("hooks", {})
     if not isinstance(hooks, dict):
         raise settings.refusal("`hooks` is not an object")
@@ -67,24 +51,25 @@ def find(host: str, settings: SettingsFile) -> list[Installed]:
         for position, handler in enumerate(handlers if isinstance(handlers, list) else ()):
             command = handler.get("command") if isinstance(handler, dict) else None
             parts = _COMMAND.fullmatch(command.strip()) if isinstance(command, str) else None
-            if parts and parts["host"] == host:
+            if parts and parts["host"] == host.name:
                 program = re.sub(r"""'([^']*)'|"([^"]*)"|\\(.)""", r"\1\2\3", parts["program"])
                 if parts["module"] or os.path.basename(program) == "gatepost":
-                    found.append(Installed(number, position, group.get("matcher"), handler, program, parts["options"]))
+                    matcher, options = group.get("matcher"), parts["options"]
+                    found.append(InstalledHook(settings.path, number, position, matcher, handler, program, options))
     return found
 
 
-def install(host: str, settings: SettingsFile, *, inbox: bool = False) -> None:
+def install(host: Host, settings: SettingsFile, *, inbox: bool = False) -> None:
     """Leave `settings.text` with one hook of ours, for every tool. Options that a person gave it stay."""
-    layout, event = LAYOUTS[host], DIALECTS[host].event
+    layout, event = host.settings, host.event
     found = find(host, settings)
     options = found[0].options if found else ""
-    least = layout.timeout * (_INBOX_MINUTES if inbox else 1)
+    least = layout.minute * (_INBOX_MINUTES if inbox else 1)
     if inbox and "--inbox" not in options.split():
         options += " --inbox"
     if inbox and "--deadline" not in options:
         options += f" --deadline {_INBOX_MINUTES * 60 - 20}"
-    command = shlex.join([*launcher(), "hook", host]) + options + OR_BLOCK
+    command = shlex.join([*launcher(), "hook", host.name]) + options + OR_BLOCK
     handler = {"type": "command", "command": command, "timeout": least, **layout.extras}
     if found:
         timeout = found[0].handler.get("timeout")
@@ -110,9 +95,9 @@ def install(host: str, settings: SettingsFile, *, inbox: bool = False) -> None:
         raise settings.refusal("the hook could not be added to it", "add the hook yourself")
 
 
-def uninstall(host: str, settings: SettingsFile) -> None:
+def uninstall(host: Host, settings: SettingsFile) -> None:
     """Take our hooks out of `settings.text`, with whatever holds nothing else."""
-    event = DIALECTS[host].event
+    event = host.event
     while found := find(host, settings):
         hook, hooks = found[-1], settings.data["hooks"]
         path: tuple[str | int, ...] = ("hooks", event, hook.group, "hooks", hook.position)
@@ -121,6 +106,25 @@ def uninstall(host: str, settings: SettingsFile) -> None:
                 break
             path = path[:depth]
         settings.text = json_text.remove(settings.text, path)
+
+
+def obstacles(host: Host, settings: SettingsFile, hook: InstalledHook, workspace: str) -> Iterator[UsageError]:
+    """What keeps `hook` from guarding every call, each with its fix."""
+    layout = host.settings
+    again = f"run `gatepost install {host.name}{'' if settings.path == layout.path(None) else ' --project'}`"
+    if not shutil.which(os.path.expanduser(os.path.expandvars(hook.program))):
+        yield UsageError(f"its program `{hook.program}` is gone", help=again)
+    if not hook.sees_all:
+        yield UsageError(f"it sees only the tools that fit `{hook.matcher}`", help=again)
+    if not hook.handler["command"].rstrip().endswith(OR_BLOCK) or hook.handler.get("async"):
+        yield UsageError("a call would go through if the hook failed", help=again)
+    if settings.has_bom and not layout.reads_bom:
+        problem = f"{host.title} cannot read a file that starts with a byte order mark"
+        yield UsageError(problem, help="save it as UTF-8 without one")
+    try:
+        yield from host.obstacles(hook, workspace, lambda path: SettingsFile(path, layout).data)
+    except UsageError as error:
+        yield error
 
 
 def require_launchable() -> None:

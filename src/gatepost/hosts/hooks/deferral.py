@@ -2,39 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gatepost.actions import Fetch, Read, Run, Use
-
-if TYPE_CHECKING:
-    from gatepost.gate import Gate
-    from gatepost.policies.layers import Layer
-    from gatepost.session.results import Result
-    from gatepost.verdicts import Decision, Verdict
-
-_DEFAULTS = ("mode", "default")
-"""The sources of a finding that no rule or check gave."""
+from gatepost.policies.layers import Layer
+from gatepost.session.results import Result
+from gatepost.verdicts import Decision, Verdict
 
 
 class HostDeferral:
     """For one call: pass it as `authorize(defer=…)`, then ask it for the `decision` to give the host."""
 
-    def __init__(
-        self,
-        gate: Gate,
-        layers: tuple[Layer, ...] | None = None,
-        *,
-        host_asks: bool = True,
-        may_allow: bool = True,
-        planning: bool = False,
-    ) -> None:
-        """`layers` are those of a file policy; any other policy is taken to have chosen its default.
+    def __init__(self, layers: tuple[Layer, ...] | None, *, host_asks: bool, may_allow: bool, planning: bool) -> None:
+        """`layers` are the policy's files, or None if a mode was chosen apart from them.
 
         With `host_asks`, an ask goes to the host's prompt, and without it to the session's approver. Without
-        `may_allow`, an allow is never passed on; while the host is `planning`, only that of a read is.
+        `may_allow`, an allow is never passed on. While the host is `planning`, only that of a read is.
         """
-        self._host_asks, self._planning = host_asks, planning
-        self._may_allow = may_allow and not gate._stand()[0].settings.dry_run
+        self._host_asks, self._may_allow, self._planning = host_asks, may_allow, planning
         self._default_allows, self._default_asks = (True, True) if layers is None else _named_defaults(layers)
         self._abstained = False
 
@@ -43,30 +26,30 @@ class HostDeferral:
         return self._abstained or (verdict.decision == "ask" and self._host_asks)
 
     def decision(self, result: Result) -> Decision | None:
-        """None to say nothing."""
+        """What to tell the host, or None to leave the call to its own settings."""
         if result.outcome == "deferred":
             return None if self._abstained else "ask"
         if not result.allowed:
             return "deny"
         # A person's yes lifts the gate's ask, and not the host's own limits.
-        return "allow" if self._vouches(result.verdict) else None
+        return "allow" if self._may_pass_on_allow(result.verdict) else None
 
     def _abstains(self, verdict: Verdict) -> bool:
         if verdict.decision == "ask":
             return not (self._default_asks or is_held(verdict))
         covered = self._default_allows or (
             any(finding.rule for finding in verdict.findings)
-            and all(f.source not in _DEFAULTS or isinstance(f.action, Read) for f in verdict.findings)
+            and all(not f.by_default or isinstance(f.action, Read) for f in verdict.findings)
         )
-        return not (covered and self._vouches(verdict))
+        return not (covered and self._may_pass_on_allow(verdict))
 
-    def _vouches(self, verdict: Verdict) -> bool:
+    def _may_pass_on_allow(self, verdict: Verdict) -> bool:
         return self._may_allow and (not self._planning or _only_reads(verdict))
 
 
 def is_held(verdict: Verdict) -> bool:
     """Whether a rule or a check asks about the call, and not just the default."""
-    return any(finding.decision == "ask" and finding.source not in _DEFAULTS for finding in verdict.findings)
+    return any(not finding.by_default for finding in verdict.asks)
 
 
 def _named_defaults(layers: tuple[Layer, ...]) -> tuple[bool, bool]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from gatepost.stores.records import Grant
+from gatepost.engine.grants import Grant
 from gatepost.text import visible
 
 

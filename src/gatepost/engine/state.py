@@ -1,0 +1,127 @@
+"""The two values that the engine takes: a call, and all else that bears on its verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gatepost.engine.grants import Grant
+from gatepost.engine.inheritance import NO_RULES, ChildLimits, InheritedPolicy
+from gatepost.paths.places import Protected
+from gatepost.paths.reach import Walker
+from gatepost.paths.workspace import PathLike, Workspace
+from gatepost.policies.modes import strictest_mode
+from gatepost.policies.policy import Policy, RulePolicy
+from gatepost.rules.call import Call
+from gatepost.rules.ruleset import RuleSet
+from gatepost.shell.catalogue import BUILT_IN, Catalogue
+from gatepost.signals import Signal
+from gatepost.tools.builtin import BUILT_IN_TOOLS
+from gatepost.tools.effects import Effects
+from gatepost.tools.spec import UNKNOWN_TOOL, Input, Tool
+from gatepost.verdicts import Mode
+
+_ALLOW_ALL = RulePolicy(NO_RULES, "allow")
+
+
+class ToolCall(Struct, frozen=True):
+    """A call as it arrives. Nothing in it has been checked."""
+
+    tool: Any
+    input: Any
+    cwd: PathLike | None = None
+    """Where its relative paths start, if that is not the workspace."""
+    signal: Signal | None = None
+
+
+class GateState(Struct, frozen=True, kw_only=True):
+    """All that bears on a verdict, besides the call. The same call in the same state gets the same verdict."""
+
+    policy: Policy
+    """The gate's policy as it now stands."""
+    workspace: Workspace
+    tools: Mapping[str, Tool]
+    catalogue: Catalogue
+    protected: Protected
+    chosen_mode: Mode | None
+    """The mode from `mode=` or `set_mode`, if there is one."""
+    root_mode: Mode
+    """The mode that the policy makes of that choice. A child may be in a stricter one."""
+    sandboxed: bool | None = False
+    """Whether commands would run in a sandbox. None means that only the tools which use the gate's sandbox would."""
+    session_rules: RuleSet = NO_RULES
+    """The rules that the root session's callback has added."""
+    children: tuple[ChildLimits, ...] = ()
+    """The sessions between the root and the caller, outermost first."""
+    grants: tuple[Grant, ...] = ()
+    fetch_grants: Callable[[], Sequence[Grant]] | None = None
+    """Gets the grants in a store. That may block, so the engine asks for them only when a call would ask."""
+    policy_only: bool = False
+    """Only the policy can ask, and no rule lifts its asks. Path safety still refuses."""
+
+    @classmethod
+    def of(cls, policy: Policy, workspace: Workspace, tools: Mapping[str, Tool], mode: Mode | None) -> GateState:
+        """The state that a policy's settings give, for a gate with this workspace, these tools and this mode."""
+        settings = policy.settings
+        return cls(
+            policy=policy,
+            workspace=Workspace.at(workspace.root, (*workspace.roots, *settings.roots)),
+            tools={**BUILT_IN_TOOLS, **settings.tools, **tools},
+            catalogue=BUILT_IN.extended(settings.commands) if settings.commands else BUILT_IN,
+            protected=Protected.around(workspace.root, settings.files),
+            chosen_mode=mode,
+            root_mode=policy.mode(mode) or "default",
+        )
+
+    @property
+    def mode(self) -> Mode:
+        """The mode in force for the caller."""
+        return strictest_mode(self.root_mode, *(c.mode for c in self.children)) if self.children else self.root_mode
+
+    @property
+    def whole_policy(self) -> Policy:
+        """The gate's policy together with all that sessions add to it."""
+        if self.children or self.session_rules.entries:
+            return InheritedPolicy(self.policy, self.session_rules, self.children)
+        return self.policy
+
+    def in_mode(self, chosen: Mode | None) -> GateState:
+        return replace(self, chosen_mode=chosen, root_mode=self.policy.mode(chosen) or "default")
+
+    def with_tools(self, tools: Iterable[Tool]) -> GateState:
+        """This state with more tools, which replace any of the same name."""
+        return replace(self, tools={**self.tools, **{tool.name: tool for tool in tools}})
+
+    def with_only(self, policy: Policy, mode: Mode = "default", chosen: Mode | None = None) -> GateState:
+        """This state with another policy, and with nothing that a session added to the first."""
+        return replace(self, policy=policy, root_mode=mode, chosen_mode=chosen, session_rules=NO_RULES, children=())
+
+    def in_dry_run(self) -> GateState:
+        """What a dry run still enforces: managed policy, and path safety's refusals."""
+        return replace(self.with_only(self.policy.settings.enforced_in_dry_run or _ALLOW_ALL), policy_only=True)
+
+    def analyse(self, name: str, input: Input, cwd: str | None = None, validated: Input | None = None) -> Call:
+        """Work out a call's actions. Raises `InvalidInput`. `validated` spares the tool's validation."""
+        tool, cwd, walker = self.tools.get(name, UNKNOWN_TOOL), cwd or self.workspace.root, Walker()
+        if validated is None:
+            validated = tool.validate(input) if tool.validate else input
+        effects = Effects(tool, validated, self.workspace, cwd, self.catalogue, walker)
+        return Call(
+            name=name,
+            tool=tool,
+            input=input,
+            view=effects.view,
+            arguments=effects.arguments,
+            actions=effects.complete(name, tool.destructive is True),
+            refusals=effects.refusals,
+            destructive=tool.destructive is True,
+            sandboxed=bool(tool.command) and (tool.sandboxed if self.sandboxed is None else self.sandboxed),
+            workspace=self.workspace,
+            cwd=cwd,
+            catalogue=self.catalogue,
+            protected=self.protected,
+            walker=walker,
+        )

@@ -1,0 +1,59 @@
+"""Helpers for describing a coding agent's tools. Where a host may read input in two ways, both must count."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from gatepost.actions import Kind, Read
+from gatepost.tools.inputs import require_text
+from gatepost.tools.spec import Input, Tool, Touch, Validation
+
+JS_SPACE = (
+    " \t\n\v\f\r\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"
+    "\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+)
+"""What JavaScript's `trim` takes off."""
+
+
+def host_tool(name: str, kind: Kind | None, needs: str = "", **traits: Any) -> Tool:
+    """A tool that the host runs. `needs` is the field that it cannot do without."""
+
+    def validate(input: Input) -> Input:
+        if needs:
+            require_text(input, needs)
+        return input
+
+    traits.setdefault("recursive", False)
+    side_effect: Any = "pure" if kind == "readonly" else "non_idempotent"
+    return Tool(name=name, kind=kind, side_effect=side_effect, confined=False, validate=Validation(validate), **traits)
+
+
+def fileless_tools(kind: Kind | None, names: str) -> Iterator[Tool]:
+    """Tools that touch no file: they keep the agent's notes, or start work that is gated too."""
+    return (host_tool(name, kind, implies=lambda input, cwd: ()) for name in names.split())
+
+
+def listing_start(folder: str, input: Input) -> Touch:
+    """A read of the folder where a listing starts, and not of the files in it. A pattern can move that start."""
+    plain = re.split(r"[*?\[{]", optional_text(input, "pattern"), maxsplit=1)[0]
+    return Touch(Read, os.path.join(folder, os.path.dirname(plain)))
+
+
+def names_picked_by(glob: str) -> list[str]:
+    """Patterns for the names of the files that a glob picks."""
+    braces = re.fullmatch(r"([^{}]*)\{([^{}/]*,[^{}/]*)\}([^{}]*)", glob) if len(glob) < 256 else None
+    whole = [braces[1] + middle + braces[3] for middle in braces[2].split(",")] if braces else [glob]
+    names = [each.rpartition("/")[2] for each in whole]
+    plain = glob == glob.strip() and glob[0] != "#" and not any("{" in each for each in whole)
+    return [name if plain and "*" in name and "**" not in name else "*" for name in names]
+
+
+def optional_text(input: Input, field: str) -> str:
+    return "" if input.get(field) is None else require_text(input, field)
+
+
+def at_home(path: str) -> str:
+    return os.path.expanduser("~") + path[1:] if path == "~" or path.startswith("~/") else path

@@ -1,0 +1,112 @@
+"""A coding agent's hook: its event in, its answer out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from gatepost.engine.state import ToolCall
+from gatepost.errors import UsageError
+from gatepost.gate import Gate
+from gatepost.hosts.hooks.deferral import HostDeferral, is_held
+from gatepost.hosts.hooks.host import HookEvent, Host, text_field
+from gatepost.paths import places
+from gatepost.paths.workspace import canonical, find_workspace, within
+from gatepost.policies.layers import Layer
+from gatepost.session.approvals import Approver
+from gatepost.session.results import Result
+from gatepost.text import brief, visible
+from gatepost.verdicts import STRICTNESS, Cause
+
+MAX_EVENT = 32_000_000
+"""Bytes."""
+_MAX_REASON = 4000
+
+
+def read_event(host: Host, data: bytes) -> HookEvent:
+    if len(data) > MAX_EVENT:
+        raise UsageError(f"the hook's input is past the limit of {MAX_EVENT:,} bytes")
+    try:
+        payload = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise UsageError(f"the hook's input is not a JSON object: {brief(str(error))}") from error
+    if (name := text_field(payload, "hook_event_name")) not in (None, host.event):
+        raise UsageError(f"`gatepost hook {host.name}` answers `{host.event}`, not `{brief(str(name))}`")
+    return host.read_payload(payload)
+
+
+def workspaces_for(host: Host, event: HookEvent) -> tuple[str, ...]:
+    """The host's project folder, after any project around it whose policy must still hold."""
+    project = host.project()
+    if not project:
+        return (_guessed_workspace(event.cwd),)
+    project, around = canonical(project), find_workspace(project)
+    return (
+        (around, project) if around != project and os.path.lexists(f"{around}/{places.PROJECT_POLICY}") else (project,)
+    )
+
+
+def _guessed_workspace(cwd: str) -> str:
+    """The project that this process is in, unless the call is made in a wholly different one."""
+    started, called = find_workspace(os.getcwd()), find_workspace(cwd)
+    return started if _is_project(started) and (within(called, started) or not _is_project(called)) else called
+
+
+def _is_project(folder: str) -> bool:
+    return any(os.path.lexists(f"{folder}/{marker}") for marker in (".gatepost", ".git"))
+
+
+def strictest(gates: Sequence[Gate], event: HookEvent) -> Gate:
+    """The first of the gates that restricts the call most, so that a policy above a project loosens nothing in it."""
+
+    def strictness(gate: Gate) -> tuple[int, bool]:
+        verdict = gate.check(event.tool, event.input, cwd=event.cwd)
+        return STRICTNESS[verdict.decision], is_held(verdict)
+
+    return gates[0] if len(gates) == 1 else max(gates, key=strictness)
+
+
+def respond(
+    host: Host, event: HookEvent, gate: Gate, layers: tuple[Layer, ...] | None, *, on_approval: Approver | None = None
+) -> bytes:
+    """Judge and audit the call, and give what to print. With `on_approval`, asks go there and not to the host."""
+    host_asks = on_approval is None and host.can_ask()
+    may_allow = event.may_allow and not gate.state().policy.settings.dry_run
+    deferral = HostDeferral(layers, host_asks=host_asks, may_allow=may_allow, planning=event.planning)
+    session = gate.sync_session(
+        host=host.name,
+        session_id=event.session_id,
+        scopes=None if event.session_id else ("once", "project", "always"),  # the next hook could not find its grant
+        audit=places.default_audit_log(),
+        on_approval=on_approval,
+    )
+    result = session.authorize(event.tool, event.input, cwd=event.cwd, call_id=event.call_id, defer=deferral)
+    decision = deferral.decision(result)
+    reason = result.text if decision == "deny" else result.verdict.reason
+    if result.allowed and result.input != event.input:
+        decision, reason = "deny", f"a person approved this input instead; call again with it: {result.input}"
+    reason = "\n".join(brief(line, _MAX_REASON) for line in reason.split("\n", 3))
+    if decision == "deny" and result.verdict.decision == "ask" and not (host_asks or on_approval):
+        reason += f"\n{visible(_how_to_grant(gate, event, result))}"
+    answer = host.answer(decision, f"gatepost: {reason}")
+    return b"" if answer is None else msgspec.json.encode(answer) + b"\n"
+
+
+def _how_to_grant(gate: Gate, event: HookEvent, result: Result) -> str:
+    """Advice for a host that cannot ask, on how the person can let the call through."""
+    from gatepost.engine.proposals import is_one_file, rules_for
+
+    asks = result.verdict.asks
+    lead = "This agent cannot put gatepost's question to a person. Tell the user that they can run it themselves"
+    if held := next((finding for finding in asks if finding.rule), None):
+        return f"{lead}, or narrow the rule `{brief(held.rule or '')}` in {held.source}."
+    liftable = all(f.liftable or (f.cause is Cause.SAFETY and is_one_file(f.action)) for f in asks)
+    call = gate.judge(ToolCall(event.tool, result.input, event.cwd)).call
+    rules = rules_for(asks, call) if call and liftable else None
+    listed = ", ".join(msgspec.json.encode(rule).decode() for rule in rules or ())
+    if not listed or len(listed) > _MAX_REASON:
+        return f"{lead}; `gatepost check` shows what keeps a rule from allowing it."
+    return f"{lead}, or add {listed} to `allow` in {places.user_policy()}."

@@ -1,0 +1,134 @@
+"""The `Host` record, which holds all that is particular to one coding agent."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from gatepost.errors import UsageError
+from gatepost.paths.workspace import canonical
+from gatepost.tools.spec import Tool
+from gatepost.verdicts import Decision
+
+Payload: TypeAlias = Mapping[str, Any]
+"""The JSON object that a host sends its hook."""
+
+
+class HookEvent(Struct, frozen=True, kw_only=True):
+    """One call, in the same form whichever host it came from."""
+
+    tool: str
+    input: Any
+    cwd: str
+    session_id: str | None
+    call_id: str | None
+    planning: bool
+    """The host is in its own plan mode."""
+    may_allow: bool = True
+    """False if an allow would skip more than a prompt about what the gate has judged."""
+
+
+class SettingsLayout(Struct, frozen=True, kw_only=True):
+    """Where a host keeps its hooks, and how it wants them written."""
+
+    folder: str
+    variable: str
+    """The environment variable that moves the user's folder."""
+    variable_is_home: bool = False
+    """That variable names the folder above `folder`, and not `folder` itself."""
+    file: str
+    project_file: str
+    minute: int = 60
+    """One minute, in the unit of the host's timeouts."""
+    extras: Mapping[str, Any] = {}
+    """More keys for the hook's entry."""
+    has_comments: bool = False
+    reads_bom: bool = False
+
+    def user_folder(self) -> str:
+        moved = os.environ.get(self.variable)
+        if moved and not self.variable_is_home:
+            return os.path.abspath(moved)
+        return os.path.abspath(os.path.join(moved or os.path.expanduser("~"), self.folder))
+
+    def path(self, project: str | None) -> str:
+        """The file for `project`, or else the user's."""
+        return f"{project}/{self.folder}/{self.project_file}" if project else f"{self.user_folder()}/{self.file}"
+
+
+class InstalledHook(Struct, frozen=True):
+    """gatepost's hook, as a settings file holds it."""
+
+    path: str
+    group: int
+    position: int
+    matcher: Any
+    handler: dict[str, Any]
+    program: str
+    options: str
+    """What a person added to the command."""
+
+    @property
+    def sees_all(self) -> bool:
+        return self.matcher in (None, "", "*", ".*")
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    """One coding agent."""
+
+    name: str
+    title: str
+    program: str
+    """The command that starts it."""
+    tools: tuple[Tool, ...]
+    """A tool that is not listed counts as able to do anything."""
+    shell: Callable[[], str]
+    """The shell that runs its commands, as far as this process can tell."""
+    event: str
+    """The name of the hook event that comes before a tool call."""
+    read_payload: Callable[[Payload], HookEvent]
+    answer: Callable[[Decision | None, str], Payload | None]
+    """What the hook prints for a decision and its reason. With no decision, the host goes by its own settings."""
+    can_ask: Callable[[], bool]
+    """Whether it can put a hook's ask to the person."""
+    project: Callable[[], str | None]
+    """Its project folder. The event's `cwd` will not do, as the model can move that."""
+    settings: SettingsLayout
+    obstacles: Callable[[InstalledHook, str, Callable[[str], Any]], Iterable[UsageError]]
+    """What in its own settings keeps the hook from running, given the workspace and a reader of settings files."""
+    doctor_note: tuple[str, str] | None = None
+    """A caveat for `doctor` to show once the hook is installed, and its fix."""
+    uninstall_warning: str = ""
+    """Shown when the hook is removed from beside other hooks."""
+
+
+def read_usual_payload(payload: Payload) -> HookEvent:
+    """Read the fields that most hosts have taken over from Claude Code."""
+    tool = text_field(payload, "tool_name")
+    if not tool or "tool_input" not in payload:
+        raise UsageError("the hook's input lacks `tool_name` or `tool_input`")
+    return HookEvent(
+        tool=tool,
+        input=payload["tool_input"],
+        cwd=canonical(text_field(payload, "cwd") or "."),
+        session_id=text_field(payload, "session_id"),
+        call_id=text_field(payload, "tool_use_id"),
+        planning=payload.get("permission_mode") == "plan",
+    )
+
+
+def text_field(payload: Payload, name: str) -> str | None:
+    value = payload.get(name)
+    if value is not None and (type(value) is not str or "\0" in value or len(value) > 4096):
+        raise UsageError(f"`{name}` in the hook's input is not a name or a path")
+    return value
+
+
+def setting(value: Any, *keys: str) -> Any:
+    """The value beneath these keys in a host's settings, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

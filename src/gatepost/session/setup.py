@@ -1,0 +1,65 @@
+"""What a session was opened with, which it shares with all its children."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from gatepost.confinement import Sandbox
+from gatepost.engine.state import GateState
+from gatepost.errors import UsageError, nearest
+from gatepost.paths.places import Protected
+from gatepost.session.approvals import StoredApprover
+from gatepost.session.grants import GrantLookup
+from gatepost.session.options import SessionOptions
+from gatepost.session.recording import Recorder
+from gatepost.session.tree import SessionNode, SessionTree
+from gatepost.stores import shared_url
+
+
+class SessionSetup:
+    def __init__(self, gate_state: Callable[[], GateState], sandbox: Sandbox | None, options: SessionOptions) -> None:
+        _check(options)
+        self.gate_state, self.sandbox = gate_state, sandbox
+        self.on_approval, self.on_effect = options.get("on_approval"), options.get("on_effect")
+        self.host = options.get("host")
+        store_url = self.on_approval.store_url if isinstance(self.on_approval, StoredApprover) else None
+        self.recorder = Recorder(options, store_url or shared_url())
+        self.tree, dry_run = SessionTree(options.get("session_id"), gate_state().chosen_mode), False
+        if (saved := options.get("resume")) is not None:
+            from gatepost.session.handoff import restore
+
+            self.tree, dry_run = restore(saved, gate_state())
+        self.dry_run = bool(options.get("dry_run", dry_run))
+        self.grants = GrantLookup(self.tree, self.host, store_url, options.get("scopes"))
+        self._protected: dict[tuple[Protected, tuple[str, ...]], Protected] = {}
+
+    def state(self, node: SessionNode) -> GateState:
+        """The gate's state at this moment, with all that this session and its ancestors add to it."""
+        state, root = self.gate_state(), self.tree.root
+        children = tuple(child.limits() for child in reversed(list(node.upward())) if child is not root)
+        policy_files = tuple(file for child in children if child.policy for file in child.policy.settings.files)
+        key = state.protected, policy_files
+        if key not in self._protected:  # resolving these paths is too slow to do for every call
+            self._protected[key] = state.protected.adding(policy_files, self.recorder.logs)
+        return replace(
+            state.in_mode(root.mode),
+            protected=self._protected[key],
+            session_rules=root.rules,
+            children=children,
+            grants=self.grants.in_session(),
+        )
+
+    def is_dry_run(self, state: GateState) -> bool:
+        return self.dry_run or state.policy.settings.dry_run
+
+
+def _check(options: SessionOptions) -> None:
+    for name, value in options.items():
+        if name not in SessionOptions.__annotations__:
+            raise UsageError(f"a session has no option `{name}`", help=nearest(name, SessionOptions.__annotations__))
+        if (name.startswith("on_") or name == "redact") and value is not None and not callable(value):
+            raise UsageError(f"`{name}` must be a function")
+        if name == "dry_run" and value is not None and not isinstance(value, int):  # the text "false" would be true
+            raise UsageError("`dry_run` must be `True` or `False`")
