@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from gatepost.cli.messages import ERROR, fail
 from gatepost.errors import GatepostError, describe, nearest
 from gatepost.text import visible
 
@@ -31,7 +32,6 @@ COMMANDS = {
     "grants": ("grants", "list and revoke saved approvals"),
     "serve": ("serve", "serve the inbox on the web"),
 }
-ERROR = 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,16 +57,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         return fail(f"internal error: {describe(error)}\n  help: run again with GATEPOST_DEBUG=1, and report it")
     return status
-
-
-def fail(message: str) -> int:
-    note(f"error: {message}")
-    return ERROR
-
-
-def note(message: str) -> None:
-    """Tell the person something, apart from the command's own output."""
-    print(f"gatepost: {visible(message, keep=chr(10))}", file=sys.stderr)
 
 
 def _dispatch(words: list[str]) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 
-from gatepost.cli import note
+from gatepost.cli.messages import note
 from gatepost.engine.grants import SCOPES
 from gatepost.errors import UsageError
 from gatepost.inbox import Desk, Entry

@@ -17,8 +17,9 @@ from msgspec.structs import replace
 from rich.text import Text
 
 from gatepost.audit import Entry, Event, LogReader, Verification, to_record, verify
-from gatepost.cli import note, reporting
+from gatepost.cli import reporting
 from gatepost.cli.common import load_policy, workspace_of
+from gatepost.cli.messages import note
 from gatepost.errors import UPGRADE, UsageError, nearest
 from gatepost.paths.places import default_audit_log
 from gatepost.session.display import COLOURS, console

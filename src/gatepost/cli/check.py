@@ -9,8 +9,8 @@ from collections import Counter
 from contextlib import nullcontext
 from typing import Any
 
-from gatepost.cli import note
 from gatepost.cli.common import add_policy_options, open_gate, starting_folder
+from gatepost.cli.messages import note
 from gatepost.engine.grants import Grant
 from gatepost.engine.judging import Judgement, denial
 from gatepost.engine.state import ToolCall
@@ -58,11 +58,11 @@ class Checker:
         return judgement
 
     def _grants(self) -> list[Grant]:
-        if existing_store() is None:
+        if (store := existing_store()) is None:
             return []
-        from gatepost.stores.grants import stored_grants
+        from gatepost.stores.grants import project_of
 
-        return stored_grants(self._gate.workspace)
+        return store.grants_for(project_of(self._gate.workspace), "")
 
     def judge_line(self, line: bytes | None, number: int) -> Verdict:
         try:

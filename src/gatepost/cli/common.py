@@ -6,7 +6,7 @@ import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from gatepost.cli import note
+from gatepost.cli.messages import note
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.paths.workspace import canonical, find_workspace, within

@@ -14,7 +14,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
-from gatepost.cli import ERROR
+from gatepost.cli.messages import ERROR
 from gatepost.errors import describe
 from gatepost.text import brief
 

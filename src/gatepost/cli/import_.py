@@ -7,8 +7,9 @@ from argparse import ArgumentParser, Namespace
 from json import JSONDecodeError
 from typing import Any
 
-from gatepost.cli import note, reporting
+from gatepost.cli import reporting
 from gatepost.cli.common import add_workspace_option, workspace_of
+from gatepost.cli.messages import note
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.hosts.hooks.json_text import read_json

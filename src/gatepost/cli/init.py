@@ -7,8 +7,9 @@ from argparse import ArgumentParser, Namespace
 from importlib.resources import files
 from pathlib import Path
 
-from gatepost.cli import note, reporting
+from gatepost.cli import reporting
 from gatepost.cli.common import add_workspace_option, workspace_of
+from gatepost.cli.messages import note
 from gatepost.errors import UsageError
 from gatepost.paths.places import PROJECT_POLICY, user_policy
 from gatepost.paths.workspace import canonical, within

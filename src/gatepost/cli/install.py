@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from gatepost.cli import note
 from gatepost.cli.common import add_host_argument, policy_for, shown_path, workspace_of
+from gatepost.cli.messages import note
 from gatepost.hosts.agents import find_host
 from gatepost.hosts.hooks import installation
 from gatepost.hosts.hooks.settings import SettingsFile

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from argparse import REMAINDER, ArgumentParser, Namespace
 
-from gatepost.cli import note
 from gatepost.cli.common import add_inbox_options, add_policy_options, inbox_of, open_gate
+from gatepost.cli.messages import note
 from gatepost.errors import UsageError
 from gatepost.hosts.mcp.names import checked_name, host_of_url, name_from_text, name_of_command
 from gatepost.paths.places import default_audit_log

@@ -15,8 +15,8 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from gatepost.cli import note
 from gatepost.cli.common import workspace_of
+from gatepost.cli.messages import note
 from gatepost.errors import UPGRADE, UsageError
 from gatepost.paths.places import default_audit_log
 from gatepost.session.display import console

@@ -8,8 +8,8 @@ from argparse import ArgumentParser, Namespace
 
 from msgspec.structs import replace
 
-from gatepost.cli import fail, note
 from gatepost.cli.common import add_inbox_options, add_policy_options, inbox_of, open_gate, starting_folder
+from gatepost.cli.messages import fail, note
 from gatepost.paths.places import default_audit_log
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver
 from gatepost.tools.bash import exit_status, started

@@ -6,7 +6,7 @@ import ipaddress
 import socket
 from argparse import ArgumentParser, Namespace
 
-from gatepost.cli import note
+from gatepost.cli.messages import note
 from gatepost.errors import UsageError
 from gatepost.stores import StoreDown, open_store
 from gatepost.stores.records import local_user

@@ -8,8 +8,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from gatepost.cli import note, reporting
+from gatepost.cli import reporting
 from gatepost.cli.common import load_policy, workspace_of
+from gatepost.cli.messages import note
 from gatepost.policies.layers import FilePolicy
 from gatepost.workbench.bench import Bench
 from gatepost.workbench.records import Traffic

@@ -7,8 +7,9 @@ from argparse import ArgumentParser, Namespace
 
 from rich.text import Text
 
-from gatepost.cli import note, reporting
+from gatepost.cli import reporting
 from gatepost.cli.common import add_workspace_option, load_policy, workspace_of
+from gatepost.cli.messages import note
 from gatepost.errors import UsageError
 from gatepost.paths.places import PROJECT_POLICY
 from gatepost.session.display import console

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from gatepost.cli import note
 from gatepost.cli.common import shown_path
 from gatepost.cli.install import add_settings_options as configure
 from gatepost.cli.install import settings_of
+from gatepost.cli.messages import note
 from gatepost.hosts.agents import find_host
 from gatepost.hosts.hooks import installation
 

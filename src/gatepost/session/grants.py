@@ -37,9 +37,10 @@ class GrantLookup:
 
     def in_store(self, workspace: str) -> list[Grant]:
         """Those in force at this moment, so one that was revoked stops at once. This may block."""
-        from gatepost.stores.grants import session_key, stored_grants
+        from gatepost.stores.grants import project_of, session_key
 
-        found = stored_grants(workspace, session_key(self._host, self._tree.id), self._url)
+        store = existing_store(self._url)
+        found = store.grants_for(project_of(workspace), session_key(self._host, self._tree.id)) if store else []
         return [grant for grant in found if grant.scope in self.scopes]
 
     def scopes_for_rules(self, *, answered_in_store: bool) -> Steps[tuple[Scope, ...]]:

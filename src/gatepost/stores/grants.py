@@ -13,12 +13,11 @@ import msgspec
 from gatepost.actions import Action
 from gatepost.audit import default_redactor
 from gatepost.audit.secrets import find_secrets
-from gatepost.engine.grants import Grant, Scope
+from gatepost.engine.grants import Scope
 from gatepost.errors import UsageError
 from gatepost.paths.workspace import nearest_with
 from gatepost.rules.call import Call
 from gatepost.rules.rule import Rule, Strings, strings
-from gatepost.stores import existing_store
 from gatepost.text import brief, visible
 from gatepost.tools.inputs import strings_in
 from gatepost.verdicts import label
@@ -56,12 +55,6 @@ def _linked_path(path: str, prefix: str) -> str:
 def session_key(host: str | None, session: str) -> str:
     """Hosts name their sessions each in its own way, so two of them may use one name."""
     return visible(f"{host}:{session}" if host else session)
-
-
-def stored_grants(workspace: str, session: str = "", url: str | None = None) -> list[Grant]:
-    """The grants that hold in this workspace, and for the session with this key. This may block."""
-    store = existing_store(url)
-    return store.grants_for(project_of(workspace), session) if store else []
 
 
 class Offer(Protocol):

@@ -109,7 +109,7 @@ class Store:
 
     def has_request(self, call: str) -> bool:
         """Whether a request with this very text is pending, or has an answer that was not yet taken."""
-        return bool(self._rows(f"SELECT id FROM requests WHERE digest = ? AND {_LIVE}", _digest(call)))
+        return bool(self.database.run(f"SELECT id FROM requests WHERE digest = ? AND {_LIVE}", _digest(call)))
 
     def find_request(self, id: str) -> StoredRequest | None:
         return _find_request(self.database.run, id)
