@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from gatepost import Gate, UsageError
 from gatepost.cli import main
+from gatepost.hosts.frameworks.bridge import AskedQuestion
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -33,3 +35,8 @@ def test_a_policy_from_a_newer_release_says_so_whatever_keys_it_has(top, capsys)
 def test_a_handoff_from_a_newer_release_says_so_whatever_keys_it_has():
     with pytest.raises(UsageError, match="from a newer release of gatepost: it has version 2"):
         Gate().sync_session(resume={"new_key": True, "v": 2})
+
+
+def test_the_question_in_a_version_1_paused_graph():
+    question = msgspec.convert({"given": "a", "asked": "b", "reason": "c"}, AskedQuestion)
+    assert (question.call_digest, question.asks_digest) == ("a", "b")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from gatepost.audit import AuditSink
 from gatepost.confinement import Sandbox
 from gatepost.gate import Gate
-from gatepost.hosts.frameworks.bridge import Interrupted, extra
+from gatepost.hosts.frameworks.bridge import Interrupted, requiring_extra
 from gatepost.paths.workspace import PathLike
 from gatepost.policies.callbacks import Permission
 from gatepost.session.approvals import Approver
@@ -98,7 +98,7 @@ class CodingAgent:
 
 def _gated_agent(session: Session, model: Model | str, instructions: str) -> Agent[None, str]:
     """Make a Pydantic AI agent whose only tools are those that the session runs."""
-    with extra("pydantic-ai"):
+    with requiring_extra("pydantic-ai"):
         from pydantic_ai import Agent
     from gatepost.hosts.frameworks.pydantic_ai import Gatepost
 

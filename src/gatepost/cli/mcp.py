@@ -28,11 +28,11 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     import asyncio
 
-    from gatepost.hosts.frameworks.bridge import FrameworkBridge, extra
+    from gatepost.hosts.frameworks.bridge import FrameworkBridge, requiring_extra
 
     command = arguments.server[1:] if arguments.server[:1] == ["--"] else arguments.server
     name, token = _name(arguments, command), _token(arguments)
-    with extra("mcp"):
+    with requiring_extra("mcp"):
         from mcp import StdioServerParameters
 
         from gatepost.hosts.mcp.proxy import serve

@@ -51,17 +51,17 @@ class Status(Struct, frozen=True):
 class LayeredPolicy(RulePolicy):
     """The layers as one policy."""
 
-    def __init__(self, layers: tuple[Layer, ...], files: tuple[str, ...], *, only_named: bool = False) -> None:
-        """With `only_named`, what no layer speaks of is allowed, and the user's choice of mode plays no part."""
+    def __init__(self, layers: tuple[Layer, ...], files: tuple[str, ...], *, managed_only: bool = False) -> None:
+        """`managed_only` is for a dry run: what no layer speaks of is allowed, and a chosen mode plays no part."""
         managed = tuple(layer for layer in layers if layer.name == "managed")
         self._sealed = any(layer.document.sealed for layer in managed)
         self._granting = managed if self._sealed else tuple(layer for layer in layers if layer.name != "project")
-        self._limiting = tuple(layer for layer in layers if layer not in self._granting)
-        self._only_named = only_named
+        self._restricting = tuple(layer for layer in layers if layer not in self._granting)
+        self._managed_only = managed_only
         granted = [layer.document for layer in self._granting]
         super().__init__(RuleSet((rule, d.path) for d in granted for rule in d.rules), None)
-        limits = ((rule, layer.document.path) for layer in self._limiting for rule in layer.document.rules)
-        self._limits = RuleSet(pair for pair in limits if pair[0].effect != "allow")
+        limits = ((rule, layer.document.path) for layer in self._restricting for rule in layer.document.rules)
+        self._restrictions = RuleSet(pair for pair in limits if pair[0].effect != "allow")
         self._defaults_by_choice: dict[Mode | None, tuple[tuple[Default, ...], Mode]] = {}
         enforced = tuple(layer for layer in managed if not layer.document.dry_run)
         self.settings = Settings(
@@ -71,14 +71,16 @@ class LayeredPolicy(RulePolicy):
             trust_annotations=tuple(name for document in granted for name in document.trust_annotations),
             files=files,
             dry_run=any(document.dry_run for document in granted),
-            enforced_in_dry_run=LayeredPolicy(enforced, (), only_named=True) if enforced and not only_named else None,
+            enforced_in_dry_run=LayeredPolicy(enforced, (), managed_only=True)
+            if enforced and not managed_only
+            else None,
         )
 
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         call, findings = query.call, (yield from super().findings(query))
-        if self._limits.entries:
-            predicates = yield from self._limits.consult(call)
-            limits = (self._limits.restriction(action, call, predicates) for action in call.actions)
+        if self._restrictions.entries:
+            predicates = yield from self._restrictions.consult(call)
+            limits = (self._restrictions.restriction(action, call, predicates) for action in call.actions)
             findings = [stricter(f, limit[0]) if limit else f for f, limit in zip(findings, limits, strict=True)]
         return [replace(finding, liftable=False) for finding in findings] if self._sealed else findings
 
@@ -96,11 +98,11 @@ class LayeredPolicy(RulePolicy):
         return mode if granted else strictest_mode(mode, "default")
 
     def entries(self) -> Iterable[Entry]:
-        return (*super().entries(), *self._limits.entries)
+        return (*super().entries(), *self._restrictions.entries)
 
     def ignored(self) -> Iterator[str]:
         defaults, mode = self._defaults_and_mode(None)
-        for layer in (*self._granting, *self._limiting):
+        for layer in (*self._granting, *self._restricting):
             document = layer.document
             if document.sealed and layer.name != "managed":
                 yield f"{document.path}: `sealed` is ignored, as only a managed policy can seal"
@@ -119,10 +121,14 @@ class LayeredPolicy(RulePolicy):
         """The defaults that apply, of which the strictest holds, and the mode."""
         if chosen not in self._defaults_by_choice:
             granting = [_named(layer, chosen) for layer in self._granting]
-            limiting = [_named(layer, chosen) for layer in self._limiting]
-            if chosen and not self._only_named and all(x.name != "user" for x in (*self._granting, *self._limiting)):
+            limiting = [_named(layer, chosen) for layer in self._restricting]
+            if (
+                chosen
+                and not self._managed_only
+                and all(x.name != "user" for x in (*self._granting, *self._restricting))
+            ):
                 (limiting if self._sealed else granting).append(("mode", chosen))
-            unnamed: Default = "allow" if self._only_named else "mode"
+            unnamed: Default = "allow" if self._managed_only else "mode"
             defaults = [default for default, _ in granting if default] or [unnamed]
             modes = [mode for _, mode in (*granting, *limiting)]
             if "mode" in defaults and not any(mode for _, mode in granting):
@@ -133,6 +139,7 @@ class LayeredPolicy(RulePolicy):
 
 
 def _named(layer: Layer, chosen: Mode | None) -> tuple[Default | None, Mode | None]:
+    """The default and the mode that a layer names. A chosen mode replaces that of the user's layer."""
     mode = (chosen if layer.name == "user" else None) or layer.document.mode
     return layer.document.default or ("mode" if mode else None), mode
 

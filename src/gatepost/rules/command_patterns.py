@@ -1,4 +1,4 @@
-"""The pattern in `Bash(…)`, and how an allow rule holds it against a command."""
+"""The pattern in `Bash(…)`, and how an allow rule matches a command with it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from gatepost.errors import PolicyError
 from gatepost.regexes import regex
 from gatepost.rules.matching import Wildcard
 
+# Words are matched as one text, with these marks for a gap between words, a wildcard, and a value not yet known.
 # No argument holds a NUL, and no pattern holds any of the three.
 GAP, STAR, UNKNOWN = "\0", "\1", "\2"
 _TOKEN = regex(
@@ -50,6 +51,8 @@ class Words:
 
 
 class CommandPattern:
+    """The words and variables in `Bash(…)`. `allows` is the strict match, and `DenyPattern` the generous one."""
+
     def __init__(self, text: str) -> None:
         words = _split(text.strip().removesuffix(":*") + " *" if text.rstrip().endswith(":*") else text)
         self.env: dict[str, Wildcard] = {}

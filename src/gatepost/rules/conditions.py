@@ -17,7 +17,7 @@ from gatepost.tools.spec import InvalidInput
 
 OPERATORS = ("glob", "regex", "equals", "in", "startsWith", "contains", "not")
 MISSING: Any = object()
-_BLOCKED: Any = object()
+_NOT_A_CONTAINER: Any = object()
 _WRONG_TYPE = maybe("a field is not of the type that the rule expects")
 _ABSENT = maybe("a field that the rule needs is missing")
 _MAX_NOTS = 8
@@ -31,7 +31,7 @@ def value_at(input: Any, path: str) -> Any:
         elif type(input) is dict:
             input = input.get(name, MISSING)
         else:
-            return MISSING if input is MISSING else _BLOCKED
+            return MISSING if input is MISSING else _NOT_A_CONTAINER
     return input
 
 

@@ -1,4 +1,4 @@
-"""How a deny or ask rule holds a command pattern against a command, whatever its spelling."""
+"""How a deny or ask rule matches a command, however the command is spelled."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ def program_names(shape: Shape) -> Iterator[str]:
 
 
 class DenyPattern:
+    """A command pattern that sees through the program's path, letter case, and the order and spelling of options."""
+
     def __init__(self, pattern: CommandPattern) -> None:
         self._env = pattern.env
         words = pattern.all_words
@@ -34,7 +36,7 @@ class DenyPattern:
         self.program = self._program.literal
         """None if it has a wildcard."""
         self._text = Words((first, *words[1:])) if words else Words(())
-        self._loose = Words(_phrased([_lowered(word) for word in (first, *words[1:])]))
+        self._any_case = Words(_join_phrases([_lowered(word) for word in (first, *words[1:])]))
         self._arguments = words[1:]
         self._open = bool(words) and words[-1].endswith(STAR)
         self.first_operand = None
@@ -52,7 +54,7 @@ class DenyPattern:
         if variables is None or not self._text.words:
             return variables
         words = (run.shape.programs[0], *run.argv[1:])
-        if self._text.fits(joined(words)) or self._loose.fits(joined([_lowered(word) for word in words])):
+        if self._text.fits(joined(words)) or self._any_case.fits(joined([_lowered(word) for word in words])):
             return variables
         found = self.match_shape(run.shape)
         if found and self._arguments[-2:] == ("--", STAR) and run.shape.subcommands != ((),) and "--" not in run.argv:
@@ -95,7 +97,11 @@ class DenyPattern:
                 at += took
         if self._open and (not operands or not operands[-1].endswith(STAR)):
             operands.append(STAR)
-        if STAR not in words and not self._open and not used.issuperset(shape.options[_leading(shape, operands) :]):
+        if (
+            STAR not in words
+            and not self._open
+            and not used.issuperset(shape.options[_global_option_count(shape, operands) :])
+        ):
             options = both(options, maybe("it differs only in its options"))
         wanted = Words([word.lower() for word in tidy(operands)])
         found = options and _match_operands(shape, wanted)
@@ -111,12 +117,12 @@ def _lowered(word: str) -> str:
     return word if type(word) is not str or word.lstrip(STAR).startswith("-") else word.lower()
 
 
-def _phrased(words: Sequence[str]) -> list[str]:
+def _join_phrases(words: Sequence[str]) -> list[str]:
     """`words` with each phrase between wildcards made one word: `*drop table*` may stand inside an argument."""
     return re.sub(_PHRASE, lambda phrase: phrase[0].replace(GAP, " "), GAP.join(words)).split(GAP)
 
 
-def _leading(shape: Shape, operands: list[str]) -> int:
+def _global_option_count(shape: Shape, operands: list[str]) -> int:
     """How many options come before the subcommand, and so leave what the command is unchanged."""
     return shape.global_options if operands else 0
 
@@ -195,6 +201,7 @@ def _with_value(
 
 
 def _match_operands(shape: Shape, wanted: Words) -> Match | None:
+    """Match the subcommand and operands. A word after an unlisted option is tried as its value too."""
     result = None
     for subcommand in shape.subcommands:
         result = either(result, _match_words((*subcommand, *shape.operands), wanted))

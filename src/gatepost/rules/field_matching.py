@@ -1,4 +1,4 @@
-"""How `when` and `where` are held against a call's fields. Each command of a command field stands on its own."""
+"""How `when` and `where` match a call's fields. In a field that holds a shell line, each command is matched alone."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def allowing(field: str, condition: Condition, action: Action, call: Call) -> bo
     def holds(run: Run) -> bool:
         texts = _strict_texts(run)
         if condition.inner:
-            # Spelling can hide from `not` what it is looking for.
+            # Another spelling could hide from `not` what it looks for, so every spelling must pass.
             texts = [*texts, *_generous_texts(run)] if all(type(word) is str for word in run.argv) else []
         return bool(texts) and all(condition.test(text, generous=False) is CERTAIN for text in texts)
 

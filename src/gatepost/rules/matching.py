@@ -29,10 +29,12 @@ def maybe(why: str) -> Match:
 
 
 def both(first: Match | None, second: Match | None) -> Match | None:
+    """The weaker of two matches, as for `and`."""
     return None if first is None or second is None else second if first.certain else first
 
 
 def either(first: Match | None, second: Match | None) -> Match | None:
+    """The stronger of two matches, as for `or`."""
     return second if first is None or (second is not None and second.certain) else first
 
 

@@ -63,7 +63,7 @@ class Rule:
 
             self._conditions = parse_conditions(when)
         self._tools = tuple(map(parse_tool_name, self.tool))
-        self._spared = tuple(parse_target(text, "deny") for text in self.unless)
+        self._exceptions = tuple(parse_target(text, "deny") for text in self.unless)
         self.targets = tuple(parse_target(text, self.effect) for text in self.match)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -95,12 +95,12 @@ class Rule:
                     break
             else:
                 return False
-        return not (self._tools or self._conditions or self._spared) or self._also_allows(action, call)
+        return not (self._tools or self._conditions or self._exceptions) or self._other_parts_allow(action, call)
 
     def names(self, action: Action, path: str, call: Call) -> bool:
         """Whether this allow rule spells the very file at `path`, for what `action` does to it."""
         named = any(isinstance(target, Paths | Command) and target.names(action, path, call) for target in self.targets)
-        return named and self.where is None and self._also_allows(action, call)
+        return named and self.where is None and self._other_parts_allow(action, call)
 
     def restricts(self, action: Action, call: Call) -> Match | None:
         """How well this deny or ask rule fits `action`, leaving `where` aside."""
@@ -109,8 +109,8 @@ class Rule:
         found = None if self.targets else CERTAIN
         for target in self.targets:
             found = either(found, target.possibly(action, call))
-        if found and self._spared:
-            found = self._unspared(found, action, call)
+        if found and self._exceptions:
+            found = self._without_exceptions(found, action, call)
         if self._conditions:
             from gatepost.rules.field_matching import restricting
 
@@ -125,7 +125,7 @@ class Rule:
         assert self.where is not None
         return consult(self.where, call, allows=self.effect == "allow")
 
-    def _also_allows(self, action: Action, call: Call) -> bool:
+    def _other_parts_allow(self, action: Action, call: Call) -> bool:
         if self._tools and not any(tool.fits(call.name) for tool in self._tools):
             return False
         if self._conditions:
@@ -133,23 +133,23 @@ class Rule:
 
             if not all(allowing(field, condition, action, call) for field, condition in self._conditions.items()):
                 return False
-        return not any(_touches(target, action, call) for target in self._spared)
+        return not any(_exception_may_apply(target, action, call) for target in self._exceptions)
 
-    def _unspared(self, found: Match, action: Action, call: Call) -> Match | None:
+    def _without_exceptions(self, found: Match, action: Action, call: Call) -> Match | None:
         """What is left of a match once the rule's exceptions, which must certainly match, are carved out."""
-        if any(target.certainly(action, call) for target in self._spared):
+        if any(target.certainly(action, call) for target in self._exceptions):
             return None
         if isinstance(action, Run) and action.free and self._is_about_all_but_some_commands():
             return None
-        paths = [target for target in self._spared if isinstance(target, Paths)]
-        guards = [target.test(call) for target in self.targets if isinstance(target, Paths)]
-        if not paths or len(guards) < len(self.targets) or not guards or isinstance(action, Unknown):
+        paths = [target for target in self._exceptions if isinstance(target, Paths)]
+        tests = [target.test(call) for target in self.targets if isinstance(target, Paths)]
+        if not paths or len(tests) < len(self.targets) or not tests or isinstance(action, Unknown):
             return found
         workspace = call.workspace
 
         def off_limits(path: str, given: str | None = None) -> bool:
-            hit = any(guard(path) or (given is not None and guard(given)) for guard in guards)
-            return hit and not any(t.spares(action) and t.glob.matches(path, workspace) for t in paths)
+            hit = any(test(path) or (given is not None and test(given)) for test in tests)
+            return hit and not any(t.excepts(action) and t.glob.matches(path, workspace) for t in paths)
 
         if not isinstance(action, FileAction):
             return found if any(off_limits(m.path, m.given) for m in getattr(action, "mentions", ())) else None
@@ -159,9 +159,9 @@ class Rule:
         return maybe(why) if why else None
 
     def _is_about_all_but_some_commands(self) -> bool:
-        """As `Bash(*)` except `Bash(git *)` is. Such a rule is not about the `cd` or `timeout` around a command."""
-        named = any(isinstance(target, Command) and target.generous.program for target in self.targets)
-        return not named and not self._conditions and any(isinstance(t, Command | Known) for t in self._spared)
+        """Whether it is like `Bash(*)` except `Bash(git *)`, which is not about the `cd` or `timeout` around git."""
+        named = any(isinstance(target, Command) and target.deny_pattern.program for target in self.targets)
+        return not named and not self._conditions and any(isinstance(t, Command | Known) for t in self._exceptions)
 
 
 def bash_command(pattern: str, effect: Decision, *, id: str | None = None, description: str | None = None) -> Rule:
@@ -183,6 +183,7 @@ def parse_effect(effect: object) -> Decision:
 
 
 def strings(value: object, key: str) -> tuple[str, ...]:
+    """Read an argument that may be one string or several."""
     if isinstance(value, str):
         return (value,)
     if not isinstance(value, Iterable) or isinstance(value, Mapping | bytes):
@@ -190,7 +191,7 @@ def strings(value: object, key: str) -> tuple[str, ...]:
     return tuple(value)
 
 
-def _touches(target: Target, action: Action, call: Call) -> bool:
+def _exception_may_apply(target: Target, action: Action, call: Call) -> bool:
     """Whether an allow rule's exception may be about `action`, or about the command behind it."""
     behind = getattr(action, "by", None)
     if target.possibly(action, call):

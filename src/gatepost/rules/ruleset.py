@@ -19,10 +19,12 @@ from gatepost.verdicts import Cause, Finding, stricter
 Predicates: TypeAlias = dict[Rule, Predicate]
 """For each rule whose `where` was asked, the actions that it holds for."""
 
-_PAST = {"allow": "allowed", "ask": "held for approval", "deny": "denied"}
+_PAST_TENSE = {"allow": "allowed", "ask": "held for approval", "deny": "denied"}
 
 
 class Entry(Struct, frozen=True):
+    """A rule in a set, with where it comes from and the words that its findings use."""
+
     rule: Rule
     source: str
     name: str
@@ -30,7 +32,7 @@ class Entry(Struct, frozen=True):
 
 
 class _Node:
-    """A step in a tree of leading words."""
+    """A node in a tree whose edges are the leading words of commands."""
 
     __slots__ = ("entries", "next")
 
@@ -58,6 +60,8 @@ class _Node:
 
 
 class _Index:
+    """Rules by the tool or the leading words that they are about. The rest are `general`."""
+
     def __init__(self) -> None:
         self.general: list[Entry] = []
         self.by_tool: dict[str, list[Entry]] = {}
@@ -67,9 +71,9 @@ class _Index:
         rule = entry.rule
         allows = rule.effect == "allow"
         for target in rule.targets:
-            if isinstance(target, Command) and (words := _key(target, allows)):
+            if isinstance(target, Command) and (words := _leading_words(target, allows)):
                 self.commands.add(words, entry)
-            elif isinstance(target, ToolName) and target.literal and (allows or not target.is_job):
+            elif isinstance(target, ToolName) and target.literal and (allows or not target.names_actions):
                 self.by_tool.setdefault(_tool_key(target.literal), []).append(entry)
             elif self.general[-1:] != [entry]:
                 self.general.append(entry)
@@ -81,20 +85,20 @@ def _tool_key(name: str) -> str:
     return name.lower().replace("__", "_")
 
 
-def _key(target: Command, allows: bool) -> tuple[str, ...]:
+def _leading_words(target: Command, allows: bool) -> tuple[str, ...]:
     if allows:
         return target.pattern.leading
-    generous = target.generous
-    return tuple(filter(None, (generous.program, generous.first_operand))) if generous.program else ()
+    pattern = target.deny_pattern
+    return tuple(filter(None, (pattern.program, pattern.first_operand))) if pattern.program else ()
 
 
 class RuleSet:
     def __init__(self, rules: Iterable[tuple[Rule, str]] = ()) -> None:
         """`rules` are pairs of a rule and where it comes from."""
         self.entries = tuple(_entry(rule, source) for rule, source in rules)
-        self._allows, self._limits = _Index(), _Index()
+        self._allows, self._restrictions = _Index(), _Index()
         for entry in self.entries:
-            (self._allows if entry.rule.effect == "allow" else self._limits).add(entry)
+            (self._allows if entry.rule.effect == "allow" else self._restrictions).add(entry)
         self._restricts = any(entry.rule.effect != "allow" for entry in self.entries)
         self.consults = tuple(entry.rule for entry in self.entries if entry.rule.where)
 
@@ -117,7 +121,7 @@ class RuleSet:
             if entry.rule in tried:
                 continue
             tried.add(entry.rule)
-            match = _fit(entry.rule, action, call, predicates)
+            match = _restriction_match(entry.rule, action, call, predicates)
             if match is None:
                 continue
             finding = _finding(entry, action, match)
@@ -127,8 +131,8 @@ class RuleSet:
             certain |= match.certain
         if best is None and isinstance(action, Unknown):
             # No rule on a command is certain of an `Unknown`, so the first that may match says it all.
-            for entry in self._limits.commands.beneath():
-                if match := _fit(entry.rule, action, call, predicates):
+            for entry in self._restrictions.commands.beneath():
+                if match := _restriction_match(entry.rule, action, call, predicates):
                     return _finding(entry, action, match), False
         return (best, certain) if best else None
 
@@ -155,7 +159,7 @@ class RuleSet:
         else:
             behind = action if isinstance(action, Run) else None if isinstance(action, Unknown) else action.by
             runs = [behind] if behind else []
-        for run in runs:  # grows as it goes
+        for run in runs:  # each wrapper is added to the list on the way
             yield from index.commands.along(run.argv)
             if run.plain:
                 yield from index.commands.along(run.plain)
@@ -164,21 +168,21 @@ class RuleSet:
         yield from index.general
 
     def _may_restrict(self, action: Action, call: Call) -> Iterator[Entry]:
-        index = self._limits
+        index = self._restrictions
         yield from index.by_tool.get(_tool_key(call.name), ())
         yield from index.general
         if isinstance(action, FileAction | Fetch | Unknown) or not index.commands.next:
             return
         if isinstance(action, Run):
-            yield from self._about(action.shape, action.argv[1:2])
+            yield from self._rules_for_shape(action.shape, action.argv[1:2])
         if action.opaque if isinstance(action, Run) else action.text:
             for program in [name for name in call.spelled_by(action).programs if name in index.commands.next]:
                 for shape in spelled_shapes(action, program, call):
-                    yield from self._about(shape, ())
+                    yield from self._rules_for_shape(shape, ())
 
-    def _about(self, shape: Shape, also: tuple[str, ...]) -> Iterator[Entry]:
+    def _rules_for_shape(self, shape: Shape, also: tuple[str, ...]) -> Iterator[Entry]:
         for program in program_names(shape):
-            node = self._limits.commands.next.get(program)
+            node = self._restrictions.commands.next.get(program)
             if node is None:
                 continue
             words = (*also, *(word for subcommand in shape.subcommands for word in subcommand), *shape.operands)
@@ -191,7 +195,7 @@ class RuleSet:
                     yield from leaf.entries
 
 
-def _fit(rule: Rule, action: Action, call: Call, predicates: Predicates) -> Match | None:
+def _restriction_match(rule: Rule, action: Action, call: Call, predicates: Predicates) -> Match | None:
     match = rule.restricts(action, call)
     if match and rule.where:
         return both(match, predicates[rule](action)) if rule in predicates else None
@@ -200,7 +204,7 @@ def _fit(rule: Rule, action: Action, call: Call, predicates: Predicates) -> Matc
 
 def _entry(rule: Rule, source: str) -> Entry:
     name = rule.name
-    reason = f"{_PAST[rule.effect]} by rule `{name}`"
+    reason = f"{_PAST_TENSE[rule.effect]} by rule `{name}`"
     return Entry(rule, source, name, f"{reason}. {rule.description}" if rule.description else reason)
 
 

@@ -1,4 +1,4 @@
-"""Rule strings."""
+"""Parsing rule strings, such as `Bash(git log *)`, into targets."""
 
 from __future__ import annotations
 

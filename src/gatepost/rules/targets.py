@@ -25,8 +25,8 @@ FileKinds = tuple[type[FileAction], ...]
 ANY_FILE: FileKinds = (Read, Write, Delete)
 _FEW_WORDS = 16
 
-# As a deny or an ask, a host's name for a tool covers the same job in any tool.
-_JOBS: dict[str, tuple[type, ...]] = {
+# As a deny or an ask, a bare name such as `Bash` or `Edit` covers these actions, whichever tool they come from.
+_ACTIONS_BY_NAME: dict[str, tuple[type, ...]] = {
     "bash": (Run, Unknown),
     "read": (Read,),
     "edit": (Write, Delete),
@@ -53,6 +53,8 @@ def _is_alias(name: str, glob: str) -> bool:
 
 
 class ToolName:
+    """A glob on a tool's name, such as `Task*`."""
+
     def __init__(self, glob: str) -> None:
         self.glob = glob
         # `mcp__wiki` is all of that server's tools.
@@ -66,24 +68,28 @@ class ToolName:
         return self.fits(name) or any(_is_alias(name.lower(), glob.lower()) for glob in self._globs)
 
     @property
-    def is_job(self) -> bool:
-        return self.glob.lower() in _JOBS and self.glob[0].isupper()
+    def names_actions(self) -> bool:
+        return self.glob.lower() in _ACTIONS_BY_NAME and self.glob[0].isupper()
 
     def certainly(self, action: Action, call: Call) -> bool:
         return self.fits(call.name)
 
     def possibly(self, action: Action, call: Call) -> Match | None:
-        if self.fits_generously(call.name) or (self.is_job and isinstance(action, _JOBS[self.glob.lower()])):
+        if self.fits_generously(call.name) or (
+            self.names_actions and isinstance(action, _ACTIONS_BY_NAME[self.glob.lower()])
+        ):
             return CERTAIN
-        return _if_unknown(action) if self.is_job else None
+        return _if_unknown(action) if self.names_actions else None
 
 
 class Command:
+    """`Bash(pattern)`."""
+
     def __init__(self, text: str) -> None:
         self.pattern = CommandPattern(text)
 
     @cached_property
-    def generous(self) -> DenyPattern:
+    def deny_pattern(self) -> DenyPattern:
         return DenyPattern(self.pattern)
 
     def certainly(self, action: Action, call: Call) -> bool:
@@ -92,10 +98,10 @@ class Command:
     def possibly(self, action: Action, call: Call) -> Match | None:
         if not isinstance(action, Run | Use):
             return _if_unknown(action)
-        found = self.generous.match(action) if isinstance(action, Run) else None
+        found = self.deny_pattern.match(action) if isinstance(action, Run) else None
         if found is None and (action.opaque if isinstance(action, Run) else action.text):
-            for program in self.generous.programs_among(call.spelled_by(action).programs):
-                if any(map(self.generous.match_shape, spelled_shapes(action, program, call))):
+            for program in self.deny_pattern.programs_among(call.spelled_by(action).programs):
+                if any(map(self.deny_pattern.match_shape, spelled_shapes(action, program, call))):
                     return maybe(f"its arguments spell a `{program}` command")
         return found
 
@@ -116,7 +122,7 @@ def spelled_shapes(action: Run | Use, program: str, call: Call) -> tuple[Shape, 
 def covered(
     action: Action,
     call: Call,
-    asker: object,
+    memo_key: object,
     allows: Callable[[Run], bool],
     spells_option: Callable[[tuple[str, ...]], bool],
 ) -> bool:
@@ -133,7 +139,7 @@ def covered(
             return False
         if len(run.argv) < _FEW_WORDS:
             return allows(run)
-        return call.remember((asker, id(run)), lambda: allows(run))  # and not once for each operand
+        return call.remember((memo_key, id(run)), lambda: allows(run))  # once, and not again for each operand
     return isinstance(action, Use) and action.idle and any(isinstance(a, Run) and allows(a) for a in call.actions)
 
 
@@ -167,11 +173,13 @@ class Sandboxed:
 
 
 class Paths:
+    """`Read(glob)`, `Edit(glob)` or `Delete(glob)`."""
+
     def __init__(self, glob: str, kinds: FileKinds, *, restricts: bool, asks: bool = False) -> None:
         self.glob, self._asks = PathGlob(glob), asks
         # What may not be read may not be changed either, and what may not be changed may not be removed.
         self.kinds = ANY_FILE[ANY_FILE.index(kinds[0]) :] if restricts else kinds
-        # A question before every edit is no reason to ask before every program that is handed a file.
+        # A rule that asks before every edit should not ask before every program that is handed a file.
         self._about_mentions = not asks or Read in self.kinds
 
     def certainly(self, action: Action, call: Call) -> bool:
@@ -204,7 +212,7 @@ class Paths:
         kind = type(action) if isinstance(action, FileAction) else Write if runs_later(fold(path), path) else Read
         return kind in self.kinds and self.glob.names(path, call.workspace) and not os.path.isdir(path)
 
-    def spares(self, action: Action) -> bool:
+    def excepts(self, action: Action) -> bool:
         """Whether, as an exception, this is about all that `action` may do to a file."""
         return isinstance(action, self.kinds) or self.kinds == ANY_FILE
 
@@ -226,6 +234,8 @@ def seems_to_read(use: Use) -> bool:
 
 
 class Domain:
+    """`WebFetch(domain:pattern)`."""
+
     def __init__(self, pattern: str, *, asks: bool = False) -> None:
         self.pattern, self._asks = pattern, asks
         subdomains = pattern.startswith("*.") or pattern == "*"

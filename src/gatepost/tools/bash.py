@@ -22,7 +22,7 @@ MAX_OUTPUT = 30_000
 """Bytes that are kept: half from the start, half from the end."""
 _MAX_ARGUMENT = 100_000  # Linux takes at most 128 KiB in one argument
 # With these, bash would run something other than what was judged.
-_MEDDLING = (
+_CHANGES_BASH = (
     "BASH_ENV",
     "BASH_FUNC_",
     "BASH_COMPAT",
@@ -75,7 +75,7 @@ def started(context: ToolContext, command: str, **options: Any) -> Iterator[subp
             if context.confinement is None:
                 raise ToolError("there is a sandbox, but nothing that says what it must confine")
             launch = stack.enter_context(context.sandbox.wrap(launch.argv, context.cwd, context.confinement()))
-        env = {name: value for name, value in launch.env.items() if not name.startswith(_MEDDLING)}
+        env = {name: value for name, value in launch.env.items() if not name.startswith(_CHANGES_BASH)}
         env |= {"PWD": context.cwd, "HOME": context.workspace.home}
         yield stack.enter_context(
             subprocess.Popen(launch.argv, cwd=context.cwd, env=env, pass_fds=launch.pass_fds, **options)

@@ -19,13 +19,13 @@ from gatepost.tools.inputs import checked_text, rewrite_field, strings_in
 from gatepost.tools.spec import Input, InvalidInput, Tool, Touch
 
 MAX_PATHS = 10_000
-_FILE_ROLES: Mapping[str, type[FileAction]] = {"reads": Read, "writes": Write, "deletes": Delete}
+_ACTION_BY_ROLE: Mapping[str, type[FileAction]] = {"reads": Read, "writes": Write, "deletes": Delete}
 _PATH_LIKE = (
     r"(?:^|[_-])(?:paths?|files?|file_?(?:name|path)s?|dir|dirs|directory|directories|folders?|source|sources|src"
     r"|destination|dest|dst|target|cwd|root|uri)$"
 )
 _URL_LIKE = r"(?:^|[_-])(?:urls?|uris?|href|endpoint)$"
-_HOLDERS = ("value", "name", "text", "location", "from", "to")
+_PATH_WRAPPER_KEYS = ("value", "name", "text", "location", "from", "to")
 _COMMAND_LIKE = ("command", "commands", "cmd", "script")
 
 
@@ -51,7 +51,7 @@ class Effects:
             elif role == "url":
                 self._each(field, self._url)
             else:
-                self._paths(field, _FILE_ROLES[role])
+                self._paths(field, _ACTION_BY_ROLE[role])
         for implied in tool.implies(input, self._cwd) if tool.implies else ():
             if isinstance(implied, Touch):
                 self._touch(implied, walker)
@@ -69,14 +69,16 @@ class Effects:
                     return tuple(actions)
             return (*actions, Use(name, idle=bool(actions) or self._has_command()))
         shown = set(map(type, actions))
-        hidden = (
+        does_more = (
             not actions
             or (destructive and Delete not in shown)
             or tool.kind == "execute"
             or (tool.kind == "write" and shown.isdisjoint((Write, Delete)))
         )
         return (
-            (*actions, Use(name, "execute" if tool.command else tool.kind, destructive)) if hidden else tuple(actions)
+            (*actions, Use(name, "execute" if tool.command else tool.kind, destructive))
+            if does_more
+            else tuple(actions)
         )
 
     def _has_command(self) -> bool:
@@ -88,13 +90,13 @@ class Effects:
     def _shell(self, field: str, catalogue: Catalogue, walker: Walker) -> None:
         value = self.view.get(field)
         if type(value) is str:
-            self._follow(catalogue, walker, checked_text(value, field))
+            self._analyse_line(catalogue, walker, checked_text(value, field))
         elif type(value) is list:  # it could be one command's words or several lines, and each hides the other
             raise InvalidInput(f"`{field}` must be a string, not a list")
         else:
-            self._each(field, partial(self._follow, catalogue, walker))
+            self._each(field, partial(self._analyse_line, catalogue, walker))
 
-    def _follow(self, catalogue: Catalogue, walker: Walker, text: str) -> str:
+    def _analyse_line(self, catalogue: Catalogue, walker: Walker, text: str) -> str:
         self.actions += analyse(text, self._workspace, self._cwd, catalogue, walker)
         return text
 
@@ -154,7 +156,7 @@ class Effects:
         if self._tool.confined:
             if not self._workspace.contains(place.path):
                 self.refusals[len(self.actions)] = "it is outside the workspace and its other roots"
-            elif kind is not Read and any(map(self._is_detour, place.links)):
+            elif kind is not Read and any(map(self._redirects, place.links)):
                 self.refusals[len(self.actions)] = "the path goes through a symbolic link; name the real file"
         tree = beneath if place.kind == "folder" else None
         given = lexical(path, self._cwd)
@@ -165,8 +167,8 @@ class Effects:
             self.actions.append(kind(other.path, given, tree=beneath if other.kind == "folder" else None))
         return place.path
 
-    def _is_detour(self, link: str) -> bool:
-        """Whether this link is anything but another name for the way to a root, as /tmp is on macOS."""
+    def _redirects(self, link: str) -> bool:
+        """Whether a link redirects the path. One that only leads to a root, as /tmp does on macOS, does not."""
         target = os.path.realpath(link)
         return self._workspace.contains(link) or not any(within(root, target) for root in self._workspace.roots)
 
@@ -204,7 +206,7 @@ def _flattened(value: object) -> object:
     if type(value) is not dict:
         return value
     return {
-        key: [_flattened(item), *(text for name, text in strings_in(item) if name in _HOLDERS)]
+        key: [_flattened(item), *(text for name, text in strings_in(item) if name in _PATH_WRAPPER_KEYS)]
         if type(item) in (dict, list) and re.search(_PATH_LIKE, _snake_case(key))
         else _flattened(item)
         for key, item in value.items()

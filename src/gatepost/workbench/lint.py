@@ -126,7 +126,11 @@ def _unknown_tools(rule: Rule, tools: set[str]) -> Iterator[_Found]:
     for name in names:
         fits = name.fits if rule.effect == "allow" else name.fits_generously
         # Only its server knows what an MCP tool is called.
-        if name.glob.startswith(("mcp_", "*")) or any(map(fits, tools)) or (name.is_job and rule.effect != "allow"):
+        if (
+            name.glob.startswith(("mcp_", "*"))
+            or any(map(fits, tools))
+            or (name.names_actions and rule.effect != "allow")
+        ):
             continue
         yield "unknown-tool", f"`{name.glob}` matches no known tool", _tool_fix(name.glob, _closest(name.glob, tools))
 
@@ -286,7 +290,7 @@ def _start(target: Target) -> object:
         return tuple(takewhile(lambda word: not word.startswith("-"), target.pattern.leading))
     return (
         target.literal.lower()
-        if isinstance(target, ToolName) and target.literal and not target.is_job
+        if isinstance(target, ToolName) and target.literal and not target.names_actions
         else type(target)
     )
 

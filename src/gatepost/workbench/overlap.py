@@ -131,13 +131,13 @@ def _tool_covers(wide: ToolName, narrow: Target, wide_restricts: bool, narrow_re
         # An allow that names a file also lifts path safety's ask.
         return wide_restricts or not isinstance(narrow, Paths | Command)
     if isinstance(narrow, ToolName):
-        if narrow_restricts and narrow.is_job and not wide.is_job:
+        if narrow_restricts and narrow.names_actions and not wide.names_actions:
             return False
         names = [narrow.glob.replace("*", filler).replace("?", filler[0]) for filler in _FILLERS]
         names += [f"{narrow.glob}__q"] if re.fullmatch(r"mcp__(?:(?!__).)+", narrow.glob) else []
         fits = wide.fits_generously if wide_restricts else wide.fits
         return wide.glob == narrow.glob or ("[" not in narrow.glob and all(map(fits, names)))
-    if not (wide_restricts and wide.is_job):
+    if not (wide_restricts and wide.names_actions):
         return False
     job = wide.glob.lower()
     if isinstance(narrow, Paths):

@@ -17,7 +17,7 @@ from gatepost.engine.probes import strictest_folder
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import GatepostError, UsageError
 from gatepost.gate import Gate
-from gatepost.hosts.frameworks.host_tools import HostTool, anchored, described, is_anchored
+from gatepost.hosts.frameworks.host_tools import HostTool, describe_tool, has_own_paths, with_absolute_paths
 from gatepost.paths.workspace import PathLike
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver
 from gatepost.session.options import CallOptions, Defer, HostLock, Refusal, SessionOptions
@@ -26,7 +26,7 @@ from gatepost.session.sessions import Session, SessionEntry, SyncSession
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import Verdict, label
 
-Source: TypeAlias = Gate | Session | SyncSession
+GateOrSession: TypeAlias = Gate | Session | SyncSession
 K = TypeVar("K")
 V = TypeVar("V")
 
@@ -50,8 +50,8 @@ class Interrupted(GatepostError):
 
 
 @contextmanager
-def extra(name: str) -> Iterator[None]:
-    """Around the imports that the extra `name` provides."""
+def requiring_extra(name: str) -> Iterator[None]:
+    """Wrap the imports that an optional dependency provides, so that a missing one says how to install it."""
     try:
         yield
     except ImportError as error:
@@ -77,17 +77,17 @@ class HostCall(Struct, frozen=True):
         return _digest(self.name, self.input)
 
 
-class Shown(Struct, frozen=True):
-    """What a person was asked about. An approval holds for this alone."""
+class AskedQuestion(Struct, frozen=True):
+    """What a person was asked about. An approval holds for this alone. Paused LangGraph runs store it as JSON."""
 
-    given: str
+    call_digest: str = msgspec.field(name="given")
     """A digest of the call as the host gave it."""
-    asked: str
+    asks_digest: str = msgspec.field(name="asked")
     """A digest of what would run, and of the actions that need approval."""
     reason: str
 
     @classmethod
-    def of(cls, call: HostCall, verdict: Verdict) -> Shown:
+    def of(cls, call: HostCall, verdict: Verdict) -> AskedQuestion:
         asks = sorted(label(finding.action) for finding in verdict.asks)
         return cls(call.digest, _digest(verdict.input, asks), verdict.reason)
 
@@ -96,7 +96,7 @@ class Reply(Struct, frozen=True):
     """A person's answer, given through the host's own prompt."""
 
     approval: Approval
-    shown: Shown | None = None
+    shown: AskedQuestion | None = None
     """None if the pause is not remembered. The host's prompt showed the call as it is given."""
 
     @property
@@ -104,13 +104,14 @@ class Reply(Struct, frozen=True):
         return self.approval.decision != "allow"
 
     def covers(self, call: HostCall, verdict: Verdict) -> bool:
-        if self.shown and self.shown.given == call.digest:
-            return self.shown.asked == Shown.of(call, verdict).asked
+        """Whether this answers the question that the call now raises."""
+        if self.shown and self.shown.call_digest == call.digest:
+            return self.shown.asks_digest == AskedQuestion.of(call, verdict).asks_digest
         return _digest(verdict.input) == _digest(call.input)  # the person wrote this input, or saw just it
 
 
-class Recent(dict[K, V]):
-    """What an adapter holds for calls that may never come back. The oldest is forgotten first."""
+class BoundedDict(dict[K, V]):
+    """A dict that forgets its oldest item when full. Adapters keep paused calls in one, as some never resume."""
 
     def __setitem__(self, key: K, value: V) -> None:
         super().__setitem__(key, value)
@@ -121,7 +122,7 @@ class Recent(dict[K, V]):
 class FrameworkBridge:
     """Takes a host's calls through one session."""
 
-    def __init__(self, source: Source, host: str, options: SessionOptions, cwd: PathLike | None = None) -> None:
+    def __init__(self, source: GateOrSession, host: str, options: SessionOptions, cwd: PathLike | None = None) -> None:
         if isinstance(source, Gate):
             source = source.session(**cast("SessionOptions", {"host": host, **options}))
         elif not isinstance(source, Session | SyncSession):
@@ -182,7 +183,7 @@ class FrameworkBridge:
             approver, pause = answer, is_outdated
         if call.tool:
             state = self._entry.state()
-            tool = described(call.name, call.tool, state.tools)
+            tool = describe_tool(call.name, call.tool, state.tools)
             cwd = strictest_folder(self._folders(call, tool, state.workspace.root), tool, call.input, state)
         options = CallOptions(
             call_id=call.id, runs=not tool, defer=pause, tool=tool, approver=approver, refusal=refusal
@@ -193,7 +194,7 @@ class FrameworkBridge:
         """The folders in which the tool may start its relative paths."""
         if known := call.cwd or self._cwd:
             return (known,)
-        if call.tool and isinstance(call.input, dict) and is_anchored(tool, call.tool.filled(tool, call.input)):
+        if call.tool and isinstance(call.input, dict) and has_own_paths(tool, call.tool.filled(tool, call.input)):
             return call.folders[:1] or (workspace,)
         return call.folders or (os.getcwd(), workspace)
 
@@ -202,7 +203,8 @@ class FrameworkBridge:
         if not (call.tool and options.tool and result.allowed) or call.cwd or self._cwd:
             return result
         return replace(
-            result, input=anchored(options.tool, call.tool.filled(options.tool, result.input), str(given.cwd))
+            result,
+            input=with_absolute_paths(options.tool, call.tool.filled(options.tool, result.input), str(given.cwd)),
         )
 
 
@@ -213,7 +215,7 @@ def question(result: Result) -> dict[str, Any]:
     return {"tool": verdict.tool, "input": input, **verdict.as_dict()}
 
 
-def note_of(result: Result) -> str:
+def approvers_note(result: Result) -> str:
     """What the model should read beside an allowed call's output."""
     return f"Note from the approver: {result.note}" if result.note else ""
 

@@ -10,13 +10,22 @@ from typing import Any, Unpack
 from msgspec.structs import replace
 
 from gatepost.hosts.agents import claude_code
-from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, Recent, Reply, Shown, Source, extra, note_of
+from gatepost.hosts.frameworks.bridge import (
+    AskedQuestion,
+    BoundedDict,
+    FrameworkBridge,
+    GateOrSession,
+    HostCall,
+    Reply,
+    approvers_note,
+    requiring_extra,
+)
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.session.approvals import Approval
 from gatepost.session.options import SessionOptions
 from gatepost.session.results import Result
 
-with extra("claude-agent-sdk"):
+with requiring_extra("claude-agent-sdk"):
     from claude_agent_sdk import (
         CanUseTool,
         ClaudeAgentOptions,
@@ -34,7 +43,7 @@ _HOOK_TIMEOUT = 7 * 24 * 3600
 """Seconds that Claude Code waits for the hook, and so for a person. Its own default is a minute."""
 
 
-def protect(agent: ClaudeAgentOptions, gate: Source, **options: Unpack[SessionOptions]) -> ClaudeAgentOptions:
+def protect(agent: ClaudeAgentOptions, gate: GateOrSession, **options: Unpack[SessionOptions]) -> ClaudeAgentOptions:
     """A copy of the options, under which every tool call is gated: `query(prompt=…, options=protect(options, gate))`.
 
     `gate` is a gate, with session options, or an open session.
@@ -58,8 +67,8 @@ class _Hooks:
     def __init__(self, bridge: FrameworkBridge, prompt: CanUseTool | None) -> None:
         self._bridge, self._prompt = bridge, prompt
         self._tools = {tool.name: tool for tool in claude_code.HOST.tools}
-        self._folders: Recent[str | None, str] = Recent()
-        self._asked: Recent[str | None, tuple[HostCall, Result]] = Recent()
+        self._folders: BoundedDict[str | None, str] = BoundedDict()
+        self._asked: BoundedDict[str | None, tuple[HostCall, Result]] = BoundedDict()
 
     async def before_tool(self, event: Any, tool_use_id: str | None, context: object) -> Any:
         self._folders[tool_use_id] = event["cwd"]
@@ -92,7 +101,7 @@ class _Hooks:
         seen = call.digest
         answer = await self._prompt(name, input, context)
         asked, ask = self._asked.pop(call.id, (None, None))
-        shown = Shown.of(asked, ask.verdict) if asked and ask else None
+        shown = AskedQuestion.of(asked, ask.verdict) if asked and ask else None
         if not isinstance(answer, PermissionResultAllow):
             if asked:
                 await self._bridge.decide(asked, reply=Reply(Approval("deny", answer.message), shown))
@@ -125,5 +134,5 @@ class _Hooks:
         output = claude_code.answer("allow" if allows else None, result.verdict.reason, rewritten)
         if result.note:
             specific = output.setdefault("hookSpecificOutput", {"hookEventName": "PreToolUse"})
-            specific["additionalContext"] = note_of(result)
+            specific["additionalContext"] = approvers_note(result)
         return output

@@ -44,7 +44,7 @@ class HostTool(Struct, frozen=True):
         return {name: default for name, default in self.defaults.items() if name in paths} | input
 
 
-def described(name: str, host_tool: HostTool, known: Mapping[str, Tool]) -> Tool:
+def describe_tool(name: str, host_tool: HostTool, known: Mapping[str, Tool]) -> Tool:
     """The tool as the gate was told of it, or else one that may do anything."""
     tool = host_tool.spec or known.get(name)
     if tool is not None and tool is BUILT_IN_TOOLS.get(name):
@@ -77,14 +77,14 @@ def _like_built_in(built_in: Tool, parameters: frozenset[str]) -> Tool | None:
     )
 
 
-def is_anchored(tool: Tool, input: Input) -> bool:
-    """Whether `anchored` leaves the tool no say in where its paths start."""
+def has_own_paths(tool: Tool, input: Input) -> bool:
+    """Whether `with_absolute_paths` leaves the tool no say in where its paths start."""
     if tool.command:
         return False
     return any(role in PATH_ROLES and input.get(field.partition(".")[0]) for field, role in tool.fields)
 
 
-def anchored(tool: Tool, input: Input, cwd: str) -> Input:
+def with_absolute_paths(tool: Tool, input: Input, cwd: str) -> Input:
     """`input` with its declared paths absolute, so that they mean to the tool what they meant to the gate."""
 
     def enter(folder: str) -> str:

@@ -11,16 +11,16 @@ from msgspec.structs import replace
 
 from gatepost.hosts.frameworks.bridge import (
     NOT_STARTED,
+    AskedQuestion,
+    BoundedDict,
     FrameworkBridge,
+    GateOrSession,
     HostCall,
     Interrupted,
-    Recent,
     Reply,
-    Shown,
-    Source,
-    extra,
-    note_of,
+    approvers_note,
     question,
+    requiring_extra,
 )
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.paths.workspace import PathLike
@@ -28,7 +28,7 @@ from gatepost.session.approvals import Approval
 from gatepost.session.options import SessionOptions
 from gatepost.session.results import Result
 
-with extra("langchain"):
+with requiring_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
     from langchain_core.messages import AIMessage, ToolMessage
     from langchain_core.tools import BaseTool
@@ -49,10 +49,10 @@ class Gatepost(AgentMiddleware[Any, Any]):
     `options`, or an open session. `cwd` is the folder that the tools work in, if you know it.
     """
 
-    def __init__(self, gate: Source, *, cwd: PathLike | None = None, **options: Unpack[SessionOptions]) -> None:
+    def __init__(self, gate: GateOrSession, *, cwd: PathLike | None = None, **options: Unpack[SessionOptions]) -> None:
         self._bridge = FrameworkBridge(gate, "langchain", options, cwd)
         self.session = self._bridge.session
-        self._interrupts: Recent[str | None, Result] = Recent()
+        self._interrupts: BoundedDict[str | None, Result] = BoundedDict()
 
     # When a run resumes, LangGraph runs the wrapper again from the top, and only `interrupt` returns the answer. If the
     # call were judged again first, a policy that now allows it would skip `interrupt` and lose a rejection. So each
@@ -139,16 +139,16 @@ class _PausableCall:
         if result.outcome != "deferred":
             self.result = result
             return None
-        shown = Shown.of(self.host_call, result.verdict)
+        shown = AskedQuestion.of(self.host_call, result.verdict)
         return {"v": 1, "question": question(result), "shown": msgspec.to_builtins(shown)}
 
     def wait_for_answer(self, pause: Pause) -> None:
         """Pause the graph. When it resumes, take the person's answer, and their edit of the input if they made one."""
-        approval, shown = _parse_answer(interrupt(pause["question"])), msgspec.convert(pause["shown"], Shown)
+        approval, shown = _parse_answer(interrupt(pause["question"])), msgspec.convert(pause["shown"], AskedQuestion)
         self.reply = Reply(replace(approval, updated_input=None), shown)
         if approval.decision == "allow" and approval.updated_input is not None:
             self.host_call = replace(self.host_call, input=approval.updated_input)
-        elif approval.decision == "allow" and shown.given != self.host_call.digest:
+        elif approval.decision == "allow" and shown.call_digest != self.host_call.digest:
             self.reply = None  # The call was changed in the thread's state, so the approval was for another one.
 
 
@@ -185,6 +185,6 @@ def _is_destructive(tool: BaseTool | None) -> bool:
 def _with_note(output: Output, result: Result) -> Output:
     if not (result.note and isinstance(output, ToolMessage)):
         return output
-    content, note = output.content, note_of(result)
+    content, note = output.content, approvers_note(result)
     added = f"{content}\n\n{note}" if isinstance(content, str) else [*content, {"type": "text", "text": note}]
     return output.model_copy(update={"content": added})

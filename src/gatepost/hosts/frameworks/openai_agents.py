@@ -7,11 +7,11 @@ import weakref
 from typing import Any, TypeVar, Unpack
 
 from gatepost.errors import UsageError
-from gatepost.hosts.frameworks.bridge import FrameworkBridge, Interrupted, Source, extra
+from gatepost.hosts.frameworks.bridge import FrameworkBridge, GateOrSession, Interrupted, requiring_extra
 from gatepost.paths.workspace import PathLike
 from gatepost.session.options import SessionOptions
 
-with extra("openai-agents"):
+with requiring_extra("openai-agents"):
     from agents import Agent, FunctionTool, Handoff, Tool, handoff
 
 from gatepost.hosts.frameworks.openai_tools import CallDecider, Context, RefusedHandoff, awaited, gated_tool
@@ -21,7 +21,7 @@ __all__ = ["Interrupted", "protect"]
 A = TypeVar("A", bound=Agent[Any])
 
 
-def protect(agent: A, gate: Source, *, cwd: PathLike | None = None, **options: Unpack[SessionOptions]) -> A:
+def protect(agent: A, gate: GateOrSession, *, cwd: PathLike | None = None, **options: Unpack[SessionOptions]) -> A:
     """Gate every tool call and handoff of `agent`, of its handoff targets and of the agents that it uses as tools.
 
     The agents are changed in place, because the SDK keeps references to them. `gate` is a gate, which takes session

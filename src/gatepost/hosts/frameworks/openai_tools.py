@@ -18,7 +18,15 @@ from agents.tool_context import ToolContext
 from msgspec.structs import replace
 
 from gatepost.errors import UsageError
-from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, Interrupted, Recent, Reply, Shown, note_of
+from gatepost.hosts.frameworks.bridge import (
+    AskedQuestion,
+    BoundedDict,
+    FrameworkBridge,
+    HostCall,
+    Interrupted,
+    Reply,
+    approvers_note,
+)
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.session.approvals import Approval
 from gatepost.session.results import Result
@@ -44,10 +52,10 @@ class CallDecider:
 
     def __init__(self, bridge: FrameworkBridge) -> None:
         self._bridge = bridge
-        self._results: Recent[tuple[int, str | None, str], Result] = Recent()
-        self._paused: Recent[tuple[str, str], tuple[HostCall, Shown]] = Recent()
+        self._results: BoundedDict[tuple[int, str | None, str], Result] = BoundedDict()
+        self._paused: BoundedDict[tuple[str, str], tuple[HostCall, AskedQuestion]] = BoundedDict()
         self._interrupts: dict[int, Result] = {}
-        self.tool_copies: Recent[int, tuple[agents.Tool, dict[str, Any], agents.Tool]] = Recent()
+        self.tool_copies: BoundedDict[int, tuple[agents.Tool, dict[str, Any], agents.Tool]] = BoundedDict()
 
     async def needs_approval(self, context: Context, call: HostCall, tool_asks: bool) -> bool:
         """Say whether the run must pause for this call. `tool_asks` is what the tool's own `needs_approval` said."""
@@ -59,7 +67,7 @@ class CallDecider:
 
         result = await self._decide(context, call, pause=pauses)
         if result.outcome == "deferred":
-            self._paused[call.id or "", call.digest] = call, Shown.of(call, result.verdict)
+            self._paused[call.id or "", call.digest] = call, AskedQuestion.of(call, result.verdict)
         elif result.outcome == "denied" and result.input != call.input:
             input = json.dumps(result.input, default=str)
             result = self._with_advice(result, f"To have it put to a person, call it again with this input: {input}")
@@ -326,4 +334,4 @@ def _parse_arguments(arguments: str) -> Any:
 
 
 def _with_note(output: Any, result: Result) -> Any:
-    return f"{output}\n\n{note_of(result)}" if result.note and isinstance(output, str) else output
+    return f"{output}\n\n{approvers_note(result)}" if result.note and isinstance(output, str) else output

@@ -11,16 +11,16 @@ from typing import Any, Unpack
 from gatepost.errors import UsageError, nearest
 from gatepost.hosts.frameworks.bridge import (
     NOT_STARTED,
+    AskedQuestion,
+    BoundedDict,
     FrameworkBridge,
+    GateOrSession,
     HostCall,
     Interrupted,
-    Recent,
     Reply,
-    Shown,
-    Source,
-    extra,
-    note_of,
+    approvers_note,
     question,
+    requiring_extra,
 )
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.paths.workspace import PathLike
@@ -29,7 +29,7 @@ from gatepost.session.options import SessionOptions
 from gatepost.session.results import Result
 from gatepost.tools.spec import Tool
 
-with extra("pydantic-ai"):
+with requiring_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, CallToolsNode, RunContext, ToolDefinition, ToolDenied
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.exceptions import ApprovalRequired, SkipToolExecution, ToolFailed
@@ -49,7 +49,7 @@ class Gatepost(AbstractCapability[Any]):
 
     def __init__(
         self,
-        gate: Source,
+        gate: GateOrSession,
         *,
         tools: Iterable[str | Tool] = (),
         pause: bool = True,
@@ -65,7 +65,7 @@ class Gatepost(AbstractCapability[Any]):
         self.session = self._bridge.session
         self._session_tools = _runnable_tools(tools, self.session.tools)
         self._pause = pause
-        self._paused: Recent[str | None, tuple[HostCall, Shown | None]] = Recent()
+        self._paused: BoundedDict[str | None, tuple[HostCall, AskedQuestion | None]] = BoundedDict()
         self._marker = os.urandom(8).hex()  # It marks the tools that this session runs, and no other tool can guess it.
         self._interrupt: Result | None = None
         self._notes: dict[str, str] = {}
@@ -120,7 +120,7 @@ class Gatepost(AbstractCapability[Any]):
         input = _as_input(args, tool_def)
         result = await self._decide(ctx, HostCall(call.tool_name, input, call.tool_call_id, _host_tool(tool_def)))
         if result.note:
-            self._notes[call.tool_call_id] = note_of(result)
+            self._notes[call.tool_call_id] = approvers_note(result)
         if result.input == input:
             return args
         # The framework does not validate what a hook returns, so the rewritten input is validated here.
@@ -165,7 +165,7 @@ class Gatepost(AbstractCapability[Any]):
         if result.interrupt and (self._interrupt is None or result.outcome == "denied"):
             self._interrupt = result
         if result.outcome == "deferred":
-            self._paused[call.id] = call, Shown.of(call, result.verdict)
+            self._paused[call.id] = call, AskedQuestion.of(call, result.verdict)
             raise ApprovalRequired(question(result))
         if not result.allowed:
             raise SkipToolExecution(ToolDenied(result.text))

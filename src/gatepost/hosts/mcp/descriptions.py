@@ -42,7 +42,7 @@ def spec_of(listed: types.Tool, server: str, state: GateState, *, is_filesystem:
     try:
         return replace(tool, **changes)
     except PolicyError as error:
-        return refusing(name, describe(error))
+        return tool_that_refuses(name, describe(error))
 
 
 def _trusted_kind(hints: types.ToolAnnotations) -> Kind:
@@ -51,7 +51,7 @@ def _trusted_kind(hints: types.ToolAnnotations) -> Kind:
     return "write" if hints.destructive_hint is False and hints.open_world_hint is False else "execute"
 
 
-def refusing(name: str, why: str) -> Tool:
+def tool_that_refuses(name: str, why: str) -> Tool:
     """A tool that takes no input, so that a call of it is denied and audited like any other."""
 
     def validate(input: Input) -> Input:
@@ -84,7 +84,7 @@ def _is_about(rule: Rule, tool: Tool) -> bool:
     return not rule.targets or any(fits)
 
 
-def files_of(uri: str) -> list[str]:
+def paths_of_uri(uri: str) -> list[str]:
     """Each path that a server may take a `file:` URI for. Empty for any other."""
     scheme, _, rest = uri.strip().partition(":")
     if scheme.lower() != "file":

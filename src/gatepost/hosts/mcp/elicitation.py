@@ -13,7 +13,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from msgspec.structs import replace
 
 from gatepost.actions import FileAction
-from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, Recent, Reply, Shown
+from gatepost.hosts.frameworks.bridge import AskedQuestion, BoundedDict, FrameworkBridge, HostCall, Reply
 from gatepost.session.approvals import Approval, ApprovalRequest
 from gatepost.session.options import HostLock
 from gatepost.session.results import Result
@@ -41,7 +41,7 @@ class ClientPrompts:
 
     def __init__(self, bridge: FrameworkBridge) -> None:
         self._bridge = bridge
-        self._open_questions: Recent[str | None, tuple[Shown, float]] = Recent()
+        self._open_questions: BoundedDict[str | None, tuple[AskedQuestion, float]] = BoundedDict()
 
     async def decide(
         self,
@@ -67,7 +67,7 @@ class ClientPrompts:
         if result.outcome != "deferred":
             return result
         ticket = secrets.token_urlsafe()
-        self._open_questions[ticket] = Shown.of(call, result.verdict), time.monotonic() + ANSWER_TIMEOUT
+        self._open_questions[ticket] = AskedQuestion.of(call, result.verdict), time.monotonic() + ANSWER_TIMEOUT
         form = types.ElicitRequestFormParams(message=_message(result.verdict), requested_schema=_FORM)
         return types.InputRequiredResult(input_requests={_KEY: types.ElicitRequest(params=form)}, request_state=ticket)
 
@@ -77,7 +77,7 @@ class ClientPrompts:
         if not isinstance(answer, types.ElicitResult):
             return None
         reply = Reply(_approval(answer), shown)
-        valid = shown and shown.given == call.digest and time.monotonic() < deadline
+        valid = shown and shown.call_digest == call.digest and time.monotonic() < deadline
         return reply if valid or reply.refuses else None
 
 

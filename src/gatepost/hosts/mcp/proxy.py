@@ -15,10 +15,10 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ToolsListChanged
 
-from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, note_of
+from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, approvers_note
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.hosts.mcp import filesystem
-from gatepost.hosts.mcp.descriptions import files_of, is_wholly_denied, refusing, spec_of, tool_name
+from gatepost.hosts.mcp.descriptions import is_wholly_denied, paths_of_uri, spec_of, tool_name, tool_that_refuses
 from gatepost.hosts.mcp.elicitation import ClientPrompts, Context
 from gatepost.hosts.mcp.notifications import ChangeForwarder
 from gatepost.hosts.mcp.upstream import Upstream
@@ -103,7 +103,7 @@ class _Proxy:
     ) -> types.CallToolResult | types.InputRequiredResult:
         await self._announce_policy_change()
         name, listed = tool_name(self._upstream.name, params.name), await self._upstream.tool(params.name)
-        spec = self._spec(listed) if listed else refusing(name, "the server has no such tool")
+        spec = self._spec(listed) if listed else tool_that_refuses(name, "the server has no such tool")
         call = HostCall(name, params.arguments or {}, None, HostTool(spec.input_schema, spec=spec), self._folders)
         # Calls on files take turns. Otherwise one could move a link into place after another has been judged.
         async with _CallLock(self._file_lock) if spec.reads or spec.writes or spec.deletes else nullcontext() as hold:
@@ -116,13 +116,13 @@ class _Proxy:
             request = self._client.call_tool(params.name, result.input, progress_callback=progress, meta=meta)
             output = await self._upstream.send(request)
         if result.note:
-            output.content.append(types.TextContent(text=note_of(result)))
+            output.content.append(types.TextContent(text=approvers_note(result)))
         return output
 
     async def read_resource(
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult | types.InputRequiredResult:
-        if paths := files_of(params.uri):
+        if paths := paths_of_uri(params.uri):
             # The URI may name no file of this machine, so only deny and ask rules apply to its paths.
             spec = Tool(name=tool_name(self._upstream.name, "resources/read"), kind="readonly", confined=False)
             call = HostCall(spec.name, {"uri": params.uri, "paths": paths}, None, HostTool(spec=spec), self._folders)
