@@ -14,6 +14,8 @@ import shutil
 import subprocess
 import sys
 import types
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,7 @@ from gatepost.policies.documents import parse_document
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n+)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PUBLIC_MODULES = ("gatepost", "gatepost.audit", "gatepost.sandbox")
 ids = [str(page.relative_to(ROOT)) for page in PAGES]
 
 
@@ -47,6 +50,12 @@ def run_console(source):
         pattern = ".*".join(re.escape(piece.strip()) for piece in " ".join(shown.split()).split("..."))
         assert re.fullmatch(pattern, " ".join(done.stdout.split())), f"$ {command}\n{done.stdout}"
         assert "Traceback" not in done.stdout
+
+
+def api_entries():
+    """Each name in the first column of the API reference, with its signature if it has one."""
+    cells = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    return re.findall(r"`([\w.]+)(\([^`]*\))?`", " ".join(cells))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=ids)
@@ -87,6 +96,25 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [name for name in ids[1:] if f"({name})" not in readme] == []
+
+
+@pytest.mark.parametrize("module", PUBLIC_MODULES)
+def test_the_api_reference_has_a_row_for_every_public_name(module):
+    listed = {name for name, _ in api_entries()}
+    assert [name for name in import_module(module).__all__ if name not in listed] == []
+
+
+def test_the_api_reference_gives_real_names_and_signatures():
+    modules = [import_module(name) for name in (*PUBLIC_MODULES, "gatepost.actions", "gatepost.confinement")]
+    for name, shown in api_entries():
+        homes = [module for module in modules if hasattr(module, name.partition(".")[0])]
+        assert homes, name
+        value = attrgetter(name)(homes[0])
+        if shown:
+            documented = inspect.signature(eval(f"lambda {shown[1:-1].removesuffix(', …')}: None", vars(homes[0])))
+            real = [p.replace(annotation=p.empty) for p in inspect.signature(value).parameters.values()]
+            real = [p for p in real if p.name in documented.parameters or not (p.name == "self" or "…" in shown)]
+            assert list(documented.parameters.values()) == real, name
 
 
 def test_the_readme_s_first_command_judges_the_examples():
