@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 from gatepost.policies.layers import single_file_policy
-from gatepost.workbench.bench import Bench
-from gatepost.workbench.records import Traffic
+from gatepost.workbench.checker import Checker
+from gatepost.workbench.records import RecordReader
 from gatepost.workbench.suggest import as_policy, suggest
 
 MOST_RULES, LEAST_QUIET = 25, 0.75
@@ -34,21 +34,21 @@ def main():
     parser.add_argument("--workspace", required=True)
     parser.add_argument("--splits", type=int, default=5, help="how many random splits, besides three fixed ones")
     arguments = parser.parse_args()
-    records = list(Traffic([arguments.corpus]))
+    records = list(RecordReader([arguments.corpus]))
     sessions = list(dict.fromkeys(record.session for record in records))
     met = True
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GATEPOST_HOME"] = folder
 
-        def bench(text):
+        def checker(text):
             path = Path(folder, "candidate.toml")
             path.write_text(text)
-            return Bench(single_file_policy(path), arguments.workspace)
+            return Checker(single_file_policy(path), arguments.workspace)
 
         print(f"{'learnt from':<12} {'rules':>5}  {'mode':<12} {'unseen calls':>12} {'no prompt':>9}")
         for name, seen in splits(sessions, arguments.splits):
-            found = suggest((record for record in records if record.session in seen), bench("version = 1"))
-            learnt = bench(as_policy(found))
+            found = suggest((record for record in records if record.session in seen), checker("version = 1"))
+            learnt = checker(as_policy(found))
             decisions = [learnt.judge(record).verdict.decision for record in records if record.session not in seen]
             quiet, mode = decisions.count("allow") / len(decisions), found.mode.rule if found.mode else "default"
             print(f"{name:<12} {len(found.rules):>5}  {mode:<12} {len(decisions):>12,} {quiet:>9.1%}")

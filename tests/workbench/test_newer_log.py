@@ -68,3 +68,10 @@ def test_following_warns_without_waiting_to_be_stopped():
         finally:
             process.send_signal(signal.SIGINT)
         assert process.stderr.read() == ""
+
+
+@pytest.mark.parametrize("command", READERS[2:])
+def test_the_version_is_read_before_the_rest_of_a_line(cli, log, command):
+    log.path.write_bytes(log.path.read_bytes() + b'{"v": 2, "note": "\xff"}\n')
+    result = json.loads(cli(*command.removesuffix("-o -").split(), "--json").out)
+    assert (result["newer"], result["torn"], result["foreign"]) == (2, 0, 0)

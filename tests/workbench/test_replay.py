@@ -6,8 +6,8 @@ import pytest
 
 from gatepost import policy
 from gatepost.audit import AuditLog
-from gatepost.workbench import lines
-from gatepost.workbench.bench import Bench
+from gatepost.workbench import records
+from gatepost.workbench.checker import Checker
 from gatepost.workbench.records import Record
 from gatepost.workbench.replay import replay
 
@@ -82,7 +82,7 @@ def test_a_tool_that_only_its_program_described_is_uncertain(replayed, log):
 
 
 def test_torn_and_foreign_lines_are_counted_and_the_rest_is_read(cli, replayed, write, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_LINE", 5000)
+    monkeypatch.setattr(records, "MAX_LINE", 5000)
     foreign = [b"hello", b"[1]", b'{"a": 1}', b"\xff\xfe", b'{"type": "permission_decision", "v": 2}', b"x" * 12_000]
     odd = b'{"tool": "bash", "input": 7}\n{"tool": "bash", "input": {"command": "make"}, "cwd": "a\\u0000"}\n'
     path = write(
@@ -132,7 +132,7 @@ def test_log_text_stays_text_and_secrets_stay_masked(cli, batch, write):
 
 
 def test_memory_does_not_grow_with_the_log(project):
-    new, old = Bench(policy(allow="Bash(make *)", default="ask")), Bench(policy(default="ask"))
+    new, old = Checker(policy(allow="Bash(make *)", default="ask")), Checker(policy(default="ask"))
 
     def kept(count):
         calls = (Record(tool="bash", input={"command": f"make t{n}"}, session=str(n)) for n in range(count))

@@ -6,8 +6,8 @@ import fcntl
 import os
 import stat
 import sys
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -19,6 +19,7 @@ from gatepost.audit.log import AuditError
 from gatepost.errors import UsageError, from_newer_release
 from gatepost.text import brief, visible
 
+T = TypeVar("T")
 _Line = tuple[str, int, bytes]
 """A file, a line's number in it, and the line."""
 
@@ -31,17 +32,39 @@ class Entry(Struct, frozen=True):
     line: int
 
 
-class LogReader:
+class LineDecoder:
+    """Decodes the lines of a log, and counts those that it has had to skip."""
+
+    torn = 0
+    """Lines that start as a JSON object, and break off."""
+    newer = 0
+    """Events from a newer release of gatepost."""
+    foreign = 0
+    """Any other lines that could not be used."""
+
+    def decode(self, line: bytes, convert: Callable[[Any], T | None]) -> T | None:
+        """What `convert` makes of the JSON on `line`. If that is None, or the line is skipped, it is counted."""
+        if newer_version(line):
+            self.newer += 1
+            return None
+        try:
+            if (found := convert(msgspec.json.decode(line))) is not None:
+                return found
+        except (msgspec.ValidationError, RecursionError):
+            pass
+        except (msgspec.DecodeError, UnicodeError):
+            if line.startswith(b"{"):
+                self.torn += 1
+                return None
+        self.foreign += 1
+        return None
+
+
+class LogReader(LineDecoder):
     """Iterates over the events of a log, oldest first, and counts the lines that it has had to skip."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = path
-        self.torn = 0
-        """Lines that start as a JSON object, and break off."""
-        self.newer = 0
-        """Events from a newer release of gatepost."""
-        self.foreign = 0
-        """Any other lines that are not events."""
 
     def __iter__(self) -> Iterator[Entry]:
         self.torn = self.newer = self.foreign = 0
@@ -51,22 +74,12 @@ class LogReader:
 
     def parse(self, line: bytes) -> Event | None:
         """The event on `line`. Any other line is counted as torn, newer or foreign."""
-        try:
-            record = msgspec.json.decode(line)
-            is_ours = isinstance(record, dict) and (record.get("v"), record.get("type")) == (VERSION, TYPE)
-            if is_ours and "time" in record:
-                return msgspec.convert(record, Event)
-        except (msgspec.ValidationError, RecursionError):
-            pass
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            if line.startswith(b"{"):
-                self.torn += 1
-                return None
-        if newer_version(line):
-            self.newer += 1
-        else:
-            self.foreign += 1
-        return None
+        return self.decode(line, _as_event)
+
+
+def _as_event(record: Any) -> Event | None:
+    is_ours = isinstance(record, dict) and (record.get("v"), record.get("type")) == (VERSION, TYPE)
+    return msgspec.convert(record, Event) if is_ours and "time" in record else None
 
 
 class Verification(Struct, frozen=True):

@@ -17,7 +17,7 @@ COMMANDS = {
     "check": ("check", "judge a call without running it"),
     "run": ("run", "judge a shell line, ask if need be, audit it and run it"),
     "install": ("install", "put the gate into a coding agent"),
-    "uninstall": ("uninstall", "take the gate out of a coding agent"),
+    "uninstall": ("install", "take the gate out of a coding agent"),
     "hook": ("hook", "answer a coding agent's hook"),
     "mcp": ("mcp", "put the gate in front of an MCP server"),
     "doctor": ("doctor", "show the policy layers, hooks, sandbox and log, with a fix for each problem"),
@@ -37,11 +37,11 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that cannot show a character gets an escape
+        sys.stdout.reconfigure(errors="backslashreplace")  # Escape what the terminal cannot show.
     try:
         status = _dispatch(words)
         sys.stdout.flush()
-    except BrokenPipeError:  # as in `gatepost … | head`
+    except BrokenPipeError:  # The reader has gone, as in `gatepost … | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
@@ -55,18 +55,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("GATEPOST_DEBUG"):
             raise
-        return fail(f"internal error: {describe(error)}\n  help: run again with GATEPOST_DEBUG=1, and report it")
+        return fail(f"internal error: {describe(error)}", "run again with GATEPOST_DEBUG=1, and report it")
     return status
 
 
 def _dispatch(words: list[str]) -> int:
-    if len(words) == 2 and words[0] == "hook" and not words[1].startswith("-"):  # once per tool call: spare argparse
+    if len(words) == 2 and words[0] == "hook" and not words[1].startswith("-"):  # A hook must start fast.
         from gatepost.cli.hook import serve
 
         return serve(words[1])
 
     if words and words[0] not in COMMANDS and not words[0].startswith("-"):
-        return fail(f"`{words[0]}` is no command\n  help: {nearest(words[0], (*COMMANDS, '--help'))}")
+        return fail(f"`{words[0]}` is no command", nearest(words[0], (*COMMANDS, "--help")))
 
     import argparse
 
@@ -76,17 +76,16 @@ def _dispatch(words: list[str]) -> int:
     parser.add_argument("--version", action="store_true", help="show the version")
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
     for name, (module, summary) in COMMANDS.items():
-        command = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
-        )
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
         if words[:1] == [name]:
+            command.set_defaults(subcommand=name)  # One module may serve two commands.
             import_module(f"gatepost.cli.{module}").configure(command)
     arguments, extra = parser.parse_known_args(words)
     if extra:
         fix = "\n  help: put the whole shell line in quotes" * (arguments.subcommand in ("check", "run"))
-        commands.choices.get(arguments.subcommand, parser).error(
-            f"unrecognized arguments: {visible(' '.join(extra))}{fix}"
-        )
+        problem = f"unrecognized arguments: {visible(' '.join(extra))}{fix}"
+        commands.choices.get(arguments.subcommand, parser).error(problem)
     if arguments.version:
         from importlib.metadata import version
 

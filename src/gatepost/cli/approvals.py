@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 
+from rich.text import Text
+
 from gatepost.cli.messages import note
+from gatepost.cli.output import print_line
 from gatepost.engine.grants import SCOPES
 from gatepost.errors import UsageError
 from gatepost.inbox import Desk, Entry
 from gatepost.inbox.descriptions import grant_terms, length_of
+from gatepost.session import display
 from gatepost.stores import existing_store, open_store, shared_url
 from gatepost.text import visible
 
@@ -50,29 +54,20 @@ def main(arguments: Namespace) -> int:
 
 
 def _list(entries: list[Entry], as_json: bool) -> None:
-    if as_json:
-        for entry in entries:
+    for number, entry in enumerate(entries):
+        if as_json:
             print(json.dumps(entry.as_dict()))
-    elif not entries:
-        print("Nothing is pending.")
-    else:
-        for number, entry in enumerate(entries):
+        else:
             print(end="\n" * bool(number))
             _show(entry)
+    if not (entries or as_json):
+        print("Nothing is pending.")
 
 
 def _show(entry: Entry) -> None:
-    from rich.text import Text
-
-    from gatepost.session import display
-
     out, call, remaining = display.console(), entry.call, entry.record.remaining
-
-    def line(text: str, style: str = "") -> None:
-        out.print(Text(f"  {visible(text)}", style), soft_wrap=True)
-
     who = f"{call.agent}{f' of {call.host}' if call.host else ''} ({call.requester}) asks to use {call.tool}"
-    out.print(Text.assemble((entry.id, "bold"), "  ", visible(who)), soft_wrap=True)
+    print_line((entry.id, "bold"), "  ", who)
     if call.command is not None:
         for row in display.command_rows(call.command, call.deciding_spans, "yellow", max(out.width - 2, 20)):
             out.print(row, soft_wrap=True)
@@ -81,23 +76,24 @@ def _show(entry: Entry) -> None:
             out.print(Text.assemble("  ", row), soft_wrap=True)
     if call.diff:
         display.show_diff(out, call.diff)
-    line(f"in {call.cwd}{f', of the project {call.project}' * (call.project != call.cwd)}", "dim")
-    line(f"why: {call.reason}")
+    print_line((f"  in {call.cwd}{f', of the project {call.project}' * (call.project != call.cwd)}", "dim"))
+    print_line(f"  why: {call.reason}")
     if len(call.scopes) > 1:
-        line(f"scopes: {', '.join(call.scopes)}; would save: {', '.join(call.rules) or 'this exact call'}", "dim")
+        saved = ", ".join(call.rules) or "this exact call"
+        print_line((f"  scopes: {', '.join(call.scopes)}; would save: {saved}", "dim"))
     if more := [scope for scope in call.scopes_with_rule if scope not in call.scopes]:
-        line(f"with a --rule of your own: {', '.join(more)}", "dim")
+        print_line((f"  with a --rule of your own: {', '.join(more)}", "dim"))
     if remaining is not None:
-        line(f"expires in {length_of(remaining)}", "dim")
+        print_line((f"  expires in {length_of(remaining)}", "dim"))
     if not entry.waiting:
-        line("its process is gone; an answer is kept for its next try at this call", "dim")
+        print_line(("  its process is gone; an answer is kept for its next try at this call", "dim"))
 
 
 def _set_up() -> None:
     url = shared_url()
     if url is None:
         raise UsageError("`GATEPOST_STORE` is not set", help="set it to the PostgreSQL URL of the database's owner")
-    open_store(url)  # says so if psycopg is missing
+    open_store(url)  # This gives a clear error if psycopg is missing.
     from gatepost.stores.roles import set_up
 
     for whom, login in zip(("agents", "approvers"), set_up(url), strict=True):

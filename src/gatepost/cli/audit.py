@@ -10,41 +10,41 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 from rich.text import Text
 
 from gatepost.audit import Entry, Event, LogReader, Verification, to_record, verify
-from gatepost.cli import reporting
-from gatepost.cli.common import load_policy, workspace_of
+from gatepost.cli import logs
+from gatepost.cli.common import add_options, load_policy, workspace_of
 from gatepost.cli.messages import note
+from gatepost.cli.output import plural, print_file, print_json, progress, relative_path
 from gatepost.errors import UPGRADE, UsageError, nearest
 from gatepost.paths.places import default_audit_log
 from gatepost.session.display import COLOURS, console
 from gatepost.stores import StoreDown, open_store, shared_url
 from gatepost.text import brief, visible
 from gatepost.verdicts import STRICTNESS
-from gatepost.workbench.bench import summarise
-from gatepost.workbench.events import Filter, Follower, parse_time, time_of
-from gatepost.workbench.report import page
-from gatepost.workbench.summary import summarise_log
+from gatepost.workbench.checker import summarise_call
+from gatepost.workbench.events import FILTERS, Follower, parse_time, time_of
+from gatepost.workbench.report import chain_problem, page, summarise_log
 
 REPORT = "gatepost-report.html"
-_FILTERS = ("decision", "outcome", "by", "tool", "session", "agent", "rule", "text", "since", "until")
 _OPTIONS = {
-    "list": (*_FILTERS, "last", "follow"),
-    "verify": ("anchor", "pruned"),
-    "report": (*_FILTERS, "output", "policy"),
+    "list": (*FILTERS, "last", "follow"),
+    "verify": ("anchor", "pruned", "workspace"),
+    "report": (*FILTERS, "output", "policy"),
 }
 _FOLLOW_FROM = 10
 
 
 class _Log(Struct, frozen=True):
+    """The file to read: an audit log, or a temporary copy of the events in a shared store."""
+
     path: str
     store: str | None = None
-    """The name of the shared store of whose events this is a copy."""
+    """The shared store's name, which messages give in place of the copy's path."""
     catch_up: Callable[[], None] = lambda: None
 
     def verify(self, anchor: str | None = None, pruned: bool = False) -> Verification:
@@ -54,14 +54,11 @@ class _Log(Struct, frozen=True):
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [list|verify|report] [LOG] [options]"
-    words = {
-        "action": ("list|verify|report", "default: list"),
-        "log": ("LOG", "default: the events in $GATEPOST_STORE, or else gatepost's own audit.jsonl"),
-    }
-    for name, (shown, help) in words.items():
-        # With `nargs="?"`, argparse before 3.12 refuses a LOG that follows an option.
-        parser.add_argument(name, metavar=shown, help=help).required = False
-    reporting.add_json_option(parser)
+    # With `nargs="?"`, argparse before 3.12 refuses a LOG that follows an option.
+    parser.add_argument("action", metavar="list|verify|report", help="default: list").required = False
+    default = "default: the events in $GATEPOST_STORE, or else gatepost's own audit.jsonl"
+    parser.add_argument("log", metavar="LOG", help=default).required = False
+    add_options(parser, "--json")
     picking = parser.add_argument_group("filters, for list and report")
     picking.add_argument("--decision", type=str.lower, choices=tuple(STRICTNESS), help="what the gate said")
     outcomes = ("allowed", "denied", "cancelled", "expired", "deferred")
@@ -76,7 +73,7 @@ def configure(parser: ArgumentParser) -> None:
     picking.add_argument("--until", metavar="TIME", help="before this time")
     picking.add_argument("--workspace", metavar="DIR", help="calls made in this folder")
     listing = parser.add_argument_group("list")
-    listing.add_argument("--last", metavar="N", type=reporting.at_least(0), help="only the latest N")
+    listing.add_argument("--last", metavar="N", type=logs.at_least(0), help="only the latest N")
     listing.add_argument("-f", "--follow", action="store_true", help=f"show the last {_FOLLOW_FROM}, and wait for more")
     verifying = parser.add_argument_group("verify (exits 1 if the chain is broken)")
     verifying.add_argument("--anchor", metavar="HASH", help="an earlier head, which the chain must still hold")
@@ -99,12 +96,12 @@ def main(arguments: Namespace) -> int:
     if log is None and shared_url():
         with _shared_events() as shared:
             return act(shared, arguments)
-    return act(_Log(log or (default_audit_log() if arguments.follow else reporting.own_log())), arguments)
+    return act(_Log(log or (default_audit_log() if arguments.follow else logs.default_log())), arguments)
 
 
 @contextmanager
 def _shared_events() -> Iterator[_Log]:
-    """They are an audit log's very lines, so a copy is read and verified like any log, and not by the server."""
+    """Copy the shared store's events to a file, so that they are read and verified here and not by the server."""
     from gatepost.stores.trail import SharedTrail
 
     store = open_store()
@@ -115,13 +112,13 @@ def _shared_events() -> Iterator[_Log]:
             file.writelines(trail.lines())
             file.flush()
 
-        with reporting.working("fetching"):
+        with progress("fetching"):
             catch_up()
         yield _Log(file.name, store.database.name, catch_up)
 
 
 def _entries(reader: LogReader, log: _Log) -> Iterator[Entry]:
-    """A file of another kind is an error, not a log with no calls."""
+    """The log's events. A file that has lines but no event is an error, and not an empty log."""
     entry = None
     for entry in reader:
         yield entry
@@ -133,108 +130,105 @@ def _entries(reader: LogReader, log: _Log) -> Iterator[Entry]:
         raise UsageError(problem, place=log.store or log.path, help=fix)
 
 
-def _filter(arguments: Namespace) -> Filter:
-    given = {name: getattr(arguments, name) for name in _FILTERS}
-    given |= {name: parse_time(given[name]) for name in ("since", "until") if given[name] is not None}
-    return Filter(**given, workspace=reporting.chosen_workspace(arguments))
+def _filter(arguments: Namespace) -> Callable[[Event], bool]:
+    """A test of whether an event fits all of the filters that were given."""
+    given = {name: value for name in FILTERS if (value := getattr(arguments, name)) is not None}
+    parsers = {"since": parse_time, "until": parse_time, "workspace": workspace_of}
+    given |= {name: parse(given[name]) for name, parse in parsers.items() if name in given}
+    return lambda event: all(FILTERS[name](event, value) for name, value in given.items())
 
 
 def _list(log: _Log, arguments: Namespace) -> int:
-    wanted, reader, out = _filter(arguments), Follower(log.path), console()
+    keeps, reader, out = _filter(arguments), Follower(log.path), console()
     if arguments.follow and not os.path.exists(log.path):
         note(f"waiting for {log.path}")
     entries: Iterable[Entry | None] = reader.follow() if arguments.follow else _entries(reader, log)
-    events = (entry.event if entry else None for entry in entries if entry is None or wanted.keeps(entry.event))
+    events = (entry.event if entry else None for entry in entries if entry is None or keeps(entry.event))
     last = _FOLLOW_FROM if arguments.follow and arguments.last is None else arguments.last
-    reported = 0
-    with suppress(*[KeyboardInterrupt] * arguments.follow):  # the way to stop following
+    with suppress(*[KeyboardInterrupt] * arguments.follow):  # Ctrl-C is the usual way to stop following.
         for event in events if last is None else _from_the_last(last, events):
             if event is None:
                 sys.stdout.flush()
-                unreported, reported = reader.newer - reported, reader.newer
-                reporting.report_newer(unreported)
-                with suppress(StoreDown):  # it comes back with nothing missed
+                logs.report_newer(reader.newer)
+                reader.newer = 0
+                with suppress(StoreDown):  # A later try fetches all that was missed.
                     log.catch_up()
             elif arguments.json:
-                reporting.print_json(to_record(event, lambda value: value))
+                print_json(to_record(event, lambda value: value))
             elif out.is_terminal:
                 out.print(_line(event, out.width), no_wrap=True, overflow="ellipsis")
             else:
                 print(_line(event, 200).plain)
-    reporting.report_skipped(reader.torn, reader.foreign)
-    reporting.report_newer(reader.newer - reported)
+    logs.report_skipped(reader)
     return 0
 
 
 def _from_the_last(count: int, events: Iterator[Event | None]) -> Iterator[Event | None]:
-    """The last `count` events before the first pause, and all after it."""
-    with reporting.working("reading") as show:
-        kept = deque(reporting.counted(iter(lambda: next(events, None), None), show, "events read"), count)
+    """The last `count` of the events that the log already has, and then every new one."""
+    with progress("reading") as counted:
+        kept = deque(counted(iter(lambda: next(events, None), None), "events read"), count)
     yield from (*kept, None)
     yield from events
 
 
 def _line(event: Event, width: int) -> Text:
-    fate = "dry run" if event.simulated else f"by {event.approver or 'a person'}" if event.by == "user" else ""
-    plain = event.by == "policy" and event.outcome == {"allow": "allowed", "deny": "denied"}.get(event.decision)
-    told = fate if event.simulated else "" if plain else f"{event.outcome} {fate}".strip()
-    remarks = "; ".join(filter(None, (told, ", ".join(event.rules))))
+    """An event on one line. Its outcome is only given where the decision does not imply it."""
+    implied = event.by == "policy" and (event.decision, event.outcome) in (("allow", "allowed"), ("deny", "denied"))
+    by_whom = f" by {event.approver or 'a person'}" if event.by == "user" else ""
+    outcome = "dry run" if event.simulated else "" if implied else f"{event.outcome}{by_whom}".strip()
+    remarks = "; ".join(filter(None, (outcome, ", ".join(event.rules))))
     return Text.assemble(
         (f"{at:%Y-%m-%d %H:%M:%S}" if (at := time_of(event)) else brief(event.time, 19), "dim"),
         (f"  {event.decision:<5}  ", COLOURS[event.decision]),
-        summarise(event.tool, event.input, max(30, width - 32 - len(remarks))),
+        summarise_call(event.tool, event.input, max(30, width - 32 - len(remarks))),
         (f"  ({brief(remarks)})" if remarks else "", "dim"),
     )
 
 
 def _verify(log: _Log, arguments: Namespace) -> int:
-    with reporting.working("verifying"):
+    with progress("verifying"):
         found = log.verify(arguments.anchor, arguments.pruned)
     if arguments.json:
-        reporting.print_json(found, ok=found.ok)
+        print_json(found, ok=found.ok)
     elif found.ok:
-        print(f"intact: {reporting.plural(found.events, 'event')}, head {found.head}")
+        print(f"intact: {plural(found.events, 'event')}, head {found.head}")
     else:
-        place = f"{log.store or reporting.near(found.file)}:{found.line}" if found.line else found.file
+        place = f"{log.store or relative_path(found.file)}:{found.line}" if found.line else found.file
         state = "not verified" if found.newer else "broken"
         print(visible(f"{state}: {place}: {found.problem} (sound events before it: {found.events:,})"))
     if found.ok and found.unsealed:
-        note(f"warning: {reporting.plural(found.unsealed, 'torn or foreign line')} among the events")
+        note(f"warning: {plural(found.unsealed, 'torn or foreign line')} among the events")
     return int(not found.ok)
 
 
 def _report(log: _Log, arguments: Namespace) -> int:
-    wanted, reader = _filter(arguments), LogReader(log.path)
+    keeps, reader = _filter(arguments), LogReader(log.path)
     rules = load_policy(arguments.policy, workspace_of(arguments.workspace)).current().entries()
     target = arguments.output or (None if arguments.json else REPORT)
     if target == "-" and arguments.json:
         raise UsageError("`--json` and `--output -` cannot both have standard output")
-    if target and os.path.isfile(target) and not _is_page(target):
+    if target and os.path.isfile(target) and os.path.getsize(target) and not target.lower().endswith((".html", ".htm")):
+        # A slip such as `-o audit.jsonl` must not overwrite the log.
         raise UsageError(f"`{target}` exists, and is not a web page", help="give `--output` another name")
-    with reporting.working("reading") as show:
-        events = (entry.event for entry in reporting.counted(_entries(reader, log), show, "events read"))
-        summary = summarise_log(filter(wanted.keeps, events), rules)
-        show("verifying")
+    with progress("reading") as counted:
+        events = (entry.event for entry in counted(_entries(reader, log), "events read"))
+        summary = summarise_log(filter(keeps, events), rules)
+    with progress("verifying"):
         chain = log.verify()
-    reporting.report_skipped(reader.torn, reader.foreign)
-    reporting.report_newer(reader.newer)
+    skipped = logs.report_skipped(reader)
     if not chain.ok:
-        state = "cannot be verified" if chain.newer else "is broken"
-        note(f"warning: the chain {state} at {chain.file}:{chain.line}: {chain.problem}")
+        note(f"warning: the chain {chain_problem(chain)}")
     html = page(summary, log.store or log.path, chain, reader.torn + reader.foreign)
     if target == "-":
-        reporting.print_file(html)
+        print_file(html)
     elif target:
-        private = partial(os.open, mode=0o600)
-        with reporting.writing(target), open(target, "w", encoding="utf-8", opener=private) as file:
-            file.write(html)
+        try:
+            with open(target, "w", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
+                file.write(html)
+        except OSError as error:  # The error from a failed write does not name the file.
+            raise OSError(error.errno, error.strerror, target) from error
     if arguments.json:
-        reporting.print_json(summary, intact=chain.ok, torn=reader.torn, foreign=reader.foreign, newer=reader.newer)
+        print_json(summary, intact=chain.ok, **skipped)
     elif target != "-":
-        print(f"wrote {visible(str(target))}: {reporting.plural(summary.events, 'call')}")
+        print(f"wrote {visible(str(target))}: {plural(summary.events, 'call')}")
     return 0
-
-
-def _is_page(path: str) -> bool:
-    """A slip such as `-o audit.jsonl` must not cost the log."""
-    return path.lower().endswith((".html", ".htm")) or Path(path).stat().st_size == 0

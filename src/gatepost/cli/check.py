@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import nullcontext
 from typing import Any
 
-from gatepost.cli.common import add_policy_options, open_gate, starting_folder
+from gatepost.cli.common import add_options, add_policy_options, open_gate, starting_folder
 from gatepost.cli.messages import note
 from gatepost.engine.grants import Grant
 from gatepost.engine.judging import Judgement, denial
@@ -22,7 +22,8 @@ from gatepost.paths.workspace import canonical
 from gatepost.stores import existing_store
 from gatepost.text import brief, visible
 from gatepost.verdicts import Verdict
-from gatepost.workbench.lines import MAX_LINE, numbered_lines
+from gatepost.workbench.checker import host_of
+from gatepost.workbench.records import MAX_LINE, numbered_lines
 
 EXIT_CODES = {"allow": 0, "deny": 1, "ask": 3}
 
@@ -36,25 +37,25 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--input", metavar="JSON", help="the input of the call to --tool")
     add_policy_options(parser)
     parser.add_argument("--host", choices=HOSTS, help="the calls use this coding agent's tool names")
-    parser.add_argument("--sandboxed", action="store_true", help="judge as if commands ran in a sandbox")
+    add_options(parser, "--sandboxed")
     parser.add_argument("--json", action="store_true", help="print one JSON object for each call")
 
 
-class Checker:
+class _CallJudge:
+    """Judges the calls of one `gatepost check`, with the grants that a live call would have."""
+
     def __init__(self, gate: Gate, arguments: Namespace) -> None:
         self._gate, self._cwd, self._sandboxed = gate, starting_folder(gate), arguments.sandboxed
-        self._host_settled = bool(arguments.host)
+        self._may_hint_at_host = not arguments.host
         self.malformed = 0
 
     def judge(self, tool: Any, input: Any, cwd: str | None = None) -> Judgement:
         call = ToolCall(tool, input, canonical(cwd, self._cwd) if cwd else self._cwd)
         judgement = self._gate.judge(call, sandboxed=self._sandboxed, fetch_grants=self._grants)
-        if not self._host_settled and isinstance(tool, str) and tool not in judgement.state.tools:
-            from gatepost.workbench.bench import host_of
-
-            if host := host_of(tool):
-                self._host_settled = True
-                note(f"warning: `{tool}` is judged as an unknown tool\n  help: if it is {host}'s, add `--host {host}`")
+        is_unknown = isinstance(tool, str) and tool not in judgement.state.tools
+        if self._may_hint_at_host and is_unknown and (host := host_of(tool)):
+            self._may_hint_at_host = False
+            note(f"warning: `{tool}` is judged as an unknown tool", f"if it is {host}'s, add `--host {host}`")
         return judgement
 
     def _grants(self) -> list[Grant]:
@@ -65,6 +66,7 @@ class Checker:
         return store.grants_for(project_of(self._gate.workspace), "")
 
     def judge_line(self, line: bytes | None, number: int) -> Verdict:
+        """Judge one line of a batch. A malformed line is denied, so that each line still gets one answer."""
         try:
             if line is None:
                 raise ValueError(f"it is past the limit of {MAX_LINE:,} bytes")
@@ -84,16 +86,16 @@ def main(arguments: Namespace) -> int:
     if arguments.input is not None and arguments.tool is None:
         raise UsageError("`--input` goes with `--tool`")
     gate = open_gate(arguments, tools=host_tools(arguments.host) if arguments.host else ())
-    checker = Checker(gate, arguments)
+    calls = _CallJudge(gate, arguments)
     if gate.state().policy.settings.dry_run and not arguments.json:
         note("warning: the policy has `dry_run = true`, so in use its asks and denies are only logged")
     if arguments.batch is not None:
-        return _batch(checker, arguments)
+        return _batch(calls, arguments)
     if arguments.tool is None:
-        judgement = checker.judge("bash", {"command": arguments.command})
+        judgement = calls.judge("bash", {"command": arguments.command})
     else:
         try:
-            judgement = checker.judge(arguments.tool, read_json(arguments.input or "{}"))
+            judgement = calls.judge(arguments.tool, read_json(arguments.input or "{}"))
         except ValueError as error:
             raise UsageError(str(error), place="--input", help="""write it like '{"path": "a.txt"}'""") from error
     if arguments.json:
@@ -105,18 +107,18 @@ def main(arguments: Namespace) -> int:
     return EXIT_CODES[judgement.verdict.decision]
 
 
-def _batch(checker: Checker, arguments: Namespace) -> int:
+def _batch(calls: _CallJudge, arguments: Namespace) -> int:
     counts: Counter[str] = Counter()
     piped = arguments.batch == "-"
     with nullcontext(sys.stdin.buffer) if piped else open(arguments.batch, "rb") as file:
         for number, line in numbered_lines(file.readline, arguments.batch):
-            verdict = checker.judge_line(line, number)
+            verdict = calls.judge_line(line, number)
             counts[verdict.decision] += 1
             print(json.dumps(verdict.as_dict()) if arguments.json else _summary(verdict), flush=piped)
     sys.stdout.flush()
-    if checker.malformed:
+    if calls.malformed:
         fix = 'a batch has one JSON object on each line, such as {"tool": "bash", "input": {"command": "ls"}}'
-        note(f"warning: malformed lines, each denied: {checker.malformed:,}\n  help: {fix}")
+        note(f"warning: malformed lines, each denied: {calls.malformed:,}", fix)
     if not arguments.json:
         note(f"{counts['allow']:,} allowed, {counts['ask']:,} to ask about, {counts['deny']:,} denied")
     return 0

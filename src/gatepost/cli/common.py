@@ -1,4 +1,4 @@
-"""The options that choose a policy, and the gate that they give."""
+"""The options that several commands share, and the policy and gate that they choose. Hooks load this too."""
 
 from __future__ import annotations
 
@@ -9,42 +9,47 @@ from typing import TYPE_CHECKING, Any
 from gatepost.cli.messages import note
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
+from gatepost.paths.places import default_audit_log
 from gatepost.paths.workspace import canonical, find_workspace, within
 from gatepost.policies.layers import FilePolicy, permission_file_policy, single_file_policy
-from gatepost.text import visible
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
-    from gatepost.inbox import Inbox
+    from gatepost.session.options import SessionOptions
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--policy": {"metavar": "FILE", "help": "use this file instead of the user's and the project's"},
+    "--workspace": {"metavar": "DIR", "help": "the project's folder; default: the nearest one with .gatepost or .git"},
+    "--mode": {"help": "plan, default, accept-edits or bypass-permissions"},
+    "--sandboxed": {"action": "store_true", "help": "judge as if commands ran in a sandbox"},
+    "--json": {"action": "store_true", "help": "print JSON"},
+    "--inbox": {"action": "store_true", "help": "leave asks in the inbox, for `gatepost approvals`"},
+    "--expires": {"metavar": "TIME", "help": "with --inbox, how long a request waits, such as 10m"},
+    "--audit": {"metavar": "FILE", "help": "default: audit.jsonl in gatepost's own folder"},
+}
 
 
-def add_workspace_option(parser: ArgumentParser) -> None:
-    help = "the project's folder; default: the nearest one with .gatepost or .git"
-    parser.add_argument("--workspace", metavar="DIR", help=help)
+def add_options(parser: ArgumentParser, *flags: str) -> None:
+    for flag in flags:
+        parser.add_argument(flag, **_OPTIONS[flag])
 
 
 def add_policy_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--policy", metavar="FILE", help="use this file instead of the user's and the project's")
-    add_workspace_option(parser)
-    parser.add_argument("--mode", help="plan, default, accept-edits or bypass-permissions")
+    add_options(parser, "--policy", "--workspace", "--mode")
 
 
-def add_inbox_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--inbox", action="store_true", help="leave asks in the inbox, for `gatepost approvals`")
-    parser.add_argument("--expires", metavar="TIME", help="with --inbox, how long a request waits, such as 10m")
+def session_options(arguments: Namespace) -> SessionOptions:
+    """What `--audit`, `--inbox` and `--expires` ask of a session."""
+    inbox = None
+    if arguments.inbox:
+        from gatepost.inbox import Inbox
 
-
-def inbox_of(arguments: Namespace) -> Inbox | None:
-    if not arguments.inbox:
-        if arguments.expires is not None:
-            raise UsageError("`--expires` goes with `--inbox`")
-        return None
-    from gatepost.inbox import Inbox
-
-    return Inbox(
-        expires=arguments.expires, on_request=lambda id: note(f"waiting for `gatepost approvals approve {id}`")
-    )
+        waiting = "waiting for `gatepost approvals approve {}`"
+        inbox = Inbox(expires=arguments.expires, on_request=lambda id: note(waiting.format(id)))
+    elif arguments.expires is not None:
+        raise UsageError("`--expires` goes with `--inbox`")
+    return {"audit": arguments.audit or default_audit_log(), "on_approval": inbox}
 
 
 def add_host_argument(parser: ArgumentParser) -> None:
@@ -70,7 +75,7 @@ def load_policy(path: str | None, workspace: str) -> FilePolicy:
     if status.errors:
         raise status.errors[0]
     if path is None and not os.path.isdir(workspace):
-        note(f"warning: there is no folder `{workspace}`, so no project's policy applies\n  help: check `--workspace`")
+        note(f"warning: there is no folder `{workspace}`, so no project's policy applies", "check `--workspace`")
     for ignored in status.ignored:
         note(f"warning: {ignored}")
     return policy
@@ -87,12 +92,6 @@ def open_gate(arguments: Namespace, **options: Any) -> Gate:
 
 
 def starting_folder(gate: Gate) -> str:
-    """Where a command's relative paths start: here, unless here is outside the workspace."""
+    """Where a command's relative paths start: the current folder, unless that is outside the workspace."""
     here = os.getcwd()
     return here if within(here, gate.workspace) else gate.workspace
-
-
-def shown_path(path: str) -> str:
-    """`path` for a person to read."""
-    home = os.path.expanduser("~").rstrip("/")
-    return visible(f"~{path[len(home) :]}" if home and within(path, home) else path)

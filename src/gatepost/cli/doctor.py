@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
-from rich.text import Text
 
 from gatepost.audit import verify
-from gatepost.cli.common import add_workspace_option, shown_path, workspace_of
-from gatepost.cli.reporting import plural, print_wrapped
+from gatepost.cli.common import add_options, workspace_of
+from gatepost.cli.output import home_path, plural, print_line
 from gatepost.errors import UPGRADE, GatepostError
 from gatepost.gate import Gate
 from gatepost.hosts.agents import HOSTS, find_host
@@ -24,14 +23,14 @@ from gatepost.hosts.hooks.settings import SettingsFile
 from gatepost.paths import places
 from gatepost.policies.layers import permission_file_policy
 from gatepost.sandbox import open_sandbox
-from gatepost.session.display import console
 from gatepost.stores import StoreDown, existing_store
-from gatepost.text import visible
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 
 
 class Line(Struct, frozen=True):
+    """One thing that the doctor found, with the fix if it needs one."""
+
     state: Literal["ok", "note", "problem"]
     text: str
     fix: str = ""
@@ -39,32 +38,31 @@ class Line(Struct, frozen=True):
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Exits 1 if there is a problem."
-    add_workspace_option(parser)
+    add_options(parser, "--workspace")
 
 
 def main(arguments: Namespace) -> int:
-    workspace, out, problems = workspace_of(arguments.workspace), console(), 0
+    workspace, problems = workspace_of(arguments.workspace), 0
     sections = {
-        f"Policy for {shown_path(workspace)}": _policy(workspace),
+        f"Policy for {home_path(workspace)}": _policy(workspace),
         "Hooks": (line for name in HOSTS for line in _hooks(find_host(name), workspace)),
         "Sandbox": _sandbox(),
         "Inbox and grants": _store(),
         "Audit log": _log(),
     }
     for title, section in sections.items():
-        out.print(Text(title, "bold"), soft_wrap=True)
-        for line in _guarded(section):
+        print_line((title, "bold"))
+        for line in _catching_errors(section):
             problems += line.state == "problem"
-            state = Text(f"  {line.state:<9}", _COLOURS[line.state])
-            print_wrapped(out, Text.assemble(state, visible(line.text)), 11)
+            print_line((f"  {line.state:<9}", _COLOURS[line.state]), line.text, indent=11)
             if line.fix:
-                print_wrapped(out, Text(f"{'':<11}fix: {visible(line.fix)}"), 16)
-    out.print(f"\n{plural(problems, 'problem')}." if problems else "\nNo problems.")
+                print_line(f"{'':<11}fix: {line.fix}", indent=16)
+    print(f"\n{plural(problems, 'problem')}." if problems else "\nNo problems.")
     return 1 if problems else 0
 
 
-def _guarded(section: Iterator[Line]) -> Iterator[Line]:
-    """One section's failure does not hide the others."""
+def _catching_errors(section: Iterator[Line]) -> Iterator[Line]:
+    """Turn an error in a section into a line, so that the other sections are still shown."""
     try:
         yield from section
     except GatepostError as error:
@@ -74,7 +72,7 @@ def _guarded(section: Iterator[Line]) -> Iterator[Line]:
 
 
 def _problem(error: GatepostError, lead: str = "") -> Line:
-    place = f"{shown_path(error.place)}: " if error.place else ""
+    place = f"{home_path(error.place)}: " if error.place else ""
     return Line("problem", f"{lead}{place}{error.problem}", error.help or "mend that file")
 
 
@@ -87,7 +85,7 @@ def _policy(workspace: str) -> Iterator[Line]:
         document = layer.document
         facts = [plural(len(document.rules), "rule"), *(["sealed"] if document.sealed else [])]
         facts += (f"{key} {getattr(document, key)}" for key in ("mode", "default") if getattr(document, key))
-        yield Line("ok", f"{layer.name}: {shown_path(document.path)} ({', '.join(facts)})")
+        yield Line("ok", f"{layer.name}: {home_path(document.path)} ({', '.join(facts)})")
     yield from (_problem(error, "every call is denied: ") for error in status.errors)
     yield from (Line("note", text, "remove it, or move it to a layer that may grant it") for text in status.ignored)
     if status.errors:
@@ -103,29 +101,27 @@ def _policy(workspace: str) -> Iterator[Line]:
 
 def _hooks(host: Host, workspace: str) -> Iterator[Line]:
     layout = host.settings
-    lines, places_found = [], 0
+    lines, hooks = [], 0
     shared = f"{workspace}/{layout.folder}/{layout.file}"
     for path in dict.fromkeys((layout.path(None), shared, layout.path(workspace))):
         try:
             settings = SettingsFile(path, layout)
             for hook in find(host, settings):
-                places_found += 1
-                lead = f"{host.title}: {shown_path(path)}"
-                found = obstacles(host, settings, hook, workspace)
-                lines += [_problem(error, f"{host.title if error.place else lead}: ") for error in found] or [
-                    Line("ok", lead)
-                ]
+                hooks += 1
+                lead = f"{host.title}: {home_path(path)}"
+                errors = obstacles(host, settings, hook, workspace)
+                problems = [_problem(error, f"{host.title if error.place else lead}: ") for error in errors]
+                lines += problems or [Line("ok", lead)]
         except GatepostError as error:
             lines.append(_problem(error, f"{host.title}: "))
     yield from lines
-    if places_found and host.doctor_note:
+    if hooks and host.doctor_note:
         yield Line("note", *host.doctor_note)
-    if places_found:
+    if hooks:
         yield Line("ok", f"{host.title}: commands run in {host.shell()}")
-    if places_found > 1:
-        yield Line(
-            "note", f"{host.title}: a call may be logged twice", f"run `gatepost uninstall {host.name} --project`"
-        )
+    if hooks > 1:
+        fix = f"run `gatepost uninstall {host.name} --project`"
+        yield Line("note", f"{host.title}: a call may be logged twice", fix)
     if lines:
         return
     if shutil.which(host.program) or os.path.isdir(layout.user_folder()):
@@ -137,7 +133,7 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
 def _sandbox() -> Iterator[Line]:
     try:
         yield Line("ok", f"{type(open_sandbox(True)).__name__.lower()} works")
-    except GatepostError as error:  # only `run` and the library use it
+    except GatepostError as error:  # This is no problem for hooks, which use no sandbox.
         yield Line("note", error.problem, error.help)
 
 
@@ -151,19 +147,19 @@ def _store() -> Iterator[Line]:
     except StoreDown as error:
         yield Line("problem", f"what needs it is denied: {error}", "bring it back; nothing here needs a restart")
         return
-    yield Line("ok", f"{shown_path(store.database.name)} ({facts})")
+    yield Line("ok", f"{home_path(store.database.name)} ({facts})")
     if store.database.shared and store.database.may_answer():
         yield Line("note", "this login can answer requests", "where agents run, use the agents' URL")
 
 
 def _log() -> Iterator[Line]:
     path = places.default_audit_log()
-    shown, nearest = shown_path(path), path
+    shown, nearest = home_path(path), path
     while not os.path.exists(nearest):
         nearest = os.path.dirname(nearest)
     right_kind = os.path.isfile(path) if nearest == path else os.path.isdir(nearest)
     if not (right_kind and os.access(nearest, os.W_OK)):
-        fix = f"make {shown_path(nearest)} a {'file' if nearest == path else 'folder'} that you can write"
+        fix = f"make {home_path(nearest)} a {'file' if nearest == path else 'folder'} that you can write"
         yield Line("problem", f"every call is denied: {shown} cannot be written", fix)
     elif not shutil.disk_usage(nearest).free:
         yield Line("problem", f"every call is denied: the disk that holds {shown} is full", "free some space")

@@ -1,13 +1,13 @@
-"""One verdict, explained to a person."""
+"""Explains the verdict of `gatepost check` to a person."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
-from rich.text import Text
 
 from gatepost.actions import Dynamic, FileAction, Read, Run, Unknown
+from gatepost.cli.output import print_line
 from gatepost.engine.judging import Judgement
 from gatepost.engine.proposals import covering_rules, is_one_file, rules_for
 from gatepost.engine.safety import is_sensitive
@@ -15,7 +15,7 @@ from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import quote
 from gatepost.session import display
-from gatepost.text import brief, visible
+from gatepost.text import brief
 from gatepost.verdicts import Cause, Finding
 
 
@@ -25,7 +25,7 @@ def explain(judgement: Judgement) -> None:
     display.show_reasons(out, verdict)
     if verdict.decision == "ask" and judgement.call:
         for advice in list(dict.fromkeys(_advice(verdict.asks, judgement.call)))[:8]:
-            out.print(Text(visible(advice), "dim"), soft_wrap=True)
+            print_line((advice, "dim"))
 
 
 def _shortened(input: object) -> object:
@@ -36,14 +36,14 @@ def _shortened(input: object) -> object:
 
 
 def _advice(asks: list[Finding], call: Call) -> Iterator[str]:
-    """What would let the call through."""
+    """Advice on which change to the policy would allow the call."""
     coverable: list[Finding] = []
-    wider, stays = [], False
+    wider, still_asks = [], False
     for finding in asks:
         action = finding.action
         if finding.rule:
-            stays = True
-            if finding.cause is Cause.POSSIBLE_RULE:  # an `except` would not help, and the rule is not at fault
+            still_asks = True
+            if finding.cause is Cause.POSSIBLE_RULE:  # The rule only might match, so an `except` would not help.
                 yield f"no allow rule lifts this; write the call so that `{finding.rule}` clearly does not apply"
             else:
                 yield f"no allow rule outranks `{finding.rule}`; narrow it, or give it an `except`"
@@ -57,18 +57,18 @@ def _advice(asks: list[Finding], call: Call) -> Iterator[str]:
             known = next(at for at, word in enumerate((*action.argv, Dynamic(""))) if isinstance(word, Dynamic))
             wider.append(f"Bash({' '.join(map(quote, action.argv[:known]))} *)")
         elif isinstance(action, Unknown | FileAction):
-            stays = True
+            still_asks = True
             yield "only `Bash(@sandboxed)`, in a sandbox, covers what is not known in advance"
     rules = (*(covering_rules(coverable, call) or ()), *wider)
     if rules:
-        what = "the other parts" if stays else "it" if len(rules) <= 8 else "some of it"
-        yield f"to allow {what}: allow = [{', '.join(_toml(rule) for rule in rules[:8])}]"
+        what = "the other parts" if still_asks else "it" if len(rules) <= 8 else "some of it"
+        yield f"to allow {what}: allow = [{', '.join(_quoted(rule) for rule in rules[:8])}]"
         if rules_for(coverable, call) is None:
             yield "that allows far more than this call: a rule spells no program's input, and no file within a folder"
     if any(isinstance(f.action, Run) and f.action.known and f.liftable for f in asks):
         yield "`Bash(@known)` allows all the commands that are fully understood"
 
 
-def _toml(rule: str) -> str:
+def _quoted(rule: str) -> str:
     rule = rule if len(rule) < 300 else brief(rule, 300)
     return '"' + rule.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -7,9 +7,9 @@ from argparse import ArgumentParser, Namespace
 from json import JSONDecodeError
 from typing import Any
 
-from gatepost.cli import reporting
-from gatepost.cli.common import add_workspace_option, workspace_of
-from gatepost.cli.messages import note
+from gatepost.cli.common import add_options, workspace_of
+from gatepost.cli.messages import fail, note
+from gatepost.cli.output import plural, print_file, print_json, progress
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.hosts.hooks.json_text import read_json
@@ -25,34 +25,33 @@ def configure(parser: ArgumentParser) -> None:
     scope = "whose settings they are, which decides where `/path` starts; default: user if the file is in ~/.claude"
     parser.add_argument("--scope", choices=("project", "user"), help=scope)
     parser.add_argument("--partial", action="store_true", help="print the rest even if a deny cannot be carried over")
-    add_workspace_option(parser)
-    reporting.add_json_option(parser)
+    add_options(parser, "--workspace", "--json")
 
 
 def main(arguments: Namespace) -> int:
     path = arguments.file
     scope: Scope = "user" if canonical(os.path.dirname(os.path.abspath(path))) == canonical("~/.claude") else "project"
     state = Gate(workspace_of(arguments.workspace)).state()
-    with reporting.working("importing"):
-        imported = import_settings(_settings(path), path, arguments.scope or scope, state)
-        parse_document(imported.policy.encode(), "the imported policy")
+    with progress("importing"):
+        imported = import_settings(_read_settings(path), path, arguments.scope or scope, state)
+        parse_document(imported.policy.encode(), "the imported policy")  # Never print a policy that does not load.
     for each in imported.skipped:
-        level, fix = "error" if each.fatal else "warning", f"\n  help: {each.help}" if each.help else ""
-        note(f"{level}: {each.place}: `{each.entry}` is not carried over: {each.why}{fix}")
+        level = "error" if each.fatal else "warning"
+        note(f"{level}: {each.place}: `{each.entry}` is not carried over: {each.why}", each.help)
     failed = not arguments.partial and any(each.fatal for each in imported.skipped)
     if arguments.json:
-        reporting.print_json(imported, policy=None if failed else imported.policy)
+        print_json(imported, policy=None if failed else imported.policy)
     elif not failed:
-        reporting.print_file(imported.policy)
+        print_file(imported.policy)
     if failed:
         fix = "mend those entries, or pass `--partial` and write them by hand"
-        note(f"error: nothing is imported, as the policy would let through what the settings stop\n  help: {fix}")
+        fail("nothing is imported, as the policy would let through what the settings stop", fix)
     else:
-        note(f"{reporting.plural(imported.rules, 'rule')} imported, {len(imported.skipped):,} left out")
+        note(f"{plural(imported.rules, 'rule')} imported, {len(imported.skipped):,} left out")
     return int(failed)
 
 
-def _settings(path: str) -> Any:
+def _read_settings(path: str) -> Any:
     with open(path, "rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:

@@ -7,24 +7,22 @@ from argparse import ArgumentParser, Namespace
 from importlib.resources import files
 from pathlib import Path
 
-from gatepost.cli import reporting
-from gatepost.cli.common import add_workspace_option, workspace_of
+from gatepost.cli.common import add_options, workspace_of
 from gatepost.cli.messages import note
+from gatepost.cli.output import print_json, relative_path
 from gatepost.errors import UsageError
 from gatepost.paths.places import PROJECT_POLICY, user_policy
 from gatepost.paths.workspace import canonical, within
 from gatepost.policies.layers import permission_file_policy
 from gatepost.text import visible
-from gatepost.workbench import starter
-from gatepost.workbench.toml_text import value
+from gatepost.workbench import starter, toml_text
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Writes your own policy, with the grants, and the project's, with the limits. Overwrites neither."
     parser.add_argument("--observe", action="store_true", help="start in a dry run: log decisions, enforce none")
     parser.add_argument("--schema", action="store_true", help="write nothing; print the policy's JSON Schema")
-    add_workspace_option(parser)
-    reporting.add_json_option(parser)
+    add_options(parser, "--workspace", "--json")
 
 
 def main(arguments: Namespace) -> int:
@@ -35,48 +33,31 @@ def main(arguments: Namespace) -> int:
     if not os.path.isdir(workspace):
         raise UsageError(f"there is no folder `{workspace}`", help="check `--workspace`")
     stacks, own = starter.stacks_in(Path(workspace)), user_policy()
-    written = {own: _create(own, starter.user_policy_text(stacks, observe=arguments.observe), private=True)}
-    # A project's folder in home would make all of home one workspace.
+    text = starter.user_policy_text(stacks, observe=arguments.observe)
+    written = {own: starter.create(own, text, folder_mode=0o700, file_mode=0o600)}
+    # A `.gatepost` folder in or above home would make all of home one workspace.
     if not within(canonical("~"), workspace):
         path = os.path.join(workspace, PROJECT_POLICY)
-        written[path] = _create(path, starter.project_policy_text(stacks), private=False)
+        written[path] = starter.create(path, starter.project_policy_text(stacks))
     status = permission_file_policy(workspace).status()
     have = {rule.match for layer in status.layers if layer.name == "user" for rule in layer.document.rules}
     missing = [rule for rule in starter.grants(stacks) if (rule,) not in have]
     for error in status.errors:
         note(f"warning: {error}")
     if arguments.observe and not written[own]:
-        note(
-            f"warning: no dry run was started, as your policy exists\n  help: put `dry_run = true` at the top of {own}"
-        )
+        note("warning: no dry run was started, as your policy exists", f"put `dry_run = true` at the top of {own}")
     if arguments.json:
         kept = [path for path, new in written.items() if not new]
         found = {"found": [stack.name for stack in stacks], "written": [path for path in written if path not in kept]}
-        reporting.print_json(found, kept=kept, missing=missing)
+        print_json(found, kept=kept, missing=missing)
         return 0
     if stacks:
         print(f"found  {', '.join(stack.name for stack in stacks)}")
     for path, new in written.items():
         role = "your grants, for every project" if path == own else "this project's limits; commit it"
-        print(f"{'wrote' if new else 'kept '}  {visible(reporting.near(path))}  ({role})")
+        print(f"{'wrote' if new else 'kept '}  {visible(relative_path(path))}  ({role})")
     if missing:
-        print(f"For fewer prompts here, add to `allow` in your own policy: {value(missing)[1:-1]}")
+        print(f"For fewer prompts here, add to `allow` in your own policy: {toml_text.value(missing)[1:-1]}")
     print("Try it:  gatepost check 'git status'")
     print("Use it:  gatepost install claude-code  (or codex, or gemini)")
     return 0
-
-
-def _create(path: str, text: str, *, private: bool) -> bool:
-    """Write the file unless something, even a dangling link, has its name."""
-    os.makedirs(os.path.dirname(path), 0o700 if private else 0o777, exist_ok=True)
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
-    except FileExistsError:
-        return False
-    try:
-        with reporting.writing(path), open(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-    except OSError:
-        os.unlink(path)  # part of a policy is a valid one without its denies, and the next `init` would keep it
-        raise
-    return True

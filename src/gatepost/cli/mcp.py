@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from argparse import REMAINDER, ArgumentParser, Namespace
 
-from gatepost.cli.common import add_inbox_options, add_policy_options, inbox_of, open_gate
+from gatepost.cli.common import add_options, open_gate, session_options
 from gatepost.cli.messages import note
 from gatepost.errors import UsageError
 from gatepost.hosts.mcp.names import checked_name, host_of_url, name_from_text, name_of_command
-from gatepost.paths.places import default_audit_log
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,10 +18,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--url", help="a server that speaks streamable HTTP")
     parser.add_argument("--token-env", metavar="VARIABLE", help="with --url: the variable that holds a bearer token")
     parser.add_argument("--name", help="the server's name in rules; default: from its command or host")
-    add_policy_options(parser)
-    add_inbox_options(parser)
+    add_options(parser, "--policy", "--workspace", "--mode", "--inbox", "--expires")
     parser.add_argument("--cwd", metavar="DIR", help="where the server starts relative paths; they then stay relative")
-    parser.add_argument("--audit", metavar="FILE", help="default: audit.jsonl in gatepost's own folder")
+    add_options(parser, "--audit")
 
 
 def main(arguments: Namespace) -> int:
@@ -38,11 +36,8 @@ def main(arguments: Namespace) -> int:
         from gatepost.hosts.mcp.proxy import serve
         from gatepost.hosts.mcp.upstream import Upstream
 
-    audit = arguments.audit or default_audit_log()
-    bridge = FrameworkBridge(
-        open_gate(arguments), "mcp", {"audit": audit, "on_approval": inbox_of(arguments)}, arguments.cwd
-    )
-    # The client set this environment for the server, so the server gets all of it but the way into the store.
+    bridge = FrameworkBridge(open_gate(arguments), "mcp", session_options(arguments), arguments.cwd)
+    # The client set this environment for the server, so the server gets all of it but the store's login.
     env = {name: value for name, value in os.environ.items() if name != "GATEPOST_STORE"}
     target = arguments.url or StdioServerParameters(command=command[0], args=command[1:], env=env)
     folders = [os.path.abspath(path) for path in map(os.path.expanduser, command[1:]) if os.path.isdir(path)]

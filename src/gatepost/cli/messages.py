@@ -8,10 +8,11 @@ ERROR = 2
 """The exit status for a mistake in usage or in a policy."""
 
 
-def note(message: str) -> None:
-    print(f"gatepost: {visible(message, keep=chr(10))}", file=sys.stderr)
+def note(message: str, help: str = "") -> None:
+    text = f"{message}\n  help: {help}" if help else message
+    print(f"gatepost: {visible(text, keep=chr(10))}", file=sys.stderr)
 
 
-def fail(message: str) -> int:
-    note(f"error: {message}")
+def fail(message: str, help: str = "") -> int:
+    note(f"error: {message}", help)
     return ERROR

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from itertools import groupby
 
-from rich.console import Console
-from rich.text import Text
-
-from gatepost.cli import reporting
+from gatepost.cli import logs
 from gatepost.cli.common import load_policy, workspace_of
-from gatepost.cli.reporting import plural, print_wrapped
-from gatepost.session.display import COLOURS, console
-from gatepost.text import visible
-from gatepost.workbench.bench import Bench
-from gatepost.workbench.records import Traffic
+from gatepost.cli.output import plural, print_json, print_line, progress
+from gatepost.session.display import COLOURS
+from gatepost.workbench.checker import Checker
+from gatepost.workbench.records import RecordReader
 from gatepost.workbench.replay import Change, Group, Replay, replay
 
 _HEADINGS = {"allow": "Newly allowed", "ask": "Now asks", "deny": "Newly denied"}
 
 
 def configure(parser: ArgumentParser) -> None:
-    reporting.add_log_options(parser)
+    logs.add_log_options(parser)
     parser.add_argument("--policy", metavar="NEW", required=True, help="the policy to try")
     against = "the policy to compare with; default: each call's logged decision, or else the policy in force"
     parser.add_argument("--against", metavar="OLD", help=against)
@@ -28,40 +25,31 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    here, chosen, sandboxed = (
-        workspace_of(arguments.workspace),
-        reporting.chosen_workspace(arguments),
-        arguments.sandboxed,
-    )
-    new = Bench(load_policy(arguments.policy, here), chosen, mode=arguments.mode, sandboxed=sandboxed)
-    old = Bench(load_policy(arguments.against, here), chosen, sandboxed=sandboxed)
-    traffic = Traffic(arguments.logs or [reporting.own_log()])
-    with reporting.working("replaying") as show:
-        result = replay(reporting.counted(traffic, show, "calls replayed"), new, old, as_recorded=not arguments.against)
-    reporting.report_skipped(traffic.torn, traffic.foreign, traffic.first_skipped)
-    reporting.report_newer(traffic.newer)
+    here, sandboxed = workspace_of(arguments.workspace), arguments.sandboxed
+    new = Checker(load_policy(arguments.policy, here), arguments.workspace, mode=arguments.mode, sandboxed=sandboxed)
+    old = Checker(load_policy(arguments.against, here), arguments.workspace, sandboxed=sandboxed)
+    reader = RecordReader(arguments.logs or [logs.default_log()])
+    with progress("replaying") as counted:
+        result = replay(counted(reader, "calls replayed"), new, old, as_recorded=not arguments.against)
+    skipped = logs.report_skipped(reader, reader.first_skipped)
     if arguments.json:
-        reporting.print_json(result, torn=traffic.torn, foreign=traffic.foreign, newer=traffic.newer)
+        print_json(result, **skipped)
     else:
-        _show(console(), result)
+        _show(result)
     return 0
 
 
-def _show(out: Console, result: Replay) -> None:
-    heading = None
-    for change in result.changes:
-        if heading != (change.before, change.after):
-            heading = change.before, change.after
-            out.print(Text(f"{_HEADINGS[change.after]} (was {change.before})", f"bold {COLOURS[change.after]}"))
-        _show_group(out, change, change.rule, _remarks(change))
-    for doubt in result.doubts:
-        out.print(Text("Uncertain", "bold"))
-        _show_group(out, doubt, doubt.why, "")
-    moves = ", ".join(f"{name} {result.before[name]:,} → {result.after[name]:,}" for name in result.before)
-    changed = (
-        f"{result.changed:,} would change, {result.newly_allowed:,} newly allowed" if result.changed else "no change"
-    )
-    print_wrapped(out, Text(f"{plural(result.calls, 'call')}: {changed} ({moves})"), 2)
+def _show(result: Replay) -> None:
+    for (before, after), changes in groupby(result.changes, lambda change: (change.before, change.after)):
+        print_line((f"{_HEADINGS[after]} (was {before})", f"bold {COLOURS[after]}"))
+        for change in changes:
+            _show_group(change, change.rule, _remarks(change))
+    for uncertain in result.doubts:
+        print_line(("Uncertain", "bold"))
+        _show_group(uncertain, uncertain.why, "")
+    totals = ", ".join(f"{name} {result.before[name]:,} → {result.after[name]:,}" for name in result.before)
+    changed = f"{result.changed:,} would change, {result.newly_allowed:,} newly allowed"
+    print_line(f"{plural(result.calls, 'call')}: {changed if result.changed else 'no change'} ({totals})", indent=2)
 
 
 def _remarks(change: Change) -> str:
@@ -71,9 +59,8 @@ def _remarks(change: Change) -> str:
     return f"  ({'; '.join(remarks)})" if remarks else ""
 
 
-def _show_group(out: Console, group: Group, title: str, remarks: str) -> None:
-    print_wrapped(out, Text.assemble(f"{group.calls:>7,}  ", (visible(title), "bold"), visible(remarks)), 9)
+def _show_group(group: Group, title: str, remarks: str) -> None:
+    print_line(f"{group.calls:>7,}  ", (title, "bold"), remarks, indent=9)
     for example in group.examples:
-        place = visible(example.place.rpartition("/")[2])
-        print_wrapped(out, Text.assemble(" " * 11, example.call, (f"  {place}", "dim")), 13)
-    out.print()
+        print_line(" " * 11, example.call, (f"  {example.place.rpartition('/')[2]}", "dim"), indent=13)
+    print()

@@ -1,4 +1,4 @@
-"""`gatepost run`: one shell line through the whole pipeline."""
+"""`gatepost run`: judge a shell line, ask if need be, audit it and run it."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from argparse import ArgumentParser, Namespace
 
 from msgspec.structs import replace
 
-from gatepost.cli.common import add_inbox_options, add_policy_options, inbox_of, open_gate, starting_folder
+from gatepost.cli.common import add_options, open_gate, session_options, starting_folder
 from gatepost.cli.messages import fail, note
-from gatepost.paths.places import default_audit_log
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver
 from gatepost.tools.bash import exit_status, started
 from gatepost.tools.builtin import BUILT_IN_TOOLS
@@ -22,9 +21,7 @@ NOT_ALLOWED = 126
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = f"Exits as the command did, or {NOT_ALLOWED} if it was not allowed."
     parser.add_argument("command", metavar="COMMAND", help="a shell line, in quotes")
-    add_policy_options(parser)
-    add_inbox_options(parser)
-    parser.add_argument("--audit", metavar="FILE", help="default: audit.jsonl in gatepost's own folder")
+    add_options(parser, "--policy", "--workspace", "--mode", "--inbox", "--expires", "--audit")
     parser.add_argument("--sandbox", action="store_true", help="run it in a sandbox built from the policy")
     parser.add_argument("--sandbox-with", choices=("bubblewrap", "srt"), help="run it in this sandbox")
 
@@ -32,12 +29,11 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> int:
     attached = replace(BUILT_IN_TOOLS["bash"], run=_run_attached)
     gate = open_gate(arguments, tools=[attached], sandbox=arguments.sandbox_with or arguments.sandbox)
-    session = gate.sync_session(
-        on_approval=inbox_of(arguments) or _approver(),
-        scopes=("once", "project", "always"),  # this session ends with the command
-        audit=arguments.audit or default_audit_log(),
-    )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # like Ctrl-C, it cancels a call that waits
+    options = session_options(arguments)
+    options["on_approval"] = options["on_approval"] or _terminal_approver()
+    options["scopes"] = ("once", "project", "always")  # A grant for the session would end with this command.
+    session = gate.sync_session(**options)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Like Ctrl-C, it then cancels a waiting call.
     with session:
         result = session.call("bash", {"command": arguments.command}, cwd=starting_folder(gate))
     if not result.ran:
@@ -49,7 +45,8 @@ def main(arguments: Namespace) -> int:
     return int(result.output)
 
 
-def _approver() -> Approver | None:
+def _terminal_approver() -> Approver | None:
+    """None if there is no terminal. The code that draws a question is loaded only when one is asked."""
     try:
         os.close(os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY))
     except OSError:
@@ -64,20 +61,20 @@ def _approver() -> Approver | None:
 
 
 def _run_attached(input: Input, context: ToolContext) -> int:
-    """Run on this terminal, for as long as it takes, as the person's own shell would."""
+    """Run the command on this terminal with no time limit, as the person's own shell would."""
     received: list[int] = []
     with started(context, input["command"]) as process:
 
         def pass_on(number: int, _: object) -> None:
             received.append(number)
             if context.sandbox:
-                process.terminate()  # srt does not end on SIGINT
-            elif number != signal.SIGINT:  # Ctrl-C reaches a plain command from the terminal
+                process.terminate()  # srt does not end on SIGINT.
+            elif number != signal.SIGINT:  # Ctrl-C reaches a plain command from the terminal.
                 process.send_signal(number)
 
         stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        heeded = [number for number in stops if signal.getsignal(number) != signal.SIG_IGN]  # `nohup` still holds
-        before = {number: signal.signal(number, pass_on) for number in heeded}
+        caught = [number for number in stops if signal.getsignal(number) != signal.SIG_IGN]  # `nohup` still holds.
+        before = {number: signal.signal(number, pass_on) for number in caught}
         status = exit_status(process.wait())
     for number, handler in before.items():
         signal.signal(number, handler)

@@ -4,25 +4,38 @@ from __future__ import annotations
 
 import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from functools import cache
 
-from rich.text import Text
+from msgspec import Struct
 
-from gatepost.cli import reporting
-from gatepost.cli.common import add_workspace_option, load_policy, workspace_of
+from gatepost.cli.common import add_options, load_policy, workspace_of
 from gatepost.cli.messages import note
+from gatepost.cli.output import print_json, print_line, progress, relative_path
 from gatepost.errors import UsageError
 from gatepost.paths.places import PROJECT_POLICY
-from gatepost.session.display import console
-from gatepost.text import visible
-from gatepost.workbench.testing import Outcome, run_tests
+from gatepost.policies.layers import FilePolicy
+from gatepost.policies.source_text import Source
+from gatepost.verdicts import Decision
+from gatepost.workbench.checker import Checker, summarise_call
+from gatepost.workbench.records import Record
+
+
+class _Result(Struct, frozen=True):
+    """The result of one of a policy file's `[[tests]]`."""
+
+    passed: bool
+    place: str
+    name: str | None
+    call: str
+    expected: Decision
+    decision: Decision
+    reason: str
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Exits 1 if a test fails, and 2 if a file does not load. Nothing is run or logged."
-    parser.add_argument("--policy", metavar="FILE", help="use this file instead of the user's and the project's")
-    add_workspace_option(parser)
-    parser.add_argument("--sandboxed", action="store_true", help="judge as if commands ran in a sandbox")
-    reporting.add_json_option(parser)
+    add_options(parser, "--policy", "--workspace", "--sandboxed", "--json")
 
 
 def main(arguments: Namespace) -> int:
@@ -32,26 +45,39 @@ def main(arguments: Namespace) -> int:
         raise UsageError("there is no policy to test", help="write one with `gatepost init`, or give `--policy FILE`")
     if arguments.policy and os.path.abspath(arguments.policy).endswith(f"/{PROJECT_POLICY}"):
         fix = "leave out `--policy` to test it as a project's file"
-        note(f"warning: `--policy` lets this file grant, and in use it can only restrict\n  help: {fix}")
-    with reporting.working("testing") as show:
-        outcomes = list(
-            reporting.counted(run_tests(policy, workspace, sandboxed=arguments.sandboxed), show, "tests run")
-        )
-    failures = [outcome for outcome in outcomes if not outcome.passed]
-    if not outcomes:
-        note('warning: there are no tests\n  help: add `[[tests]]` with `command = "…"` and `expect = "deny"`')
+        note("warning: `--policy` lets this file grant, and in use it can only restrict", fix)
+    with progress("testing") as counted:
+        results = list(counted(_run_tests(policy, workspace, arguments.sandboxed), "tests run"))
+    failures = [result for result in results if not result.passed]
+    if not results:
+        note("warning: there are no tests", 'add `[[tests]]` with `command = "…"` and `expect = "deny"`')
     if arguments.json:
-        reporting.print_json({"passed": len(outcomes) - len(failures), "failed": len(failures), "tests": outcomes})
+        print_json({"passed": len(results) - len(failures), "failed": len(failures), "tests": results})
     else:
         for failure in failures:
-            console().print(_told(failure), soft_wrap=True)
-        print(f"{len(outcomes) - len(failures):,} passed, {len(failures):,} failed")
+            _show_failure(failure)
+        print(f"{len(results) - len(failures):,} passed, {len(failures):,} failed")
     return int(bool(failures))
 
 
-def _told(failure: Outcome) -> Text:
+def _run_tests(policy: FilePolicy, workspace: str, sandboxed: bool) -> Iterator[_Result]:
+    """Judge each file's tests by all the layers together, as a real call would be."""
+    checker_for = cache(lambda mode: Checker(policy, workspace, mode=mode, sandboxed=sandboxed))
+    for layer in policy.status().layers:
+        source = Source(layer.document.path)
+        for test in layer.document.tests:
+            judgement = checker_for(test.mode).judge(Record(tool=test.tool, input=dict(test.input)))
+            verdict = judgement.verdict
+            # A malformed call is denied whatever the rules say, so it must not pass a test that expects a deny.
+            passed = verdict.decision == test.expect and judgement.call is not None and not verdict.deciding.fault
+            place, call = source.where(test.place), summarise_call(test.tool, verdict.input)
+            yield _Result(passed, place, test.name, call, test.expect, verdict.decision, verdict.reason)
+
+
+def _show_failure(failure: _Result) -> None:
     valid = failure.expected != failure.decision
     problem = f"expected {failure.expected}, got {failure.decision}" if valid else "the call is not valid"
     name = f" ({failure.name})" if failure.name else ""
-    head = Text.assemble((visible(f"{reporting.near(failure.place)}: "), "bold"), (problem, "red"), visible(name))
-    return head.append(f"\n  {failure.call}\n  {visible(failure.reason)}")
+    print_line((f"{relative_path(failure.place)}: ", "bold"), (problem, "red"), name)
+    print_line(f"  {failure.call}")
+    print_line(f"  {failure.reason}")

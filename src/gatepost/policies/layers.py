@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -100,22 +101,24 @@ class LayeredPolicy(RulePolicy):
     def entries(self) -> Iterable[Entry]:
         return (*super().entries(), *self._restrictions.entries)
 
-    def ignored(self) -> Iterator[str]:
+    def ignored(self) -> Iterator[tuple[Layer, str, str]]:
+        """Each setting or rule that has no effect: its layer, its key (such as `allow[2]`) and why."""
         defaults, mode = self._defaults_and_mode(None)
         for layer in (*self._granting, *self._restricting):
             document = layer.document
             if document.sealed and layer.name != "managed":
-                yield f"{document.path}: `sealed` is ignored, as only a managed policy can seal"
+                yield layer, "sealed", "`sealed` is ignored, as only a managed policy can seal"
             if layer in self._granting:
                 continue
             why = "the managed policy is sealed" if layer.name != "project" else "a project's policy can only restrict"
-            grants = [f"the allow rule `{rule.name}`" for rule in document.rules if rule.effect == "allow"]
-            grants += [f"`{key}`" for key in _GRANTING_KEYS if getattr(document, key)]
+            rules = zip_longest(document.places, document.rules)  # Inline rules have no places.
+            grants = [(key, f"the allow rule `{rule.name}`") for key, rule in rules if rule.effect == "allow"]
+            grants += [(key, f"`{key}`") for key in _GRANTING_KEYS if getattr(document, key)]
             if document.mode and document.mode != mode:
-                grants.append(f"the mode `{document.mode}`")
+                grants.append(("mode", f"the mode `{document.mode}`"))
             if document.default and document.default != "deny" and _looser(document.default, defaults):
-                grants.append(f"the default `{document.default}`")
-            yield from (f"{document.path}: {grant} is ignored, as {why}" for grant in grants)
+                grants.append(("default", f"the default `{document.default}`"))
+            yield from ((layer, key or "", f"{grant} is ignored, as {why}") for key, grant in grants)
 
     def _defaults_and_mode(self, chosen: Mode | None) -> tuple[tuple[Default, ...], Mode]:
         """The defaults that apply, of which the strictest holds, and the mode."""
@@ -198,7 +201,8 @@ class FilePolicy(Policy):
         layers = (*(Layer(name, version) for name, version in found if isinstance(version, Document)), *self._inline)
         errors = [(name, version) for name, version in found if isinstance(version, PolicyError)]
         pooled = LayeredPolicy(layers, self._paths)
-        status = Status(layers, tuple(pooled.ignored()), tuple(error for _, error in errors))
+        ignored = tuple(f"{layer.document.path}: {why}" for layer, _, why in pooled.ignored())
+        status = Status(layers, ignored, tuple(error for _, error in errors))
         if not errors:
             return pooled, status
         layer, error = errors[0]

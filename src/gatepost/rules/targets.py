@@ -26,7 +26,7 @@ ANY_FILE: FileKinds = (Read, Write, Delete)
 _FEW_WORDS = 16
 
 # As a deny or an ask, a bare name such as `Bash` or `Edit` covers these actions, whichever tool they come from.
-_ACTIONS_BY_NAME: dict[str, tuple[type, ...]] = {
+ACTIONS_BY_NAME: dict[str, tuple[type, ...]] = {
     "bash": (Run, Unknown),
     "read": (Read,),
     "edit": (Write, Delete),
@@ -69,14 +69,14 @@ class ToolName:
 
     @property
     def names_actions(self) -> bool:
-        return self.glob.lower() in _ACTIONS_BY_NAME and self.glob[0].isupper()
+        return self.glob.lower() in ACTIONS_BY_NAME and self.glob[0].isupper()
 
     def certainly(self, action: Action, call: Call) -> bool:
         return self.fits(call.name)
 
     def possibly(self, action: Action, call: Call) -> Match | None:
         if self.fits_generously(call.name) or (
-            self.names_actions and isinstance(action, _ACTIONS_BY_NAME[self.glob.lower()])
+            self.names_actions and isinstance(action, ACTIONS_BY_NAME[self.glob.lower()])
         ):
             return CERTAIN
         return _if_unknown(action) if self.names_actions else None

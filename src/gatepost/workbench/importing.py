@@ -1,10 +1,10 @@
-"""A Claude Code settings file as a policy, with an account of all that was left out."""
+"""Turns a Claude Code settings file into a policy. An allow rule may come out narrower, but never wider."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -14,11 +14,12 @@ from gatepost.audit import default_redactor
 from gatepost.engine.state import GateState
 from gatepost.errors import PolicyError, nearest
 from gatepost.rules.rule import Rule
+from gatepost.shell.syntax import RESERVED
 from gatepost.text import brief
+from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.verdicts import Decision
 from gatepost.workbench import toml_text
-from gatepost.workbench.breadth import anything_allowed_by, with_all_hosts
-from gatepost.workbench.claude_rules import Translation, translate
+from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, with_all_hosts
 
 Scope = Literal["project", "user"]
 
@@ -32,12 +33,26 @@ _MODES = {
     "acceptEdits": "accept-edits",
     "bypassPermissions": "bypass-permissions",
 }
+_WINDOWS_PATH = re.compile(r"(?<![\w/])(?:[A-Za-z]:(?:\\|/(?!/))|/{1,2}[a-zA-Z]/(?:Users|Program|Windows))|^//[c-e]/")
+_VARIABLES_ONLY = re.compile(r"""(?:[A-Za-z_]\w*=(?:"[^"]*"|'[^']*'|[^\s"'])*\s*)+\*?""")
+_EXPANSION = re.compile(r"(?<!\\)(?:\$[\w{(@*#?!'-]|`)")
+_PARAMETER = re.compile(r"([A-Za-z_]\w*)\s*:\s*(.+)", re.DOTALL)
+_UNMATCHED_TOOLS = {"Write": "Edit", "MultiEdit": "Edit", "NotebookEdit": "Edit", "Glob": "Read", "Grep": "Read"}
+"""Claude Code never matches a path on these tools. A deny on one still shows intent, so it becomes `Read` or `Edit`."""
+_NAMING_FIELDS = {"Agent": "subagent_type", "Task": "subagent_type", "Skill": "skill"}
+_PARAMETERS = {
+    "Bash": ("run_in_background", "timeout", "description", "dangerouslyDisableSandbox"),
+    "Read": ("offset", "limit", "pages"),
+    "Edit": ("replace_all",),
+    "WebFetch": ("prompt",),
+}
 
 
 class Skipped(Struct, frozen=True):
+    """An entry of the settings that is left out of the policy."""
+
     place: str
     entry: str
-    """With its secrets masked."""
     why: str
     help: str = ""
     fatal: bool = False
@@ -45,32 +60,42 @@ class Skipped(Struct, frozen=True):
 
 
 class Imported(Struct, frozen=True):
+    """The policy's text, how many rules it has, and what was left out."""
+
     policy: str
     rules: int
     skipped: list[Skipped]
 
 
-class _Carried(Struct):
+class _Translation(Struct, frozen=True):
+    """One of Claude Code's rules in gatepost's terms."""
+
     effect: Decision
-    translation: Translation
-    spared: list[str] = field(default_factory=list)
+    match: str = ""
+    tools: tuple[str, ...] = ()
+    when: dict[str, Any] | None = None
+    note: str = ""
+    is_exception: bool = False
+    """It is a `!` rule, which makes an exception to the rules before it."""
+    takes_exceptions: bool = False
+    exceptions: list[str] = field(default_factory=list)
 
 
 def import_settings(settings: Any, name: str, scope: Scope, state: GateState) -> Imported:
-    """Raises `PolicyError` if `settings` is not a settings file at all."""
+    """Write the policy for the parsed `settings`. Raises `PolicyError` if they are not Claude Code's at all."""
     permissions = settings.get("permissions", {}) if isinstance(settings, dict) else None
     if not isinstance(permissions, dict):
         fix = 'the rules go in {"permissions": {"allow": […], "deny": […]}}'
         raise PolicyError("that is not a Claude Code settings file", place=name, help=fix)
     skipped = list(_other_keys(settings, permissions))
-    carried: list[_Carried] = []
-    for effect in reversed(_EFFECTS):  # allows first: whether a lost ask matters depends on them
-        grants = bool(carried) or permissions.get("defaultMode") in ("acceptEdits", "bypassPermissions")
+    imported: list[_Translation] = []
+    for effect in reversed(_EFFECTS):  # Allows come first, since a lost ask only matters if something is allowed.
+        grants = bool(imported) or permissions.get("defaultMode") in ("acceptEdits", "bypassPermissions")
         rules, lost = _rules(permissions.get(effect, []), effect, "~/.claude" if scope == "user" else ".", grants)
-        carried += rules
+        imported += rules
         skipped += lost
-    if permissions.get("defaultMode") == "dontAsk":  # what would prompt is denied
-        carried = [replace(rule, effect="deny") if rule.effect == "ask" else rule for rule in carried]
+    if permissions.get("defaultMode") == "dontAsk":  # This mode denies whatever would prompt.
+        imported = [replace(rule, effect="deny") if rule.effect == "ask" else rule for rule in imported]
     table: dict[str, Any] = {"version": 1}
     skipped += _mode(permissions.get("defaultMode"), scope, table)
     skipped += _roots(permissions.get("additionalDirectories", []), table)
@@ -78,11 +103,12 @@ def import_settings(settings: Any, name: str, scope: Scope, state: GateState) ->
     if scope == "project":
         head.append("Allow rules work only in your own policy, where they hold for every project.")
     head += (f"NOT ENFORCED: {each.place} `{each.entry}`: {each.why}." for each in skipped if each.fatal)
-    text = toml_text.comment(head) + "".join(f"{pair}\n" for pair in toml_text.pairs(table))
-    return Imported(text + "".join(_written(carried, with_all_hosts(state))), len(carried), skipped)
+    text = toml_text.comment(head) + toml_text.lines(table)
+    return Imported(text + "".join(_as_toml(imported, with_all_hosts(state))), len(imported), skipped)
 
 
 def _shown(entry: Any) -> str:
+    """An entry on one line, with its secrets masked."""
     masked = default_redactor(entry)
     return brief(masked if isinstance(masked, str) else json.dumps(masked), 200)
 
@@ -110,36 +136,37 @@ def _denies_in(key: str, value: Any, depth: int = 3) -> Iterator[tuple[str, Any]
         yield from ((f"{brief(key)}.{place}", found) for place, found in _denies_in(inner, item, depth - 1))
 
 
-def _rules(entries: Any, effect: Decision, anchor: str, grants: bool) -> tuple[list[_Carried], list[Skipped]]:
+def _rules(entries: Any, effect: Decision, anchor: str, grants: bool) -> tuple[list[_Translation], list[Skipped]]:
+    """Translate one of the three lists. `grants` says whether the settings allow anything."""
     fatal = effect == "deny" or (effect == "ask" and grants)
     if not isinstance(entries, list):
         return [], [Skipped(f"permissions.{effect}", _shown(entries), "it is not a list", fatal=fatal)] * bool(entries)
-    carried: dict[str, _Carried] = {}
+    imported: dict[str, _Translation] = {}
     lost = []
     for at, entry in enumerate(entries):
         try:
-            for found in translate(entry, effect, anchor):
-                if found.carves:
-                    _carve(found.match, list(carried.values()))
+            for found in _translate(entry, effect, anchor):
+                if found.is_exception:
+                    _add_exception(found.match, imported.values())
                 else:
-                    carried[repr(found)] = _Carried(effect, found)  # said again, a rule also undoes a `!` in between
+                    imported[repr(found)] = found  # A repeated rule undoes any `!` rule in between.
         except PolicyError as error:
             exception = isinstance(entry, str) and entry.partition("(")[2].startswith("!")
             why = default_redactor(error.problem.rpartition("`: ")[2])
             lost.append(Skipped(f"permissions.{effect}[{at}]", _shown(entry), why, error.help, fatal and not exception))
-    return list(carried.values()), lost
+    return list(imported.values()), lost
 
 
-def _carve(exception: str, earlier: list[_Carried]) -> None:
-    rules = [rule for rule in earlier if rule.translation.carvable and _reaches(exception, rule.translation.match)]
+def _add_exception(exception: str, earlier: Iterable[_Translation]) -> None:
+    rules = [rule for rule in earlier if rule.takes_exceptions and _applies_to(exception, rule.match)]
     if not rules:
         raise PolicyError("no rule before it can have an exception")
     for rule in rules:
-        rule.spared.append(exception)
+        rule.exceptions.append(exception)
 
 
-def _reaches(exception: str, match: str) -> bool:
-    """`conf/*` shuts out the folders in `conf` too, so only what lies directly in `conf` can be let back in."""
+def _applies_to(exception: str, match: str) -> bool:
+    """Whether an exception can apply to a rule. As in gitignore, `conf/*` has none for files in `conf`'s folders."""
     (head, _, spared), (other, _, path) = exception[:-1].partition("("), match[:-1].partition("(")
     (folder, _, name), spared_folder = path.rpartition("/"), spared.rpartition("/")[0]
     same_folder = bool(spared_folder) and folder in (spared_folder, f"**/{spared_folder.removeprefix('./')}")
@@ -167,26 +194,139 @@ def _roots(folders: Any, table: dict[str, Any]) -> Iterator[Skipped]:
             yield Skipped(f"permissions.additionalDirectories[{at}]", _shown(folder), "it is not a path on this system")
 
 
-def _written(carried: list[_Carried], state: GateState) -> Iterator[str]:
-    tables = [rule for rule in carried if rule.spared or not rule.translation.match]
+def _as_toml(rules: list[_Translation], state: GateState) -> Iterator[str]:
+    """The plain rules as three lists, and then a `[[rules]]` table for each of the others."""
     for effect in _EFFECTS:
-        plain = [rule for rule in carried if rule.effect == effect and rule.translation.match and not rule.spared]
-        if plain:
-            yield "\n" + toml_text.rule_list(effect, ((rule.translation.match, _notes(rule, state)) for rule in plain))
-    for rule in tables:
-        found = rule.translation
-        keys = {
-            "effect": rule.effect,
-            "match": found.match,
-            "tool": found.tools,
-            "when": found.when,
-            "except": rule.spared,
-        }
-        lines = toml_text.pairs({key: value for key, value in keys.items() if value})
-        yield f"\n{toml_text.comment(_notes(rule, state))}[[rules]]\n" + "".join(f"{line}\n" for line in lines)
+        if plain := [rule for rule in rules if rule.effect == effect and rule.match and not rule.exceptions]:
+            yield "\n" + toml_text.rule_list(effect, ((rule.match, _notes(rule, state)) for rule in plain))
+    for rule in (rule for rule in rules if rule.exceptions or not rule.match):
+        parts = {"match": rule.match, "tool": rule.tools, "when": rule.when, "except": rule.exceptions}
+        table = {"effect": rule.effect} | {key: value for key, value in parts.items() if value}
+        yield f"\n{toml_text.comment(_notes(rule, state))}[[rules]]\n{toml_text.lines(table)}"
 
 
-def _notes(rule: _Carried, state: GateState) -> list[str]:
-    match, note = rule.translation.match, rule.translation.note
-    example = anything_allowed_by(Rule("allow", match), state) if rule.effect == "allow" and match else None
-    return [f"Risk: this amounts to running anything, such as `{example}`."] if example else [note] * bool(note)
+def _notes(rule: _Translation, state: GateState) -> list[str]:
+    allows = rule.effect == "allow" and rule.match
+    if allows and (example := arbitrary_command_allowed_by(Rule("allow", rule.match), state)):
+        return [f"Risk: this amounts to running anything, such as `{example}`."]
+    return [rule.note] if rule.note else []
+
+
+def _translate(text: object, effect: Decision, anchor: str) -> list[_Translation]:
+    """Translate one rule, or raise `PolicyError`. `anchor` is where a path with one leading `/` starts."""
+    if not isinstance(text, str) or not toml_text.is_writable(text):
+        raise PolicyError("it is not text")
+    if effect == "allow" and default_redactor(text) != text:
+        raise PolicyError("it holds a secret", help="change that secret, as it is saved in plain text")
+    tool, opened, rest = text.strip().partition("(")
+    if opened and not rest.endswith(")"):
+        raise PolicyError("it does not end with `)`")
+    body = re.sub(r"\\([()\\])", r"\1", rest[:-1]).strip()  # Claude Code saves a rule with these escapes.
+    if opened and not body:
+        raise PolicyError("its parentheses are empty")
+    readings = [_with_pattern(tool, body, effect, anchor) if opened else _whole_tool(tool, effect)]
+    if tool == "Bash" and readings[0].when and body.endswith(":*"):  # `timeout:*` may be a command too.
+        readings.append(_Translation(effect, f"Bash({_command(body, effect)})"))
+    for found in readings:
+        Rule(effect, [found.match] if found.match else (), tool=found.tools, when=found.when)  # It must load.
+    return readings
+
+
+def _whole_tool(tool: str, effect: Decision) -> _Translation:
+    if effect != "allow":
+        return _Translation(effect, tool)
+    if re.search(r"[*?\[]", tool) and not re.fullmatch(r"mcp__[\w-]+?__[\w*-]+", tool):
+        raise PolicyError("Claude Code ignores a wildcard in an allowed tool's name")
+    if tool == "Bash":
+        return _Translation(effect, "Bash(*)")
+    if tool in BUILT_IN_TOOLS:
+        raise PolicyError("Claude Code has no such tool, and gatepost has")
+    return _Translation(effect, tool)
+
+
+def _with_pattern(tool: str, body: str, effect: Decision, anchor: str) -> _Translation:
+    """Translate `Tool(body)`. The body is a command, a path, a host, a name or `parameter:value`."""
+    parameter, tools = _PARAMETER.fullmatch(body), ("Agent", "Task") if tool in ("Agent", "Task") else (tool,)
+    if tool.startswith("mcp__"):
+        raise PolicyError("Claude Code skips an MCP rule that has parentheses", help="name the tool alone")
+    patterned = tool in (*_PARAMETERS, *_UNMATCHED_TOOLS, "PowerShell", "Skill")
+    if parameter and (parameter[1] in _PARAMETERS.get(tool, ()) or not (patterned or parameter[2] == "*")):
+        if effect == "allow" and tool != "Bash":
+            raise PolicyError("Claude Code matches a parameter only in a deny or an ask")
+        if effect != "allow":
+            note = "`*` matches text: a number or a flag in this field asks." * ("*" in parameter[2])
+            return _Translation(effect, tools=tools, when={parameter[1]: _condition(parameter[2])}, note=note)
+    if tool == "Bash":
+        return _Translation(effect, f"Bash({_command(body, effect)})")
+    if tool in ("Read", "Edit", *_UNMATCHED_TOOLS):
+        return _file(tool, body, effect, anchor)
+    if body == "*":
+        return _whole_tool(tool, effect)
+    if tool == "WebFetch":
+        return _Translation(effect, f"WebFetch({body})")
+    if tool in _NAMING_FIELDS and " " not in (name := re.sub(r"[: ]\*$", "", body)):
+        condition = _skill_condition(name, body) if tool == "Skill" and effect != "allow" else _text_condition(name)
+        return _Translation(effect, tools=tools, when={_NAMING_FIELDS[tool]: condition})
+    raise PolicyError(f"gatepost has no patterns for `{tool}`", help=f"name `{tool}` alone, for every call of it")
+
+
+def _condition(value: str) -> dict[str, Any]:
+    if value in ("true", "false") or re.fullmatch(r"[0-9]{1,15}", value):
+        return {"in": [value, int(value) if value.isdecimal() else value == "true"]}
+    return _text_condition(value)
+
+
+def _text_condition(value: str) -> dict[str, Any]:
+    return {"glob": re.sub(r"[?\[]", r"[\g<0>]", value)} if "*" in value else {"equals": value}
+
+
+def _skill_condition(name: str, body: str) -> dict[str, Any]:
+    """A skill is called with or without a `/`, and `plugin:*` is all of a plugin's skills."""
+    spelled = ".*".join(map(re.escape, name.removeprefix("/").split("*")))
+    return {"regex": f"^/?{spelled}{'(:.*)?' * body.endswith(':*')}$"}
+
+
+def _command(body: str, effect: Decision) -> str:
+    """The pattern for a `Bash(…)` rule. Raises for the fragments of scripts that Claude Code sometimes saves."""
+    # `dd if=:*` stops in the middle of a word. Whoever denied that meant the rest of the word too.
+    gap = "" if effect != "allow" and re.search(r"\w[=./:]:\*$", body) else " "
+    pattern = f"{body[:-2].rstrip()}{gap}*" if body.endswith(":*") else body
+    first = pattern.split()[0]
+    unquoted = re.sub(r"""("(?:[^"\\]|\\.)*")|'[^']*'""", lambda found: found[1] or "", pattern)
+    bare = re.sub(r'"(?:[^"\\]|\\.)*"|\\.', "", unquoted)
+    fragment = (first in RESERVED and first != "time") or first.startswith(("#", "__NEW_LINE", "@", "(", "EOF"))
+    without_home = re.sub(r"(?<!\S)\$(?:HOME|\{HOME\})(?=[/\s]|$)", "", unquoted)
+    mistakes = (
+        (effect == "allow" and re.search(r"[^\S \t]", bare.replace("\n", "")), "it holds an unusual space"),
+        (body == ":*", "its command is empty"),
+        (fragment or "\n" in bare, "it is a piece of a script, not a command"),
+        (_WINDOWS_PATH.search(pattern) or re.match(r"\S*\w\\\w", first), "it holds a Windows path"),
+        (effect == "allow" and _VARIABLES_ONLY.fullmatch(pattern), "it sets a variable and names no command"),
+        (_EXPANSION.search(without_home), "it depends on an expansion"),
+    )
+    if why := next((why for wrong, why in mistakes if wrong), None):
+        raise PolicyError(why)
+    return pattern
+
+
+def _file(tool: str, body: str, effect: Decision, anchor: str) -> _Translation:
+    is_exception, path = body.startswith("!"), body.removeprefix("!")
+    grants = effect == "allow" or is_exception
+    if _WINDOWS_PATH.search(path) or re.search(r"\\[\w.\\]", path):
+        raise PolicyError("it holds a Windows path", help="write the path as it is on this system")
+    if grants and tool in _UNMATCHED_TOOLS:
+        raise PolicyError(f"Claude Code never matches a path on `{tool}`", help=f"use `{_UNMATCHED_TOOLS[tool]}(…)`")
+    if is_exception and (effect == "allow" or path.startswith(("/", "~"))):
+        raise PolicyError("`!` works only on the relative paths of a deny or an ask")
+    relative = not path.startswith(("/", "~/")) and path != "~"
+    if grants:
+        path = path.replace("{", "\\{")  # Claude Code follows gitignore, which has no braces.
+    if path.startswith("/") and not path.startswith("//"):
+        path = anchor + path
+    elif relative and not path.startswith(("./", "../", "**", "$")) and "/" in path.rstrip("/"):
+        any_depth = not grants and re.fullmatch(r"[^/]+/\*\*", path)
+        path = f"**/{path}" if any_depth else f"./{path}"
+    note = f"Claude Code never matched this as `{tool}(…)`; here it holds." if tool in _UNMATCHED_TOOLS else ""
+    takes_exceptions = relative and "*" in path.rpartition("/")[2]  # A folder that is denied as a whole has none.
+    match = f"{_UNMATCHED_TOOLS.get(tool, tool)}({path})"
+    return _Translation(effect, match, note=note, is_exception=is_exception, takes_exceptions=takes_exceptions)

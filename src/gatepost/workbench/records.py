@@ -1,4 +1,4 @@
-"""Recorded calls, from audit logs, `check --batch` files and Claude Code transcripts, a line at a time."""
+"""Reads recorded calls from audit logs, `check --batch` files and Claude Code transcripts, a line at a time."""
 
 from __future__ import annotations
 
@@ -7,38 +7,41 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from typing import IO, Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.audit.event import TYPE, VERSION, Event, newer_version
-from gatepost.audit.files import rotated_name, rotated_numbers
+from gatepost.audit.event import TYPE, VERSION, Event
+from gatepost.audit.files import rotated_name, rotated_numbers, strip_line
+from gatepost.audit.reader import LineDecoder
 from gatepost.errors import UPGRADE, UsageError
 from gatepost.verdicts import Decision
-from gatepost.workbench.lines import numbered_lines
 
-_MAX_UNANSWERED = 200
+MAX_LINE = 32_000_000
+"""Bytes in one line."""
+_MAX_AWAITING_RESULT = 200
 _MAX_PLACES = 3
-_TRANSCRIPT_NOTES = ("summary", "file-history-snapshot", "queue-operation")
+_OTHER_TRANSCRIPT_LINES = ("summary", "file-history-snapshot", "queue-operation")
 _REFUSAL = re.compile(
-    r"The user doesn't want to|User rejected|Request interrupted by user"  # a person
-    r"|Permission to use|Permission for this|PreToolUse:\S+ (?:hook|denied)|denied by rule `"  # their rule or hook
+    r"The user doesn't want to|User rejected|Request interrupted by user"  # A person refused.
+    r"|Permission to use|Permission for this|PreToolUse:\S+ (?:hook|denied)|denied by rule `"  # A rule or hook did.
 )
 
 
 class Record(Struct, frozen=True, kw_only=True):
-    """One call, and what is known of its fate."""
+    """A call that was made earlier, and what its log says became of it."""
 
     tool: str
     input: Any
     place: str = ""
     session: str = ""
     call_id: str = ""
-    """The host's own, by which one call is known in several logs."""
+    """The host's id for the call, which is the same in every log that has it."""
     cwd: str | None = None
     workspace: str | None = None
     host: str | None = None
@@ -53,14 +56,11 @@ class Record(Struct, frozen=True, kw_only=True):
     """A person said no, or a rule that a person wrote did."""
 
 
-class Traffic:
-    """The calls in some logs. Each line's format is told from the line, so the formats can be mixed."""
+class RecordReader(LineDecoder):
+    """Iterates over the calls in some logs. Each line shows its own format, so the formats can be mixed."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._files = _with_rotated(paths)
-        self.torn = 0
-        self.foreign = 0
-        self.newer = 0
         self.first_skipped: list[str] = []
         """Where the first few torn or foreign lines are."""
 
@@ -69,61 +69,49 @@ class Traffic:
         for path in self._files:
             transcript = _Transcript()
             for place, line in self._lines(path):
-                records = self._records(line, place, transcript)
+                records = None if line is None else self.decode(line, partial(_parse, place, transcript))
+                if len(self.first_skipped) < min(self.torn + self.foreign, _MAX_PLACES):
+                    self.first_skipped.append(place)
                 understood |= records is not None
                 yield from records or ()
-            yield from transcript.rest()
+            yield from transcript.awaiting_result.values()
         if self.newer and not understood:
             raise UsageError("the log is from a newer release of gatepost", help=UPGRADE)
-        if self.first_skipped and not understood:  # "no change" would be the wrong thing to say
+        if self.first_skipped and not understood:  # To report "no change" for such a file would mislead.
             problem = f"no line could be read ({self.torn:,} torn, {self.foreign:,} foreign)"
             fix = "give an audit log, a `check --batch` file or a Claude Code transcript, with one JSON object a line"
             raise UsageError(problem, place=self.first_skipped[0], help=fix)
 
-    def _records(self, line: bytes, place: str, transcript: _Transcript) -> list[Record] | None:
-        if newer_version(line):
-            self.newer += 1
-            return None
-        try:
-            found = _parse(msgspec.json.decode(line), place, transcript)
-        except (msgspec.ValidationError, RecursionError):
-            found = None
-        except (msgspec.DecodeError, UnicodeError):
-            self._skip(place, torn=line.startswith(b"{"))
-            return None
-        if found is None:
-            self._skip(place, torn=False)
-        return found
-
-    def _skip(self, place: str, *, torn: bool) -> None:
-        self.torn += torn
-        self.foreign += not torn
-        if len(self.first_skipped) < _MAX_PLACES:
-            self.first_skipped.append(place)
-
-    def _lines(self, path: str) -> Iterator[tuple[str, bytes]]:
-        number = 0
-        with _open(path) as file:
+    def _lines(self, path: str) -> Iterator[tuple[str, bytes | None]]:
+        """Each line with its place. One that is too long or cannot be unpacked is counted, and given as None."""
+        number, opener = 0, gzip.open if path.endswith(".gz") else open
+        with nullcontext(sys.stdin.buffer) if path == "-" else opener(path, "rb") as file:
             try:
                 for number, line in numbered_lines(file.readline, path):
-                    if line is None:
-                        self._skip(f"{path}:{number}", torn=False)
-                    else:
-                        yield f"{path}:{number}", line
+                    self.foreign += line is None
+                    yield f"{path}:{number}", line
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                 if not number:
                     raise UsageError("the log cannot be unpacked", place=path, help="check that it is gzip") from error
-                self._skip(f"{path}:{number + 1}", torn=True)
+                self.torn += 1
+                yield f"{path}:{number + 1}", None
 
 
-def _open(path: str) -> AbstractContextManager[IO[bytes] | gzip.GzipFile]:
-    if path == "-":
-        return nullcontext(sys.stdin.buffer)
-    return gzip.open(path) if path.endswith(".gz") else open(path, "rb")
+def numbered_lines(readline: Callable[[int], bytes], path: str) -> Iterator[tuple[int, bytes | None]]:
+    """Each line that is not blank, with its number. None stands for one that is too long."""
+    for number, line in enumerate(iter(lambda: readline(MAX_LINE + 1), b""), 1):
+        if number == 1 and line.startswith((b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b")):
+            raise UsageError("it is not UTF-8 text", place=path, help="save it as UTF-8, or unpack it first")
+        if len(line) > MAX_LINE:
+            while line and not line.endswith(b"\n"):
+                line = readline(MAX_LINE)
+            yield number, None
+        elif line := strip_line(line):
+            yield number, line
 
 
 def _with_rotated(paths: Iterable[str]) -> list[str]:
-    """Each log after its rotated files, and no file twice, as `audit.jsonl*` would have it."""
+    """The files to read: each log after its rotated files, and each only once even if `audit.jsonl*` names it."""
     files: dict[str, str] = {}
     for path in paths:
         if path != "-" and not os.path.exists(path):
@@ -137,7 +125,7 @@ def _with_rotated(paths: Iterable[str]) -> list[str]:
     return list(files.values())
 
 
-def _parse(line: Any, place: str, transcript: _Transcript) -> list[Record] | None:
+def _parse(place: str, transcript: _Transcript, line: Any) -> list[Record] | None:
     """The calls that a line completes. None if it is of no format that we read."""
     if not isinstance(line, dict):
         return None
@@ -146,8 +134,8 @@ def _parse(line: Any, place: str, transcript: _Transcript) -> list[Record] | Non
     if "input" in line and isinstance(line.get("tool"), str) and isinstance(line.get("cwd") or "", str):
         session = str(line.get("session", ""))
         return [Record(tool=line["tool"], input=line["input"], place=place, session=session, cwd=line.get("cwd"))]
-    spoken = line.get("type") in ("user", "assistant") and isinstance(line.get("message"), dict)
-    if spoken or ("type" in line and "sessionId" in line) or line.get("type") in _TRANSCRIPT_NOTES:
+    is_message = line.get("type") in ("user", "assistant") and isinstance(line.get("message"), dict)
+    if is_message or ("type" in line and "sessionId" in line) or line.get("type") in _OTHER_TRANSCRIPT_LINES:
         return transcript.read(line, place)
     return None
 
@@ -172,18 +160,19 @@ def _from_event(event: Event, place: str) -> Record:
 
 
 class _Transcript:
-    """Claude Code writes a call on one line and its result on a later one, which tells if a person refused it."""
+    """Pairs each call in a Claude Code transcript with its later result, which tells if a person refused it."""
 
     def __init__(self) -> None:
-        self._unanswered: dict[str, Record] = {}
+        self.awaiting_result: dict[str, Record] = {}
         self._session = ""
         self._project: str | None = None
 
     def read(self, line: dict[str, Any], place: str) -> list[Record]:
+        """The calls whose results are on this line, and any that have waited too long for theirs."""
         session, cwd = str(line.get("sessionId", "")), line.get("cwd")
         cwd = cwd if isinstance(cwd, str) else None
         if cwd and (self._project is None or session != self._session):
-            self._session, self._project = session, cwd  # a session starts in its project's folder
+            self._session, self._project = session, cwd  # A session starts in its project's folder.
         message = line.get("message")
         blocks = message.get("content") if isinstance(message, dict) else None
         done = []
@@ -191,18 +180,15 @@ class _Transcript:
             kind = block.get("type") if isinstance(block, dict) else None
             if kind == "tool_use" and isinstance(block.get("name"), str):
                 call = Record(tool=block["name"], input=block.get("input"), place=place, session=session, cwd=cwd)
-                key = str(block.get("id", f"{place} {len(self._unanswered)}"))
-                if (earlier := self._unanswered.pop(key, None)) and earlier.input != call.input:
+                key = str(block.get("id", f"{place} {len(self.awaiting_result)}"))
+                if (earlier := self.awaiting_result.pop(key, None)) and earlier.input != call.input:
                     done.append(earlier)
-                self._unanswered[key] = replace(call, call_id=key, workspace=self._project, host="claude-code")
-            elif kind == "tool_result" and (asked := self._unanswered.pop(str(block.get("tool_use_id")), None)):
+                self.awaiting_result[key] = replace(call, call_id=key, workspace=self._project, host="claude-code")
+            elif kind == "tool_result" and (asked := self.awaiting_result.pop(str(block.get("tool_use_id")), None)):
                 done.append(replace(asked, refused=_is_refusal(block)))
-        while len(self._unanswered) > _MAX_UNANSWERED:
-            done.append(self._unanswered.pop(next(iter(self._unanswered))))
+        while len(self.awaiting_result) > _MAX_AWAITING_RESULT:
+            done.append(self.awaiting_result.pop(next(iter(self.awaiting_result))))
         return done
-
-    def rest(self) -> Iterable[Record]:
-        return self._unanswered.values()
 
 
 def _is_refusal(result: dict[str, Any]) -> bool:

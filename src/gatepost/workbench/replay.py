@@ -1,4 +1,4 @@
-"""What another policy would have said of recorded calls. Memory does not grow with their number."""
+"""Compares two policies' decisions on recorded calls. Memory does not grow with the number of calls."""
 
 from __future__ import annotations
 
@@ -11,45 +11,50 @@ from gatepost.audit import REDACTED
 from gatepost.engine.judging import Judgement
 from gatepost.tools.inputs import strings_in
 from gatepost.verdicts import STRICTNESS, Cause, Decision, Finding, Verdict
-from gatepost.workbench.bench import Bench, summarise
+from gatepost.workbench.checker import Checker, summarise_call
 from gatepost.workbench.records import Record
 
 MAX_GROUPS = 1000
 MAX_EXAMPLES = 3
-_LOOKS = 50
-"""How many of a group's calls are looked at for examples that differ."""
+_MAX_SEARCHED = 50
+"""How many of a group's calls are searched for different examples."""
 _NEEDS_NO_RULE = "it needs no rule"
 _MASKED = "a secret was masked in the log, and the real text may be judged differently"
 _UNDESCRIBED = "the tool is not described here, and may have been where the call was made"
 
 
 class Example(Struct, frozen=True):
+    """A call on one line, and its place in the log."""
+
     call: str
     place: str
 
 
 class Group(Struct, kw_only=True):
+    """A count of calls that have something in common, with a few examples."""
+
     calls: int = 0
     examples: list[Example] = field(default_factory=list)
 
     def add(self, record: Record, *, first: bool = False) -> None:
+        """Count a call. With `first`, it becomes the first example even if there are enough."""
         self.calls += 1
-        if first or (len(self.examples) < MAX_EXAMPLES and self.calls <= _LOOKS):
-            call = summarise(record.tool, record.input)
-            others = [example for example in self.examples if example.call != call]
+        if first or (len(self.examples) < MAX_EXAMPLES and self.calls <= _MAX_SEARCHED):
+            new = Example(summarise_call(record.tool, record.input), record.place)
+            others = [example for example in self.examples if example.call != new.call]
             if first:
-                self.examples = [Example(call, record.place), *others][:MAX_EXAMPLES]
+                self.examples = [new, *others][:MAX_EXAMPLES]
             elif others == self.examples:
-                self.examples.append(Example(call, record.place))
+                self.examples.append(new)
 
 
 class Change(Group, kw_only=True):
-    """The calls whose decision changes in one way, for one cause."""
+    """The calls whose decision changes in the same way, because of the same rule."""
 
     before: Decision
     after: Decision
     rule: str
-    """The rule that decides them now; or the mode, default or check that does."""
+    """The rule that decides them now, or else the mode, default or check that does."""
     was: str
     """The rules that decided them before, if any did."""
     uncertain: int = 0
@@ -57,13 +62,15 @@ class Change(Group, kw_only=True):
     """How many of them a person, or a person's rule, had refused."""
 
 
-class Doubt(Group, kw_only=True):
+class Uncertain(Group, kw_only=True):
     """Calls whose new decision, changed or not, cannot be relied on."""
 
     why: str
 
 
 class Replay(Struct, frozen=True):
+    """The result of a replay, as `gatepost replay --json` prints it."""
+
     calls: int
     changed: int
     newly_allowed: int
@@ -72,15 +79,15 @@ class Replay(Struct, frozen=True):
     after: dict[Decision, int]
     changes: list[Change]
     """Newly allowed calls first, then others that are looser, then those that are stricter."""
-    doubts: list[Doubt]
+    doubts: list[Uncertain]
 
 
-def replay(records: Iterable[Record], new: Bench, old: Bench, *, as_recorded: bool) -> Replay:
-    """Compare `new` with `old`; with `as_recorded`, with a call's logged decision where it has one."""
+def replay(records: Iterable[Record], new: Checker, old: Checker, *, as_recorded: bool) -> Replay:
+    """Compare `new` with `old`. With `as_recorded`, a call's logged decision is used in place of `old`'s."""
     tally: Counter[tuple[Decision, Decision]] = Counter()
     changes: dict[tuple[Decision, Decision, str, str], Change] = {}
-    doubts: dict[str, Doubt] = {}
-    reads_input = any(entry.rule.when for bench in (new, old) for entry in bench.policy.entries())
+    doubts: dict[str, Uncertain] = {}
+    has_conditions = any(entry.rule.when for checker in (new, old) for entry in checker.policy.entries())
     for record in records:
         judgement = new.judge(record)
         after = judgement.verdict.decision
@@ -90,18 +97,16 @@ def replay(records: Iterable[Record], new: Bench, old: Bench, *, as_recorded: bo
             earlier = old.judge(record).verdict
             before = earlier.decision
         tally[before, after] += 1
-        why = _doubt(record, judgement, reads_input, changed=earlier is None and before != after)
+        why = _why_uncertain(record, judgement, has_conditions, changed=earlier is None and before != after)
         if why:
-            (doubts.get(why) or doubts.setdefault(why, Doubt(why=why))).add(record)
+            doubts.setdefault(why, Uncertain(why=why)).add(record)
         if before == after:
             continue
-        key = before, after, _cause(judgement.verdict, earlier), ", ".join(earlier.rules if earlier else record.rules)
-        if key not in changes and len(changes) >= MAX_GROUPS:
-            key = before, after, "other rules", ""
-        change = changes.get(key) or changes.setdefault(
-            key, Change(before=before, after=after, rule=key[2], was=key[3])
-        )
-        change.add(record, first=record.refused and after == "allow" and change.refused < _LOOKS)
+        rule, was = _decided_by(judgement.verdict, earlier), ", ".join(earlier.rules if earlier else record.rules)
+        if (before, after, rule, was) not in changes and len(changes) >= MAX_GROUPS:
+            rule, was = "other rules", ""
+        change = changes.setdefault((before, after, rule, was), Change(before=before, after=after, rule=rule, was=was))
+        change.add(record, first=record.refused and after == "allow" and change.refused < _MAX_SEARCHED)
         change.uncertain += bool(why)
         change.refused += record.refused
     return Replay(
@@ -111,30 +116,31 @@ def replay(records: Iterable[Record], new: Bench, old: Bench, *, as_recorded: bo
         uncertain=sum(doubt.calls for doubt in doubts.values()),
         before={one: sum(tally[one, other] for other in STRICTNESS) for one in STRICTNESS},
         after={one: sum(tally[other, one] for other in STRICTNESS) for one in STRICTNESS},
-        changes=sorted(changes.values(), key=_urgency),
+        changes=sorted(changes.values(), key=_display_order),
         doubts=list(doubts.values()),
     )
 
 
-def _urgency(change: Change) -> tuple[bool, int, int, int, str]:
+def _display_order(change: Change) -> tuple[bool, int, int, int, str]:
     before, after = STRICTNESS[change.before], STRICTNESS[change.after]
     return after > before, after if after < before else -after, -before, -change.calls, change.rule
 
 
-def _cause(verdict: Verdict, earlier: Verdict | None) -> str:
+def _decided_by(verdict: Verdict, earlier: Verdict | None) -> str:
+    """The rules or modes that a new decision is due to. An allow is due to what lifted the earlier asks or denies."""
     if verdict.decision != "allow":
-        return _name(verdict.deciding)
+        return _decider(verdict.deciding)
     findings = [finding for finding in verdict.findings if finding.cause is not Cause.NO_RULE_NEEDED]
-    if earlier and len(earlier.findings) == len(verdict.findings):  # credit only what lifted a former ask or deny
+    if earlier and len(earlier.findings) == len(verdict.findings):
         pairs = zip(verdict.findings, earlier.findings, strict=True)
         findings = [now for now, then in pairs if then.decision != "allow"]
     else:
         findings = [finding for finding in findings if finding.rule] or findings
-    return ", ".join(sorted(set(map(_name, findings)))[:4]) or _NEEDS_NO_RULE
+    return ", ".join(sorted(set(map(_decider, findings)))[:4]) or _NEEDS_NO_RULE
 
 
-def _name(finding: Finding) -> str:
-    """What decided, in words that do not depend on the call."""
+def _decider(finding: Finding) -> str:
+    """What gave a finding its decision, in words that are the same for every call."""
     if finding.rule:
         return finding.rule
     if finding.by_default:
@@ -144,12 +150,13 @@ def _name(finding: Finding) -> str:
     return "path safety" if finding.cause is Cause.SAFETY else "the call cannot be judged"
 
 
-def _doubt(record: Record, judgement: Judgement, reads_input: bool, *, changed: bool) -> str | None:
+def _why_uncertain(record: Record, judgement: Judgement, has_conditions: bool, *, changed: bool) -> str | None:
+    """Why the real call might be judged differently from its record, if it might."""
     call = judgement.call
-    # A mask in a file's new content changes nothing, unless a rule looks there.
-    whole = reads_input or call is None or not call.tool.fields
+    # A masked secret in a field such as a file's new content matters only to a rule with a `when` condition.
+    any_field = has_conditions or call is None or not call.tool.fields
     judged = () if call is None else [field.rpartition(".")[2] for field, _ in call.tool.fields]
-    if any(REDACTED in text and (whole or key in judged) for key, text in strings_in(judgement.verdict.input)):
+    if any(REDACTED in text and (any_field or key in judged) for key, text in strings_in(judgement.verdict.input)):
         return _MASKED
     if REDACTED in record.tool or REDACTED in (record.cwd or ""):
         return _MASKED

@@ -1,8 +1,9 @@
-"""A first policy for the project in a folder. Grants go in the user's file, since a project's can only restrict."""
+"""The first policies that `gatepost install` and `gatepost init` write. Only the user's can hold grants."""
 
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +12,27 @@ from msgspec import Struct
 
 from gatepost.workbench.toml_text import rule_list, string
 
+INSTALL_POLICY = """\
+# gatepost's policy. A change takes effect on the next call; try one with `gatepost check 'COMMAND'`.
+# It names no `mode` or `default`, so a coding agent's own settings decide whatever these rules do not.
+version = 1
+
+allow = [
+  "Bash(@known)",  # commands whose whole effect is understood, such as `git status` and `grep`
+  # "Bash(pytest *)",
+]
+ask = [
+  # "Bash(git push *)",
+]
+deny = [
+  "Bash(git push --force *)",
+  # "Read(**/.env*)",
+]
+"""
+
 
 class Stack(Struct, frozen=True):
-    """A kind of project."""
+    """A language or build tool that a project uses, with its usual commands."""
 
     name: str
     checks: tuple[str, ...]
@@ -35,6 +54,22 @@ _NODE_MANAGERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bu
 _CHECKING_TASKS = ("test", "lint", "check", "typecheck", "build")
 
 
+def create(path: str, text: str, *, folder_mode: int = 0o777, file_mode: int = 0o666) -> bool:
+    """Write a policy file. Returns False if something, even a dangling link, already has its name."""
+    os.makedirs(os.path.dirname(path), folder_mode, exist_ok=True)
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, file_mode)
+    except FileExistsError:
+        return False
+    try:
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        os.unlink(path)  # Half a policy may be valid and lack its denies, and the next attempt would keep it.
+        raise OSError(error.errno, error.strerror, path) from error
+    return True
+
+
 def stacks_in(folder: Path) -> list[Stack]:
     found = [stack for name, stack in _BY_FILE.items() if (folder / name).is_file()]
     return [*_python(folder), *_node(folder), *found, *_make(folder)]
@@ -48,10 +83,7 @@ def _python(folder: Path) -> Iterator[Stack]:
     if not any((folder / name).is_file() for name in _PYTHON_FILES):
         return
     settings = "\n".join(_read(folder / name) for name in _PYTHON_FILES)
-    checks = [
-        "pytest *",
-        *(words for tool, words in (("ruff", "ruff check *"), ("mypy", "mypy *")) if tool in settings),
-    ]
+    checks = ["pytest *", *(check for check in ("ruff check *", "mypy *") if check.split()[0] in settings)]
     runner = next((runner for lock, runner in _PYTHON_RUNNERS.items() if (folder / lock).is_file()), None)
     launched = [f"{runner} run {check}" for check in checks if runner]
     yield Stack("Python", (*checks, "python -m pytest *", *launched), f"{runner} publish" if runner else "twine upload")

@@ -1,10 +1,11 @@
-"""Writing TOML in which text from a log or a foreign file can only ever be text."""
+"""Writes TOML, escaping all text so that nothing from a log or an imported file can become a key or a rule."""
 
 from __future__ import annotations
 
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from gatepost.text import visible
@@ -24,7 +25,7 @@ def _in_string(char: str) -> str:
 
 
 def is_writable(text: str) -> bool:
-    """JSON can hold half of a surrogate pair, and TOML cannot."""
+    """Whether TOML can hold `text`. Unlike JSON, it cannot hold half of a surrogate pair."""
     return re.search("[\ud800-\udfff]", text) is None
 
 
@@ -43,8 +44,12 @@ def pairs(table: Mapping[str, Any]) -> list[str]:
     return [f"{key} = {value(item)}" for key, item in zip(keys, table.values(), strict=True)]
 
 
-def comment(lines: Iterable[str], indent: str = "") -> str:
-    return "".join(f"{indent}# {visible(line)}".rstrip() + "\n" for line in lines)
+def lines(table: Mapping[str, Any]) -> str:
+    return "".join(f"{pair}\n" for pair in pairs(table))
+
+
+def comment(notes: Iterable[str], indent: str = "") -> str:
+    return "".join(f"{indent}# {visible(line)}".rstrip() + "\n" for line in notes)
 
 
 def rule_list(key: str, rules: Iterable[Commented]) -> str:
@@ -56,17 +61,18 @@ def _items(rules: Iterable[Commented]) -> str:
 
 
 def amended(text: str, table: Mapping[str, Any], mode: Commented | None, allow: Sequence[Commented]) -> str:
-    """The policy file `text`, which holds `table`, with a mode and more allow rules. Its comments stay if they can."""
+    """Add a mode and allow rules to the policy file `text`, whose parsed contents are `table`.
+
+    The text is edited, which keeps its comments. If that does not parse as intended, the file is written anew.
+    """
     wanted = {**table, **({"mode": mode[0]} if mode else {})}
     if allow:
         wanted["allow"] = [*(rule for rule, _ in allow), *table.get("allow", ())]
     edited = _edited(text.replace("\r\n", "\n"), mode, allow)
-    try:
+    with suppress(tomllib.TOMLDecodeError):
         if tomllib.loads(edited) == wanted:
             return edited
-    except tomllib.TOMLDecodeError:
-        pass
-    return _edited("".join(f"{pair}\n" for pair in pairs(table)), mode, allow)
+    return _edited(lines(table), mode, allow)
 
 
 def _edited(text: str, mode: Commented | None, allow: Sequence[Commented]) -> str:

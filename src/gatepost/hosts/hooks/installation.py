@@ -15,8 +15,6 @@ from gatepost.errors import UsageError
 from gatepost.hosts.hooks import json_text
 from gatepost.hosts.hooks.host import Host, InstalledHook
 from gatepost.hosts.hooks.settings import SettingsFile
-from gatepost.hosts.hooks.starter import STARTER_POLICY
-from gatepost.paths import places
 from gatepost.paths.workspace import within
 from gatepost.text import brief
 
@@ -136,14 +134,3 @@ def require_launchable() -> None:
             f"`{shlex.join(launcher())}` does not start: {why}",
             help="install gatepost with pipx or in a virtual environment, so that it needs no `PYTHONPATH`",
         )
-
-
-def write_starter_policy() -> bool:
-    """False if the user has a policy already."""
-    path = places.user_policy()
-    if os.path.lexists(path):
-        return False
-    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    with open(path, "x", encoding="utf-8") as file:
-        file.write(STARTER_POLICY)
-    return True

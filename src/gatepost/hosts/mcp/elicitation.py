@@ -103,7 +103,7 @@ def _with_advice(result: Result) -> Result:
     verdict = result.verdict
     if result.outcome != "denied" or verdict.decision != "ask":
         return result
-    steps = dict.fromkeys(_remedy(finding, verdict) for finding in verdict.findings if finding.decision == "ask")
+    steps = dict.fromkeys(_remedy(finding, verdict) for finding in verdict.asks)
     advice = f"This client cannot show a prompt. To grant the call, the user can {', and '.join(steps)}."
     return replace(result, output=f"{result.output}\n{advice}")
 

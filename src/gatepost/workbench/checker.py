@@ -1,4 +1,4 @@
-"""Judging recorded calls again, each where it was made and with its host's tools."""
+"""Judges recorded calls again, each in the workspace where it was made and with its host's tools."""
 
 from __future__ import annotations
 
@@ -19,55 +19,55 @@ from gatepost.text import brief
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.workbench.records import Record
 
-_TELLING_FIELDS = ("command", "path", "file_path", "notebook_path", "url")
+_MAIN_FIELDS = ("command", "path", "file_path", "notebook_path", "url")
 
 
-class Bench:
-    """One policy, as it is now, for calls from any workspace."""
+class Checker:
+    """Judges calls from any workspace and host under one policy, which does not reload meanwhile."""
 
     def __init__(
         self, policy: Policy, workspace: str | None = None, *, mode: str | None = None, sandboxed: bool = False
     ) -> None:
         """With a `workspace`, every call is judged as if it had been made there."""
         self.policy = policy.current()
-        self._chosen, self._mode, self._sandboxed = workspace, mode, sandboxed
-        self._usual = workspace or find_workspace(".")
+        self._forced_workspace, self._mode, self._sandboxed = workspace, mode, sandboxed
+        self._default_workspace = workspace or find_workspace(".")
         self._gate = lru_cache(maxsize=64)(self._open_gate)
-        self._gate(self._usual, None)  # a mistake in `mode` is raised now, not at the first call
+        self._gate(self._default_workspace, None)  # This raises a mistake in `mode` before any log is read.
 
     def judge(self, record: Record) -> Judgement:
+        """Judge a call. If it is moved to another workspace, it keeps its folder relative to the workspace."""
         recorded, cwd = record.workspace, record.cwd
-        if recorded is None and cwd and record.decision and not within(cwd, self._usual):
+        if recorded is None and cwd and record.decision and not within(cwd, self._default_workspace):
             recorded = cwd
-        workspace = self._chosen or recorded or self._usual
+        workspace = self._forced_workspace or recorded or self._default_workspace
         if recorded and cwd and within(cwd, recorded) and not within(cwd, workspace):
             cwd = os.path.relpath(cwd, recorded)
         try:
             gate = self._gate(workspace, record.host or host_of(record.tool))
-        except ValueError:  # the workspace is no path, so the engine is left to refuse it as the call's folder
-            gate, cwd = self._gate(self._usual, None), workspace
+        except ValueError:  # The workspace is not a valid path. Given as `cwd`, it makes the engine deny the call.
+            gate, cwd = self._gate(self._default_workspace, None), workspace
         return gate.judge(ToolCall(record.tool, record.input, cwd or None), sandboxed=self._sandboxed)
 
     def _open_gate(self, workspace: str, host: str | None) -> Gate:
-        with warnings.catch_warnings(action="ignore"):  # lint reports these, once
+        with warnings.catch_warnings(action="ignore"):  # `gatepost lint` reports these.
             return Gate(workspace, self.policy, mode=self._mode, tools=host_tools(host) if host in HOSTS else ())
 
 
 @lru_cache(maxsize=1024)
 def host_of(tool: str) -> str | None:
-    """The host whose tool this is, for a call that does not say. gatepost's own names come first."""
+    """The host that has a tool of this name. None if no host has, or if it is one of gatepost's own tools."""
     if tool in BUILT_IN_TOOLS:
         return None
     return next((host for host in HOSTS if any(own.name == tool for own in host_tools(host))), None)
 
 
-def summarise(tool: str, input: Any, limit: int = 100) -> str:
+def summarise_call(tool: str, input: Any, limit: int = 100) -> str:
     """A call on one line, safe to show, with its secrets masked."""
     fields = input if isinstance(input, dict) else {}
-    name = next((name for name in _TELLING_FIELDS if isinstance(fields.get(name), str)), None)
+    name = next((name for name in _MAIN_FIELDS if isinstance(fields.get(name), str)), None)
     if name is None:
-        return brief(
-            f"{tool} {json.dumps(default_redactor(input), ensure_ascii=False) if input else ''}".strip(), limit
-        )
+        text = json.dumps(default_redactor(input), ensure_ascii=False) if input else ""
+        return brief(f"{tool} {text}".strip(), limit)
     text = default_redactor(fields[name])
     return brief(text if name == "command" else f"{tool} {text}", limit)
