@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from gatepost.audit.jsonable import jsonable, put_unique
-from gatepost.audit.secrets import find_secrets, is_secret_name
+from gatepost.audit.secrets import find_secrets
+from gatepost.secret_names import is_secret_name
 
 REDACTED = "__REDACTED__"
 """The text that replaces a secret. It means nothing to a shell, a glob or a URL, so a masked command still parses."""
