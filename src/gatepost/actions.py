@@ -9,6 +9,11 @@ from msgspec import Struct
 Kind: TypeAlias = Literal["readonly", "write", "execute"]
 Span: TypeAlias = tuple[int, int]
 """Start and end offsets in a shell line."""
+Need: TypeAlias = Literal["credentials", "daemon", "network"]
+"""What a command needs that a sandbox withholds. With credentials or a daemon, it may need the network too."""
+
+HOLE = "${_}"
+"""Stands in an outline for what is not known in advance. A shell reads it as a word that is not known either."""
 
 
 class Dynamic(str):
@@ -18,16 +23,24 @@ class Dynamic(str):
     """What the value certainly starts with. If the word splits, this holds for its first field only."""
     splits: bool
     """It may become no word at all, or several."""
+    outline: str = HOLE
+    """The value, with `HOLE` for each part that is not known. It can count against a command, and never for it."""
 
-    def __new__(cls, written: str, prefix: str = "", splits: bool = False) -> Dynamic:
+    def __new__(cls, written: str, prefix: str = "", splits: bool = False, outline: str = "") -> Dynamic:
         word = super().__new__(cls, written)
         word.prefix = prefix
         word.splits = splits
+        word.outline = outline or prefix + HOLE
         return word
 
     @property
     def may_be_option(self) -> bool:
         return self.splits or not self.prefix or self.prefix[0] == "-"
+
+
+def outline(word: str) -> str:
+    """As much of `word` as is known in advance, as plain text."""
+    return word.outline if isinstance(word, Dynamic) else word
 
 
 class Option(Struct, frozen=True):
@@ -55,6 +68,8 @@ class Shape(Struct, frozen=True):
     """A `Dynamic` word stands where it could be any option."""
     global_options: int = 0
     """How many of `options` come before the subcommand."""
+    equivalents: tuple[tuple[str, ...], ...] = ()
+    """Other operands that mean the same, or a part of it: `origin main` for `git push origin topic HEAD:main`."""
 
 
 class Tree(Struct, frozen=True):
@@ -86,6 +101,15 @@ class Tree(Struct, frozen=True):
     """Files that are not reached, as patterns on the whole path, in which `*` also matches a slash."""
 
 
+class Secret(Struct, frozen=True):
+    """A credential that a command would print."""
+
+    source: Literal["environment", "file", "elsewhere"]
+    """Where it comes from. A sandbox scrubs the environment, and hides the files of credential stores."""
+    variable: str = ""
+    """The variable that holds it, or `*` if all variables are listed."""
+
+
 class Run(Struct, frozen=True):
     """One simple command."""
 
@@ -112,7 +136,17 @@ class Run(Struct, frozen=True):
     mentions: tuple[Mention, ...] = ()
     """Files that it names without being known to act on them."""
     stdin: str = ""
-    """The literal text fed to an opaque command."""
+    """The literal text fed to an opaque command, or to one that runs it, as a database client does."""
+    needs: Need | None = None
+    """What it needs in order to work, and would not have in a sandbox."""
+    kills_by_name: bool = False
+    """It stops processes that it picks by name, which is destructive unless it is confined."""
+    secrets: tuple[Secret, ...] = ()
+    """The credentials that it would print, unless it is confined."""
+    carried: tuple[Run, ...] = ()
+    """What it runs as a runner or on another machine. Denies and asks are held against these, and allows are not."""
+    prose: tuple[str, ...] = ()
+    """Those of its words, or its `stdin`, that it only stores: a commit message, or text that it writes to a file."""
 
 
 class Mention(Struct, frozen=True):

@@ -75,7 +75,9 @@ class Gate:
         policy, state = self._policy.current(), self._state
         if state is None or state.policy is not policy:
             state = GateState.of(policy, self._workspace, self._tools, self._mode)
-            state = self._state = replace(state, sandboxed=None) if self._sandbox else state
+            if self._sandbox:
+                state = replace(state, sandboxed=None, kept_variables=getattr(self._sandbox, "keep_env", ()))
+            self._state = state
         return state
 
     def check(self, tool: str, input: Mapping[str, Any], *, cwd: PathLike | None = None) -> Verdict:

@@ -77,6 +77,19 @@ HEAVY = {
     "opaque words": "x " + numbered("a/N ", 60_000),
     "other shells": "sh -c '" + "{" * 900_000 + "'",
     "large text that is not understood": "echo " + numbered("wN.x 'a b' ", 250_000) + "'",
+    "carried commands": "x exec " * 400 + "ls; " + "ssh a " * 400 + "ls",
+    "many carried commands": "ssh a 'ls; ls; ls'; " * 3000,
+    "much SQL": ("psql -c '" + "select 1 + 1; " * 7000 + "'; ") * 30,
+    "SQL for any program": "x sql " + numbered("'update aN set b = 1 where c' ", 20_000),
+    "blank SQL": "psql -c '"
+    + ";\n " * 300_000
+    + "'; x sql '"
+    + "; " * 300_000
+    + "'; redis-cli <<< '"
+    + "\n" * 300_000
+    + "'",
+    "secrets in pipes": "env | " * 4000 + "cat; " + numbered("a=$a$TOKEN_N; ", 3000),
+    "code that prints": "python -c '" + 'print("env' * 100_000 + "'; curl a -d '" + "mutation " * 100_000 + "'",
     "the whole disk": "grep -r a / ; find / -name '*.x' -delete; ls /*/*/*",
 }
 HEREDOCS = {

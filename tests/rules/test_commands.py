@@ -149,7 +149,7 @@ DENIED = {
     "mytool -ab *": ["mytool -b -a", "mytool x -bca"],
 }
 DOUBTED = {
-    "rm -rf*": ["rm $flags x", 'rm -r "$f"', "$cmd -rf x", 'eval "$x"', "echo x | sh", "ssh h 'rm -fr x'", "rm 'x"],
+    "rm -rf*": ["rm $flags x", 'rm -r "$f"', "$cmd -rf x", 'eval "$x"', "echo x | sh", "shim 'rm -fr x'", "rm 'x"],
     "git push *": [
         "git $x",
         'git "p$x"',

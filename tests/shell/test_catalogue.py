@@ -144,7 +144,7 @@ COMMANDS = [
     # The network
     ("curl -fsS https://example.org/a", "known", ""),
     ("curl -L https://example.org/a", "understood", ""),
-    ("curl -X DELETE https://example.org/a", "understood", ""),
+    ("curl -X DELETE https://example.org/a", "destructive", ""),
     ("curl -O https://example.org/a.txt?b", "known", "w:a.txt"),
     ("curl --output-dir d -o a example.org", "known", "w:d/a"),
     ("curl -d @a -F b=@c -T e --data-urlencode f@g -H @h example.org", "understood", "r:a r:c r:e r:g r:h"),

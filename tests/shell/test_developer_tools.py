@@ -54,7 +54,7 @@ RUNS_OR_CHANGES = """
     kubectl --kubeconfig a get po ; kubectl apply -f a.yaml ; kubectl delete po a --dry-run=client ; kubectl delete -h
     kubectl cluster-info dump ; helm template a --post-renderer b ; helm upgrade -i a b ; helm uninstall a --dry-run
     terraform init ; terraform validate ; terraform plan -destroy ; terraform state list ; terraform state rm -dry-run a
-    npm i ; npm test ; npm run publish ; npm publish --dry-run ; pnpm ls ; yarn --version ; pip --python a list
+    npm i ; npm test ; npm run build ; npm publish --dry-run ; pnpm ls ; yarn --version ; pip --python a list
     pip install -e . ; pip uninstall -y a ; uv pip list ; uv tree ; uv sync ; uv venv ; cargo --version ; cargo metadata
     npm -wgw ls publish ; cargo build ; cargo +nightly test publish ; cargo test publish ; cargo publish -n
 """
@@ -69,6 +69,7 @@ DESTRUCTIVE = """
     kubectl delete --raw /a --dry-run=client ; kubectl delete po a --help=false ; kubectl apply --prune -f a
     kubectl replace --force -f a ; helm del a ; helm rollback a 1 ; helm uninstall a --dry-run --dry-run=false
     terraform destroy ; tofu -chdir=a apply --auto-approve ; terraform state rm a ; terraform workspace delete a
+    npm run publish
     npm publish ; npm pub ; npm --registry x unpublish a ; npm publish --dry-run false ; npm publish --dry-run=false
     npm publish --dry-run --no-dry-run ; pnpm -r publish ; yarn npm publish ; uv publish ; uv venv --clear a
     cargo publish ; cargo +nightly publish ; cargo yank --version 1.0.0

@@ -52,6 +52,8 @@ class GateState(Struct, frozen=True, kw_only=True):
     """The mode that the policy makes of that choice. A child may be in a stricter one."""
     sandboxed: bool | None = False
     """Whether commands would run in a sandbox. None means that only the tools which use the gate's sandbox would."""
+    kept_variables: tuple[str, ...] = ()
+    """Globs for the secret variables that the sandbox would pass on."""
     session_rules: RuleSet = NO_RULES
     """The rules that the root session's callback has added."""
     children: tuple[ChildLimits, ...] = ()
@@ -119,6 +121,7 @@ class GateState(Struct, frozen=True, kw_only=True):
             refusals=effects.refusals,
             destructive=tool.destructive is True,
             sandboxed=bool(tool.command) and (tool.sandboxed if self.sandboxed is None else self.sandboxed),
+            kept_variables=self.kept_variables,
             workspace=self.workspace,
             cwd=cwd,
             catalogue=self.catalogue,

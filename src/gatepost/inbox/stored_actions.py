@@ -32,8 +32,12 @@ class _Dynamic(Struct, frozen=True, omit_defaults=True):
 _Word: TypeAlias = str | _Dynamic
 _Kind: TypeAlias = Literal["run", "read", "write", "delete", "fetch", "use", "unknown"]
 _FILE_KINDS: dict[str, type[FileAction]] = {"read": Read, "write": Write, "delete": Delete}
-# No allow rule looks at `mentions` or `stdin`, which can be large. The other fields have a place of their own below.
-_NOT_IN_REST = ("mentions", "stdin", "text", "argv", "plain", "env", "must_spell", "known", "parent", "by", "option")
+# No allow rule looks at the first four, which can be large. The others have a place of their own below.
+_NOT_IN_REST = (
+    *("mentions", "stdin", "carried", "prose"),
+    *("text", "argv", "plain", "env", "must_spell", "known", "parent", "by", "option"),
+)
+_ONLY_IF_SET = ("needs", "kills_by_name", "secrets")
 
 
 class _Command(Struct, frozen=True, omit_defaults=True):
@@ -96,6 +100,7 @@ def pack(asks: Iterable[Action], call: Call, *, whole: bool = True) -> StoredAct
 
     def rest(action: Action) -> dict[str, Any]:
         fields = {name: value for name, value in asdict(action).items() if name not in _NOT_IN_REST}
+        fields = {name: value for name, value in fields.items() if value or name not in _ONLY_IF_SET}
         return cast("dict[str, Any]", msgspec.to_builtins(fields, enc_hook=str, order="sorted")) if whole else {}
 
     def position(run: Run | None) -> int | None:

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import os
+import re
 
 from gatepost.paths.workspace import canonical, fold
+from gatepost.regexes import regex
 
 SECRET_FOLDERS = (".ssh", ".aws", ".kube", ".gnupg", ".azure", ".password-store")
 SECRET_PATHS = (
+    ".cache/huggingface/token",
     ".cargo/credentials",
     ".cargo/credentials.toml",
     ".claude/.credentials.json",
     ".codex/auth.json",
+    ".config/doctl",
     ".config/gcloud",
     ".config/gh/hosts.yml",
     ".config/git/credentials",
+    ".config/glab-cli/config.yml",
+    ".config/hcloud",
     ".config/rclone/rclone.conf",
+    ".config/sops/age",
     ".docker/config.json",
+    ".fly/config.yml",
     ".gem/credentials",
     ".gemini/oauth_creds.json",
     ".local/share/keyrings",
@@ -28,16 +36,30 @@ SECRET_PATHS = (
 SECRET_NAMES = frozenset(
     (
         *(".env", ".netrc", "_netrc", ".git-credentials", ".npmrc", ".pypirc"),
-        *(".pgpass", ".my.cnf", ".vault-token", ".s3cfg"),
+        *(".pgpass", ".my.cnf", ".vault-token", ".s3cfg", ".boto", ".mylogin.cnf", ".databrickscfg", ".terraformrc"),
+        *(".dockercfg", ".htpasswd"),
         *("approvals.sqlite", "approvals.sqlite-journal"),  # gatepost's own inbox does not mask pending calls.
     )
 )
 _SECRET_FILES = frozenset(("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/master.passwd"))
+_MOUNTED_SECRETS = ("/run/secrets/", "/var/run/secrets/")
 _KEY_PREFIXES = ("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "ssh_host_")
 _KEY_SUFFIXES = (".key", ".pem", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx")
 # `.pem` is also the usual ending of certificates, which are public.
 _PUBLIC_PEM = ("cert", "chain", "bundle", "public", "roots", "crt", "ca.pem", "pub.pem")
 _TEMPLATES = frozenset(("example", "sample", "template", "dist", "defaults", "tpl", "tmpl", "schema"))
+_NAME_HINTS = ("env", "vars", "tfstate", "json", "secrets", "kubeconfig", "keytab")
+_SECRET_NAME = regex(
+    r"\.env[._-].+|.+\.env(?:\.(?:local|dev|development|prod|production|staging|bak))?|\.dev\.vars(?:\..+)?"
+    r"|.*\.tfstate(?:\.\d+)?(?:\.backup)?|.*secrets?(?:\.auto)?\.tfvars|\.secrets|secrets\.(?:json|toml|ya?ml)"
+    r"|(?:.*\.)?kubeconfig(?:\.ya?ml)?|.+\.keytab|(?:.*[._-])?credentials\.json|client_secret.*\.json"
+    r"|(?:.*service[_-]?account.*|.*firebase-adminsdk.*|(?:.*[._-])?(?:sa|gcp|gcloud|google|private)[_-]?key)\.json"
+)
+# These fit that pattern, but are code, a toolchain's settings, or the template of a Helm chart.
+_ONLY_LOOKS_SECRET = regex(
+    r"(?:/|[/.](?=meta\.env))(?:process|meta|os|c|ctx|context|deno|bun|rails|self|this|go|alembic)\.env(?:\.\w+)?$"
+    r"|/templates/secrets\.ya?ml$|/node_modules/.*\.json$"
+)
 _SECRET_PARTS = tuple(f"/{part.lower()}/" for part in (*SECRET_FOLDERS, *SECRET_PATHS))
 
 HOOK_SETTINGS = (
@@ -81,15 +103,17 @@ def is_secret(path: str) -> bool:
     """Whether this is a private key, a credential store or an environment file."""
     name = path[path.rfind("/") + 1 :]
     if "/." in path or "/library/" in path:
-        if name in SECRET_NAMES or (name.startswith(".env.") and _TEMPLATES.isdisjoint(name.split("."))):
-            return True
         folder = f"{path}/"
         if any(part in folder for part in _SECRET_PARTS):
             return True
+    if any(hint in name for hint in _NAME_HINTS) and _SECRET_NAME.fullmatch(name):
+        return _TEMPLATES.isdisjoint(re.split(r"[._-]", name)) and not _ONLY_LOOKS_SECRET.search(path)
     if name.endswith(_KEY_SUFFIXES):
         return not name.endswith(".pem") or "key" in name or "priv" in name or not any(w in name for w in _PUBLIC_PEM)
     if name.startswith(_KEY_PREFIXES):
         return not name.endswith((".pub", ".py"))
+    if path.startswith(_MOUNTED_SECRETS):
+        return True
     return name in SECRET_NAMES or path in _SECRET_FILES or (name == "environ" and path.startswith("/proc/"))
 
 

@@ -33,6 +33,7 @@ class _Row(StrEnum):
     FETCH = "a fetch"
     COMMAND = "a shell command"
     DESTRUCTIVE = "something destructive"
+    SECRET = "a command that prints a secret"
     UNKNOWN = "what cannot be analysed"
     READ_TOOL = "a read-only tool"
     WRITE_TOOL = "a tool that writes"
@@ -47,7 +48,7 @@ _TABLE: Mapping[tuple[Decision, ...], tuple[_Row, ...]] = {
     ("deny", "ask", "allow", "allow"): (_Row.WRITE_INSIDE, _Row.WRITE_TOOL),
     ("deny", "ask", "ask", "allow"): (_Row.COMMAND, _Row.ANY_TOOL),
     ("deny", "ask", "ask", "ask"): (
-        _Row.DELETE, _Row.WRITE_OUTSIDE, _Row.WRITE_NOT_KNOWN, _Row.DESTRUCTIVE, _Row.UNKNOWN,
+        _Row.DELETE, _Row.WRITE_OUTSIDE, _Row.WRITE_NOT_KNOWN, _Row.DESTRUCTIVE, _Row.SECRET, _Row.UNKNOWN,
     ),
     ("deny", "allow", "allow", "allow"): (_Row.TRUSTED_TOOL,),
 }  # fmt: skip
@@ -107,6 +108,8 @@ def _row(action: Action, call: Call) -> _Row:
         return inside if call.workspace.contains(action.path) else outside
     if isinstance(action, (Fetch, Unknown)):
         return _Row.FETCH if isinstance(action, Fetch) else _Row.UNKNOWN
-    if action.destructive:
+    if call.is_destructive(action):
         return _Row.DESTRUCTIVE
+    if isinstance(action, Run) and call.prints_secret(action):
+        return _Row.SECRET
     return _Row.COMMAND if isinstance(action, Run) or action.idle else _TOOL_ROWS[action.kind]

@@ -39,7 +39,7 @@ class PolicyQuery(Struct, frozen=True):
     def request(self) -> Request:
         call = self.call
         paths = (call.workspace.relative(a.path) for a in call.actions if isinstance(a, FileAction))
-        destroys = (a.destructive if isinstance(a, Run | Use) else isinstance(a, Delete) for a in call.actions)
+        destroys = (call.is_destructive(a) if isinstance(a, Run | Use) else isinstance(a, Delete) for a in call.actions)
         return Request(
             tool_name=call.name,
             input=copy_input(call.view),

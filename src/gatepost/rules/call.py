@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
-from gatepost.actions import Action, Run, Unknown, Use
+from gatepost.actions import Action, Run, Secret, Unknown, Use
 from gatepost.paths.places import Protected
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import Workspace
+from gatepost.secret_names import is_secret_name
 from gatepost.shell.analysis.mentions import SpelledCommands
 from gatepost.shell.catalogue import BUILT_IN, Catalogue
 from gatepost.tools.inputs import rewrite_field
@@ -36,6 +38,8 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
     destructive: bool = False
     sandboxed: bool = False
     """It has commands, and they would run in a sandbox."""
+    kept_variables: tuple[str, ...] = ()
+    """Globs for the secret variables that the sandbox would pass on."""
     workspace: Workspace
     cwd: str
     catalogue: Catalogue = BUILT_IN
@@ -49,6 +53,26 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
             self.memo[key] = work()
         result: T = self.memo[key]
         return result
+
+    def confines(self, run: Run) -> bool:
+        """Whether `run` would be confined. One that needs what a sandbox withholds is taken to run outside."""
+        return self.sandboxed and run.needs is None
+
+    def is_destructive(self, action: Run | Use) -> bool:
+        """Whether a command or a tool loses work or data. Confined, a command can kill only the sandbox's processes."""
+        return action.destructive or (isinstance(action, Run) and action.kills_by_name and not self.confines(action))
+
+    def prints_secret(self, run: Run) -> bool:
+        """Whether `run` would print a credential that confinement has not taken away."""
+        return bool(run.secrets) and not (self.confines(run) and all(map(self._is_withheld, run.secrets)))
+
+    def _is_withheld(self, secret: Secret) -> bool:
+        if secret.source != "environment":
+            return secret.source == "file"
+        name = secret.variable
+        # A sandbox removes a variable such as `WEBHOOK_URL` only if its value looks like a secret.
+        is_kept = any(name == "*" or fnmatchcase(name, glob) for glob in self.kept_variables)
+        return not is_kept and (name == "*" or is_secret_name(name))
 
     def spelled_by(self, action: Run | Unknown | Use) -> SpelledCommands:
         """The commands that seem to be spelled in text which the analysis does not understand."""

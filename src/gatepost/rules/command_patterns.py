@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
 from gatepost.actions import Dynamic, Run
 from gatepost.errors import PolicyError
@@ -83,6 +84,14 @@ class CommandPattern:
                 return self._spells_variables(run, outer)
             outer = outer.parent
         return False
+
+    @cached_property
+    def sample(self) -> tuple[str, ...] | None:
+        """Its words with a harmless one for each wildcard, if it has a wildcard before its end."""
+        if STAR not in GAP.join(self.all_words).rstrip(STAR + GAP):
+            return None
+        program, *words = (word.replace(STAR, "x") for word in self.words.words)
+        return (os.path.basename(program), *words)
 
     def spells_option(self, names: tuple[str, ...]) -> bool:
         """Whether the pattern has the option with these spellings: alone, with its value, or in a short cluster."""

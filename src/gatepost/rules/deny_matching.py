@@ -37,6 +37,7 @@ class DenyPattern:
         """None if it has a wildcard."""
         self._text = Words((first, *words[1:])) if words else Words(())
         self._any_case = Words(_join_phrases([_lowered(word) for word in (first, *words[1:])]))
+        self._has_phrase = bool(re.search(_PHRASE, GAP.join(words)))
         self._arguments = words[1:]
         self._open = bool(words) and words[-1].endswith(STAR)
         self.first_operand = None
@@ -53,14 +54,22 @@ class DenyPattern:
             variables = both(variables, fits)
         if variables is None or not self._text.words:
             return variables
-        words = (run.shape.programs[0], *run.argv[1:])
+        # A rule that names no program is about what runs, and not about a message that has the same words.
+        prose = frozenset(run.prose if self._has_phrase and not self._program.pieces[0] else ())
+        words = (run.shape.programs[0], *(word for word in run.argv[1:] if word not in prose))
         if self._text.fits(joined(words)) or self._any_case.fits(joined([_lowered(word) for word in words])):
+            return variables
+        if run.stdin and self._has_phrase and run.stdin not in prose and self._fits_with_input(words, run.stdin):
             return variables
         found = self.match_shape(run.shape)
         if found and self._arguments[-2:] == ("--", STAR) and run.shape.subcommands != ((),) and "--" not in run.argv:
             # `git checkout -- *` is about files, and `git checkout main` may not be.
             found = maybe("its operands may be those that the rule has after `--`") if run.shape.operands else None
         return both(variables, found)
+
+    def _fits_with_input(self, words: Sequence[str], stdin: str) -> bool:
+        """Whether the pattern fits once the text that feeds the command is taken for one more argument."""
+        return self._any_case.fits(joined([*map(_lowered, words), " ".join(stdin.lower().split())]))
 
     def programs_among(self, names: Collection[str]) -> list[str]:
         """Those of `names` that are this pattern's program. One that starts with a wildcard has no program to spell."""
@@ -204,7 +213,8 @@ def _match_operands(shape: Shape, wanted: Words) -> Match | None:
     """Match the subcommand and operands. A word after an unlisted option is tried as its value too."""
     result = None
     for subcommand in shape.subcommands:
-        result = either(result, _match_words((*subcommand, *shape.operands), wanted))
+        for operands in (shape.operands, *shape.equivalents):
+            result = either(result, _match_words((*subcommand, *operands), wanted))
     if result is not None:
         return result
     unsure = sorted(shape.unsure)

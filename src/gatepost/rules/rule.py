@@ -141,6 +141,8 @@ class Rule:
             return None
         if isinstance(action, Run) and action.free and self._is_about_all_but_some_commands():
             return None
+        if isinstance(action, Run) and any(t.certainly(run, call) for t in self._exceptions for run in action.carried):
+            return maybe("its exception covers only the command inside this one")
         paths = [target for target in self._exceptions if isinstance(target, Paths)]
         tests = [target.test(call) for target in self.targets if isinstance(target, Paths)]
         if not paths or len(tests) < len(self.targets) or not tests or isinstance(action, Unknown):

@@ -173,8 +173,8 @@ class RuleSet:
         yield from index.general
         if isinstance(action, FileAction | Fetch | Unknown) or not index.commands.next:
             return
-        if isinstance(action, Run):
-            yield from self._rules_for_shape(action.shape, action.argv[1:2])
+        for run in (action, *action.carried) if isinstance(action, Run) else ():
+            yield from self._rules_for_shape(run.shape, run.argv[1:2])
         if action.opaque if isinstance(action, Run) else action.text:
             for program in [name for name in call.spelled_by(action).programs if name in index.commands.next]:
                 for shape in spelled_shapes(action, program, call):

@@ -7,14 +7,30 @@ import re
 from gatepost.actions import Delete, Read, Write
 from gatepost.errors import PolicyError, nearest
 from gatepost.paths.urls import normal_host
-from gatepost.rules.targets import Command, Domain, FileKinds, Known, Paths, Sandboxed, Target, ToolName
+from gatepost.rules.targets import (
+    DESTRUCTIVE,
+    SECRET,
+    Command,
+    Domain,
+    FileKinds,
+    Known,
+    Paths,
+    Sandboxed,
+    Target,
+    ToolName,
+)
 from gatepost.text import brief
 from gatepost.verdicts import Decision
 
 MAX_LENGTH = 10_000
 _FILE_HEADS: dict[str, FileKinds] = {"read": (Read,), "edit": (Write,), "write": (Write,), "delete": (Delete,)}
 _HEADS = ("Bash", "Read", "Edit", "Write", "Delete", "WebFetch")
-_CLASSES: dict[str, Target] = {"@known": Known(), "@sandboxed": Sandboxed()}
+_CLASSES: dict[str, Target] = {
+    "@known": Known(),
+    "@sandboxed": Sandboxed(),
+    "@destructive": DESTRUCTIVE,
+    "@secret": SECRET,
+}
 
 
 def parse_target(text: object, effect: Decision) -> Target:

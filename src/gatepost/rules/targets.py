@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Read, Run, Shape, Unknown, Use, Write
@@ -93,12 +93,25 @@ class Command:
         return DenyPattern(self.pattern)
 
     def certainly(self, action: Action, call: Call) -> bool:
-        return covered(action, call, self, self.pattern.allows, self.pattern.spells_option)
+        if not covered(action, call, self, self.pattern.allows, self.pattern.spells_option):
+            return False
+        run = action if isinstance(action, Run) else getattr(action, "by", None)
+        return run is None or self.pattern.sample is None or self._is_what_was_meant(run, self.pattern.sample, call)
+
+    def _is_what_was_meant(self, run: Run, sample: tuple[str, ...], call: Call) -> bool:
+        """A wildcard in the middle stands for a value. It makes no other subcommand, and nothing destructive."""
+        meant = call.remember((self, sample), lambda: call.catalogue.read(sample))
+        words, given = meant.shape.subcommands[0], run.shape.subcommands[0]
+        if meant.shape.programs[0] in run.shape.programs and given[: len(words)] != words:
+            return False
+        return not call.is_destructive(run) or ((meant.destructive or meant.kills_by_name) and given == words)
 
     def possibly(self, action: Action, call: Call) -> Match | None:
         if not isinstance(action, Run | Use):
             return _if_unknown(action)
-        found = self.deny_pattern.match(action) if isinstance(action, Run) else None
+        found = None
+        for run in (action, *action.carried) if isinstance(action, Run) else ():
+            found = either(found, self.deny_pattern.match(run))
         if found is None and (action.opaque if isinstance(action, Run) else action.text):
             for program in self.deny_pattern.programs_among(call.spelled_by(action).programs):
                 if any(map(self.deny_pattern.match_shape, spelled_shapes(action, program, call))):
@@ -166,10 +179,29 @@ class Sandboxed:
         if isinstance(action, FileAction):
             # Where a path is not known, the sandbox is what keeps it from the files that are off limits.
             return isinstance(action.path, Dynamic) or is_inside(action, call)
-        return isinstance(action, Unknown) or not action.destructive
+        if isinstance(action, Unknown):
+            return True
+        return not (call.is_destructive(action) or (isinstance(action, Run) and call.prints_secret(action)))
 
     def possibly(self, action: Action, call: Call) -> Match | None:
         return CERTAIN if self.certainly(action, call) else None
+
+
+class Accidents:
+    """`Bash(@destructive)` or `Bash(@secret)`. They are about what the analysis shows, so no `Unknown` fits them."""
+
+    def __init__(self, holds: Callable[[Call, Run], bool]) -> None:
+        self._holds = holds
+
+    def certainly(self, action: Action, call: Call) -> bool:
+        return covered(action, call, self, partial(self._holds, call), lambda _: True)
+
+    def possibly(self, action: Action, call: Call) -> Match | None:
+        return CERTAIN if isinstance(action, Run) and self._holds(call, action) else None
+
+
+DESTRUCTIVE = Accidents(Call.is_destructive)
+SECRET = Accidents(Call.prints_secret)
 
 
 class Paths:

@@ -28,7 +28,7 @@ class BaseSandbox(Sandbox):
     _probe_help: str
 
     def __init__(self, keep_env: Iterable[str] = ()) -> None:
-        self._keep_env = (keep_env,) if isinstance(keep_env, str) else tuple(keep_env)
+        self.keep_env = (keep_env,) if isinstance(keep_env, str) else tuple(keep_env)
         self._works = False
 
     def probe(self) -> None:
@@ -67,7 +67,7 @@ class BaseSandbox(Sandbox):
 
     def _passes_on(self, name: str, value: str) -> bool:
         is_secret = name in _WITHHELD or REDACTED in str(default_redactor({name: value}))
-        return not is_secret or any(fnmatchcase(name, glob) for glob in self._keep_env)
+        return not is_secret or any(fnmatchcase(name, glob) for glob in self.keep_env)
 
 
 def find_program(name: str, help: str) -> str:

@@ -8,14 +8,15 @@ from typing import TypeGuard
 
 from msgspec.structs import replace
 
-from gatepost.actions import Dynamic, Run
+from gatepost.actions import Dynamic, Run, Secret
 from gatepost.paths.disk import lexical
 from gatepost.paths.workspace import within
 from gatepost.regexes import regex
 from gatepost.shell.analysis import variables
-from gatepost.shell.analysis.expansion import Expansion
+from gatepost.shell.analysis.expansion import Expansion, variable_secrets
 from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.analysis.mentions import files_named
+from gatepost.shell.analysis.printing import note_echo
 from gatepost.shell.analysis.programs import follow_program, record_builtin
 from gatepost.shell.analysis.state import UNKNOWN, Number, Outcome, State, any_status, merged, splits, stored
 
@@ -24,6 +25,7 @@ _GLOB_OPTIONS = frozenset(("nullglob", "failglob", "dotglob", "globstar", "nocas
 _LISTING_OPTIONS = {"alias": "-p", "dirs": "-l -p -v", "hash": "-r -t -l", "jobs": "-l -p -r -s", "unalias": "-a"}
 _ASSIGNING_FORMAT = regex(r"%[^a-zA-Z%]*[hjlLtz]*n")
 _DECLARED = regex(r"([A-Za-z_]\w*)(\+?=|\Z)", re.ASCII)
+_EVERY_VARIABLE = (Secret("environment", "*"),)
 _IMPLIED_FLAGS = {"export": "x", "readonly": "r"}
 
 
@@ -129,7 +131,8 @@ def follow_printf(line: Line, command: ExpandedCommand, state: State) -> Outcome
         isinstance(words[0], Dynamic) or _ASSIGNING_FORMAT.search(words[0].replace("%%", ""))
     ):
         return not_followed(line, command, state)
-    record_builtin(line, command, state)
+    record_builtin(line, command, state, prints=() if options else command.secrets)
+    note_echo(line, command)
     return any_status(_assign_unknown(line, command, state, [value for _, value in options]))
 
 
@@ -138,6 +141,7 @@ def _assign_unknown(line: Line, command: ExpandedCommand, state: State, words: l
     for word in words:
         if name := variables.checked_name(line, word, command.span):
             state = variables.set_variable(line, state, name, UNKNOWN, command.span)
+            line.hold_secrets([name], (*command.secrets, *command.input_secrets))
         else:
             state = state.forget_variables()
     return state
@@ -177,7 +181,8 @@ def follow_let(line: Line, command: ExpandedCommand, state: State) -> Outcome:
 
 def follow_set(line: Line, command: ExpandedCommand, state: State) -> Outcome:
     words = list(command.argv[1:])
-    record_builtin(line, command, state, known=bool(words))  # Without arguments, it prints every variable.
+    record_builtin(line, command, state, known=bool(words), prints=() if words else _EVERY_VARIABLE)
+    line.traces |= any(word == "xtrace" or re.fullmatch(r"-\w*x\w*", word) for word in words)
     while words and type(words[0]) is str and re.fullmatch(r"[-+][eEuxvCfo]+", words[0]):
         word = words.pop(0)
         if "f" in word:
@@ -291,7 +296,11 @@ def follow_declare(line: Line, command: ExpandedCommand, state: State) -> Outcom
     ]
     exports = tuple((variable, value) for variable, value in passed_on if variables.affects_programs(variable))
     lists_all = not settings and len(command.text.split()) == len(command.argv)
-    record_builtin(line, command, state, known=not (passed_on or lists_all), exports=exports)
+    names = [variable for variable, _ in settings]
+    listed = tuple(secret for each in names if "p" in flags for secret in variable_secrets(line, state, each))
+    prints = _EVERY_VARIABLE if lists_all else listed
+    record_builtin(line, command, state, known=not (passed_on or lists_all), exports=exports, prints=prints)
+    line.hold_secrets(names, command.secrets)
     for variable, value in settings:
         line.spend_on_states([state])
         state = _declare(state, name, flags, variable, value)

@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from gatepost.actions import Dynamic
+from gatepost.actions import Dynamic, outline
 from gatepost.shell.analysis.expansion import Expansion, expand_in_each
 from gatepost.shell.analysis.limits import MAX_STATES, LimitReached
-from gatepost.shell.analysis.line import Line
-from gatepost.shell.analysis.redirects import follow_redirects
+from gatepost.shell.analysis.line import Line, Output
+from gatepost.shell.analysis.redirects import follow_redirects, redirected_output
 from gatepost.shell.analysis.state import NUMBER, UNKNOWN, Outcome, State, combined, joined, merged, splits
 from gatepost.shell.analysis.variables import checked_name, set_variable
 from gatepost.shell.syntax import tree
 
 MAX_TURNS = 4 * MAX_STATES
+_MAX_READERS = 8
+"""How far down a pipeline a secret is followed. Past that, it counts as printed."""
 _ARITHMETIC_TESTS = frozenset(("-eq", "-ne", "-lt", "-le", "-gt", "-ge"))
 
 
@@ -54,13 +56,25 @@ def follow_pipeline(line: Line, node: tree.Pipeline, states: list[State]) -> Out
     if len(node.commands) == 1:
         succeeded, failed = line.follow(node.commands[0], states)
         return (failed, succeeded) if node.negated else (succeeded, failed)
-    piped, line.order_unknown = line.stdin_may_be_pipe, True
+    line.order_unknown = True
+    piped, output, fed, echoed = line.stdin_may_be_pipe, line.output, line.fed, line.echoed
     for at, command in enumerate(node.commands):
         line.piped_command = command if at else None
+        readers = (*node.commands[at + 1 : at + 1 + _MAX_READERS], *output.readers)
+        line.output, line.echoed = Output(readers, output.end), ()
         line.follow_in_subshell(command, states)
-        line.stdin_may_be_pipe = True
-    line.stdin_may_be_pipe = piped
+        line.stdin_may_be_pipe, line.fed = True, _piped_text(command, line.echoed)
+    line.stdin_may_be_pipe, line.output, line.fed, line.echoed = piped, output, fed, (*echoed, *line.echoed)
     return states, states
+
+
+def _piped_text(command: tree.Command, echoed: tuple[str, ...]) -> str | None:
+    """What `command` puts in a pipe. Only the text of one simple command is certain to be all of it."""
+    program = command.words[0].literal if isinstance(command, tree.Simple) and command.words else None
+    if len(echoed) == 1 and program in ("echo", "cat"):
+        return echoed[0]
+    text = "\n".join(map(outline, dict.fromkeys(echoed)))
+    return Dynamic(text, outline=text) if text else None
 
 
 def follow_background(line: Line, node: tree.Background, states: list[State]) -> Outcome:
@@ -130,8 +144,9 @@ def follow_redirected(line: Line, node: tree.Redirected, states: list[State]) ->
     after = expand_in_each(
         line, states, lambda expansion: may_fail.append(follow_redirects(expansion, node.redirects)[1])
     )
+    output, line.output = line.output, redirected_output(line.output, node.redirects)
     succeeded, failed = line.follow(node.command, merged(after, states))
-    line.stdin_may_be_pipe = piped
+    line.stdin_may_be_pipe, line.output = piped, output
     return succeeded, merged(failed, after, states) if any(may_fail) or after != states else failed
 
 
@@ -153,6 +168,7 @@ def follow_for(line: Line, node: tree.For, states: list[State]) -> Outcome:
             items = [item for word in node.items for item in expansion.fields(word)]
         else:
             items = list(state.arguments[1:]) if state.arguments else [Dynamic("$@", splits=True)]
+        line.hold_secrets([node.name], expansion.secrets)
         start = [expansion.state]
         if node.name in state.typed:  # If the variable is read-only, the loop does not run.
             ends = merged(ends, start)

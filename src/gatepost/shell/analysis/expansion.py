@@ -10,8 +10,9 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from gatepost.actions import Dynamic, Span
+from gatepost.actions import HOLE, Dynamic, Secret, Span
 from gatepost.regexes import regex
+from gatepost.secret_names import is_secret_variable
 from gatepost.shell.analysis import variables
 from gatepost.shell.analysis.arithmetic import assigned_by, is_valid
 from gatepost.shell.analysis.globbing import (
@@ -22,7 +23,7 @@ from gatepost.shell.analysis.globbing import (
     order_depends_on_locale,
     pattern_test,
 )
-from gatepost.shell.analysis.line import PIPE_PATH, Line
+from gatepost.shell.analysis.line import PIPE_PATH, Line, Output
 from gatepost.shell.analysis.state import NUMBER, UNKNOWN, Number, State, Value, is_number, merged
 from gatepost.shell.analysis.variables import is_name, set_variable
 from gatepost.shell.syntax.tree import Arithmetic, Parameter, Part, Simple, Substitution, Text, Word
@@ -62,6 +63,8 @@ class Expansion:
         self.state = state
         self.globs: tuple[tuple[str, str], ...] = ()
         self.order_varies = False
+        self.secrets: list[Secret] = []
+        """The secrets that have been expanded so far."""
 
     def fields(self, word: Word) -> list[str]:
         """The arguments that a word becomes, after every kind of expansion."""
@@ -187,10 +190,12 @@ class Expansion:
             self.line.order_unknown = True
         elif len(part.body.commands) == 1 and (constant := self._constant_output(part.body.commands[0])) is not None:
             return constant
-        piped = self.line.stdin_may_be_pipe
-        self.line.stdin_may_be_pipe |= part.kind == ">"
-        self.line.follow_in_subshell(part.body, [self.state])
-        self.line.stdin_may_be_pipe = piped
+        line = self.line
+        outer = line.stdin_may_be_pipe, line.output, line.echoed
+        line.stdin_may_be_pipe |= part.kind == ">"
+        line.output = Output(end=self.secrets if part.kind == "$" else "screen")
+        line.follow_in_subshell(part.body, [self.state])
+        line.stdin_may_be_pipe, line.output, line.echoed = outer
         return UNKNOWN if part.kind == "$" else PIPE_PATH
 
     def _constant_output(self, command: object) -> str | None:
@@ -211,6 +216,9 @@ class Expansion:
         index = self._subscript(part.subscript) if part.subscript else None
         many = index in ("@", "*") or part.name in ("@", "*")
         value = self._lookup(part.name, index)
+        if part.prefix != "#" and part.operator not in ("+", ":+"):
+            name = value if part.prefix and type(value) is str else part.name
+            self.secrets += variable_secrets(self.line, self.state, name)
         if (plain := self._plain_indirection(part, value)) is not None:
             return [_Piece(plain, part.quoted, True)]
         if part.operator == "@P" or (part.prefix == "!" and not (index in ("@", "*") and not part.operator)):
@@ -328,7 +336,8 @@ class Expansion:
         if splits and not self.state.plain_globs:
             self.line.may_abort(self.state)  # `failglob` may be set.
         self.line.possible_paths.append("".join(piece.text if type(piece.text) is str else " " for piece in pieces))
-        return Dynamic(written, prefix, splits)
+        outline = "".join(piece.text if type(piece.text) is str else HOLE for piece in pieces)
+        return Dynamic(written, prefix, splits, outline.replace(_NEXT_FIELD.text, " "))
 
     def _globbed(self, chunks: list[Chunk], word: Word) -> list[str]:
         """The paths that one field matches, or the field itself if it matches none or is no pattern."""
@@ -359,6 +368,18 @@ def expand_in_each(line: Line, states: list[State], work: Callable[[Expansion], 
         work(expansion)
         after.append(expansion.state)
     return merged(after)
+
+
+def variable_secrets(line: Line, state: State, name: str) -> tuple[Secret, ...]:
+    """The secrets that a variable may hold. One whose value the line spells out has nothing to give away."""
+    value = state.variables.get(name, UNKNOWN)
+    if type(value) is str or isinstance(value, Number):
+        return ()
+    held = line.held_secrets.get(name, ())
+    if name not in state.variables:
+        return (*held, Secret("environment", name)) if is_secret_variable(name) else held
+    # The line has set it itself. In lower case, `token` is as likely to be a piece of text.
+    return held or ((Secret("elsewhere", name),) if name.isupper() and is_secret_variable(name) else ())
 
 
 def _starts_with_constant(expression: str, name: str) -> bool:

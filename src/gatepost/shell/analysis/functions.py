@@ -25,6 +25,7 @@ def define(line: Line, node: tree.Function, states: list[State]) -> Outcome:
 
 def follow_call(line: Line, command: ExpandedCommand, state: State) -> Outcome:
     record_builtin(line, command, state, free=True)  # A rule against this name holds for the function too.
+    line.hold_secrets("123456789@*", command.secrets)
     piped = line.stdin_may_be_pipe
     line.stdin_may_be_pipe |= command.stdin is not None
     called = state.with_arguments(command.argv[1:], ordered=not command.order_varies)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.actions import Action, Run, Span, Unknown
+from gatepost.actions import Action, Dynamic, Run, Secret, Span, Unknown, outline
 from gatepost.paths.disk import MAX_LINKS, Change, Place, resolve_all
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import Workspace, within
@@ -44,6 +44,19 @@ class ExpandedCommand(Struct, frozen=True):
     """Its standard input is certainly a pipe."""
     order_varies: bool = False
     """Common locales put the matches of one of its globs in different orders."""
+    secrets: tuple[Secret, ...] = ()
+    """The secrets that are expanded in its words."""
+    input_secrets: tuple[Secret, ...] = ()
+    """Those that are expanded in `stdin`."""
+
+
+class Output(Struct, frozen=True):
+    """Where a command's standard output goes."""
+
+    readers: tuple[tree.Command, ...] = ()
+    """The commands that it is piped through first."""
+    end: Literal["screen", "file", "nowhere"] | list[Secret] = "screen"
+    """A list stands for a command substitution, and collects the secrets that go into it."""
 
 
 class Definition(Struct):
@@ -72,6 +85,17 @@ class Line:
     stdin_may_be_pipe = False
     piped_command: tree.Command | None = None
     """The command that a pipe leads straight into."""
+    output = Output()
+    fed: str | None = None
+    """The text that a pipe, or the command around this one, puts on standard input, if the line shows it."""
+    echoed: tuple[str, ...] = ()
+    """The texts that commands have printed into the current pipe."""
+    is_carried = False
+    """This is not the line itself, but what a runner or `ssh` in it runs."""
+    is_remote = False
+    """It runs on another machine, so nothing is known of its paths."""
+    traces = False
+    """The shell prints each command before it runs it, as after `set -x`."""
     command_number = 0
     """Tells this run of a command from every other, so that it does not see its own changes as earlier ones."""
     command_position = 0
@@ -115,6 +139,8 @@ class Line:
         self.possible_paths: list[str] = []
         """Paths that the line may mean, though its text does not spell them."""
         self.definitions: dict[int, Definition] = {}
+        self.held_secrets: dict[str, tuple[Secret, ...]] = {}
+        """The secrets that the line may have put in each variable."""
 
     # Commands nest in words, builtins and programs. These three lead back to them, and `ParsedLine` implements them.
 
@@ -144,6 +170,16 @@ class Line:
         self.has_repeats |= self.is_repeat
         self.furthest_start = max(start, self.furthest_start)
         self.command_position = 0 if self.in_loop or self.depth else start + 1
+
+    def hold_secrets(self, names: Iterable[str], secrets: Iterable[Secret]) -> None:
+        for name in names if (held := tuple(secrets)) else ():
+            self.held_secrets[name] = tuple(dict.fromkeys((*self.held_secrets.get(name, ()), *held)))
+
+    def input_of(self, command: ExpandedCommand) -> str | None:
+        """The text on a command's standard input. It is `Dynamic` if another command may take some of it first."""
+        if command.stdin is not None or self.fed is None:
+            return command.stdin
+        return self.fed if command.reads_pipe else Dynamic(self.fed, outline=outline(self.fed))
 
     def jumps_since(self, mark: int, builtin: str) -> list[State]:
         """The states at `builtin` among `jumps[mark:]`. They stay listed, as `break 2` also ends an outer loop."""
@@ -205,7 +241,7 @@ class Line:
 
     def places(self, path: str, cwd: str | None, *, follow: bool = True) -> list[Place] | None:
         """Everywhere that `path` may lead when the current command runs. None if that cannot be told."""
-        if type(path) is not str or (cwd is None and not path.startswith("/")):
+        if type(path) is not str or self.is_remote or (cwd is None and not path.startswith("/")):
             return None
         changes = self.earlier_changes()
         if changes and cwd and not path.startswith("/") and _may_be_moved(cwd, changes):

@@ -6,20 +6,24 @@ import os
 
 from msgspec.structs import replace
 
-from gatepost.actions import Dynamic, Mention, Option, Run, Shape
+from gatepost.actions import Dynamic, Mention, Option, Run, Secret, Shape, outline
 from gatepost.paths.disk import resolve
 from gatepost.regexes import regex
 from gatepost.shell.analysis import variables
+from gatepost.shell.analysis.carried import record_with_carried
 from gatepost.shell.analysis.files import FileRecorder
 from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.analysis.mentions import files_named
-from gatepost.shell.analysis.state import UNKNOWN, State, splits, stored
+from gatepost.shell.analysis.printing import note_echo, printed_by, prose_of, shown
+from gatepost.shell.analysis.state import UNKNOWN, Number, State, splits, stored
 from gatepost.shell.catalogue.invocation import InnerCommand, Invocation, Script
 
 _SYSTEM_FOLDERS = frozenset(("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"))
 _INTERPRETER = regex(r"(?:python|pypy|node|nodejs|deno|bun|perl|ruby|php|lua|tclsh|(?:ba|da|z|k|c|tc|fi)?sh)[\d.]*")
 _GIVES_CODE = regex(r"-[a-zA-Z]*[cemEr]|--(?:eval|print|version|help)|-[Vvhp]$")
 _OTHER_NAMES = {".": ("source",), "source": (".",), "[": ("test",), "typeset": ("declare",)}
+_LIST_PROCESSES = ("pgrep", "pidof", "ps")
+_BY_NUMBER = frozenset(("-p", "--pid", "--ppid", "-P", "--parent"))
 _STREAM = ("/dev/fd/", "/dev/stdin", "/proc/self/fd/")
 
 
@@ -38,7 +42,8 @@ def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
         plain = (name, *argv[1:]) if trusted else None
     if (size := sum(map(len, argv))) > 4096 and name != "echo" and line.catalogue.has(name):
         line.spend(32 * size)  # A script for sed or awk is read a character at a time.
-    invocation = line.catalogue.read(argv if name == argv[0] else (name, *argv[1:]))
+    invocation = line.catalogue.read(argv if name == argv[0] else (name, *argv[1:]), line.input_of(command))
+    line.spend(100 * invocation.sql_size)
     if invocation.directories:
         for directory in invocation.directories:
             state = _in_directory(line, state, directory)
@@ -46,7 +51,8 @@ def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
     if invocation.plain_arguments is not None and trusted:
         plain = (name, *invocation.plain_arguments)
     run = _run_action(line, command, state, invocation, trusted, plain)
-    line.actions.append(run)
+    run = record_with_carried(line, command, state, run, invocation.carried, follow_program)
+    note_echo(line, command)
     for variable, value in command.env:
         if variable in run.must_spell and not run.free:
             variables.follow_value(line, state, variable, value, run)
@@ -101,6 +107,8 @@ def _run_action(
     elif invocation.transfers:
         targets = [source for move in invocation.transfers if move.kind == "symlink" for source in move.sources]
         mentions = files_named(line, targets, "", state.cwd)
+    secrets = shown(line, command, printed_by(command, invocation))
+    fed = outline(line.input_of(command) or "") if invocation.runs_input else ""
     return Run(
         command.argv,
         invocation.shape,
@@ -109,15 +117,29 @@ def _run_action(
         _environment(line, command, state),
         unspelled,
         plain,
-        invocation.known and trusted and not unspelled and (wrapper or not invocation.wrapper),
+        invocation.known and trusted and not (unspelled or secrets) and (wrapper or not invocation.wrapper),
         # A wrapper hands its variables on, so they are for the inner command's rule to spell.
-        wrapper and (not unspelled or bool(invocation.commands)),
+        wrapper and not secrets and (not unspelled or bool(invocation.commands)),
         invocation.destructive,
         command.parent,
         opaque,
         mentions,
-        (opaque and command.stdin) or "",
+        (opaque and command.stdin) or fed,
+        invocation.needs,
+        invocation.kills_by_name or _kills_what_was_listed(line, invocation),
+        secrets,
+        prose=prose_of(line, command, invocation.shape),
     )
+
+
+def _kills_what_was_listed(line: Line, invocation: Invocation) -> bool:
+    """Whether this is `kill` of processes that the line has picked by name, as in `kill $(pgrep node)`."""
+    shape = invocation.shape
+    if shape.programs[0] != "kill" or all(type(word) is str or isinstance(word, Number) for word in shape.operands):
+        return False
+    line.spend(len(line.actions))
+    runs = (action for action in line.actions if isinstance(action, Run))
+    return any(run.shape.programs[0] in _LIST_PROCESSES and _BY_NUMBER.isdisjoint(run.argv) for run in runs)
 
 
 def record_builtin(
@@ -129,6 +151,7 @@ def record_builtin(
     free: bool = False,
     mentions: tuple[Mention, ...] = (),
     exports: tuple[tuple[str, str], ...] = (),
+    prints: tuple[Secret, ...] = (),
 ) -> Run:
     """Add the `Run` of a builtin or function. `exports` are variables that it sets and that its rule has to spell."""
     name, *words = command.argv
@@ -141,6 +164,7 @@ def record_builtin(
     )
     unspelled = (*_must_spell(command), *(name for name, _ in exports))
     env = (*_environment(line, command, state), *exports)
+    secrets = shown(line, command, prints)
     run = Run(
         command.argv,
         shape,
@@ -148,10 +172,12 @@ def record_builtin(
         command.text,
         env,
         unspelled,
-        known=(known or free) and not unspelled,
-        free=free and not unspelled,
+        known=(known or free) and not (unspelled or secrets),
+        free=free and not (unspelled or secrets),
         parent=command.parent,
         mentions=mentions,
+        secrets=secrets,
+        prose=prose_of(line, command, shape),
     )
     line.actions.append(run)
     for name, value in (*command.env, *exports):
@@ -220,7 +246,7 @@ def _follow_script(line: Line, command: ExpandedCommand, state: State, run: Run,
     if text is None:
         # Even when the text is there to read, its own commands can consume some of it.
         line.unknown("a shell runs whatever comes on its standard input", command.span)
-        text = command.stdin
+        text = outline(line.input_of(command) or "") if line.is_carried else command.stdin
     if text is None or isinstance(text, Dynamic):
         return
     shell = state.child_shell(script.dialect, command.env)
@@ -231,7 +257,11 @@ def _follow_script(line: Line, command: ExpandedCommand, state: State, run: Run,
     if script.arguments and not command.order_varies and not any(map(splits, script.arguments)):
         many = any(isinstance(word, Dynamic) and word == "{}" for word in script.arguments)
         shell = replace(shell, arguments=None if many else tuple(map(stored, script.arguments)))
+    fed, traces = line.fed, line.traces
+    line.fed = None if script.text is None else line.input_of(command)
+    line.traces = any("-x" in option.names for option in run.shape.options) and script.dialect == run.shape.programs[0]
     line.follow_script(text, shell, command.span, run)
+    line.fed, line.traces = fed, traces
 
 
 def _runs_a_stream(line: Line, command: ExpandedCommand) -> bool:

@@ -7,6 +7,7 @@ from gatepost.paths.urls import normal_host
 from gatepost.regexes import regex
 from gatepost.shell.analysis.expansion import Expansion
 from gatepost.shell.analysis.files import FileRecorder
+from gatepost.shell.analysis.line import Output
 from gatepost.shell.analysis.state import UNKNOWN
 from gatepost.shell.catalogue.invocation import Access, FileUse
 from gatepost.shell.syntax.tree import Redirect
@@ -39,6 +40,16 @@ def follow_redirects(expansion: Expansion, redirects: tuple[Redirect, ...]) -> t
             if redirect.operator[0] == "<" and not redirect.fd:
                 stdin = UNKNOWN if isinstance(target, Dynamic) or target.startswith("/dev/") else ""
     return stdin, may_fail
+
+
+def redirected_output(output: Output, redirects: tuple[Redirect, ...]) -> Output:
+    """Where standard output goes after `redirects`."""
+    for redirect in redirects:
+        if ">" in redirect.operator and redirect.fd in (None, 1):
+            target = redirect.target.literal or ""
+            is_stream = redirect.operator == ">&" or target.startswith("/dev/")
+            output = Output(end="nowhere" if target == "/dev/null" else "screen" if is_stream else "file")
+    return output
 
 
 def _follow_redirect(expansion: Expansion, redirect: Redirect, target: str) -> bool:

@@ -11,7 +11,7 @@ from gatepost.shell.analysis import variables
 from gatepost.shell.analysis.expansion import ASSIGNMENT, Expansion, expand_in_each
 from gatepost.shell.analysis.functions import follow_call
 from gatepost.shell.analysis.line import ExpandedCommand, Line
-from gatepost.shell.analysis.redirects import follow_redirects
+from gatepost.shell.analysis.redirects import follow_redirects, redirected_output
 from gatepost.shell.analysis.state import UNKNOWN, Outcome, State, Value, combined, merged, splits, stored
 from gatepost.shell.analysis.variables import set_variable
 from gatepost.shell.syntax import DECLARATIONS
@@ -37,19 +37,33 @@ def _follow_in_state(line: Line, node: Simple, state: State) -> Outcome:
         return _follow_assignments(expansion, node, state)
     if line.is_repeat or line.depth:  # The first time, the size of the line already bounds the work.
         line.spend(40 * sum(map(len, argv)) + 128 * len(argv))
+    secrets = tuple(expansion.secrets)
     stdin, may_fail = follow_redirects(expansion, node.redirects) if node.redirects else (None, False)
+    input_secrets = tuple(expansion.secrets[len(secrets) :]) if stdin else ()
     env = _command_env(expansion, node) if node.assignments else ()
     start = node.assignments[0].start if env else node.words[0].start
     end = max(node.words[-1].end, node.arrays[-1].end) if node.arrays else node.words[-1].end
     span, text = line.span(start, end), line.source[start:end]
     command = ExpandedCommand(
-        argv, span, text, env, line.parent, stdin, expansion.globs, reads_pipe, expansion.order_varies
+        argv,
+        span,
+        text,
+        env,
+        line.parent,
+        stdin,
+        expansion.globs,
+        reads_pipe,
+        expansion.order_varies,
+        secrets,
+        input_secrets,
     )
-    ready = expansion.state
+    ready, output = expansion.state, line.output
+    line.output = redirected_output(output, node.redirects)
     if type(argv[0]) is str and argv[0] in ready.functions:
         outcome = with_env(line, command, ready, follow_call)
     else:
         outcome = line.dispatch(command, ready)
+    line.output = output
     if node.arrays:
         outcome = _declared_arrays(line, node, ready, merged(*outcome))
     if (may_fail or ready is not state) and outcome != ([state], [state]):
@@ -187,7 +201,8 @@ def _unknown_array(expansion: Expansion, name: str) -> str:
 
 
 def _assign(expansion: Expansion, assignment: Assignment) -> None:
-    line = expansion.line
+    line, before = expansion.line, len(expansion.secrets)
     value = _value_of(expansion, assignment)
+    line.hold_secrets([assignment.name], expansion.secrets[before:])
     span = line.span(assignment.start, assignment.end)
     expansion.state = set_variable(line, expansion.state, assignment.name, value, span)

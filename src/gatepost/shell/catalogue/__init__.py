@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Option
 from gatepost.errors import PolicyError, nearest
-from gatepost.shell.catalogue.entries import Command, Entry, OptionSpec, check_entry, compile_entry, merge
+from gatepost.shell.catalogue.entries import Command, Entry, OptionSpec, Traits, check_entry, compile_entry, merge
 from gatepost.shell.catalogue.forms import interpret, load_reader
 from gatepost.shell.catalogue.invocation import Invocation
 from gatepost.shell.catalogue.options import could_be_any_option, is_option, parse, take_option
@@ -23,16 +23,18 @@ from gatepost.shell.catalogue.reading import Reading, after, certain_start, may_
 from gatepost.text import brief
 
 DATA = os.path.join(os.path.dirname(__file__), "data")
+_FIXED = os.path.join(os.path.dirname(__file__), "fixed_names.txt")
+"""The programs that no policy may describe anew. A stored policy may describe any other, so none is ever added."""
 _ALIASES = "aliases = ["
 """Aliases are the first key of a built-in entry, so that they can be found without parsing it."""
-_UNLISTED = Command("")
+_UNLISTED = Command("", traits=Traits(verbs=True))
 _VERSION_OPTIONS = {
     "--version": r"python[\d.]*|node|ruby|perl|php|javac?|g?cc|clang|(?:g|c|clang)\+\+|c?make|psql|sqlite3",
     "-V": r"python[\d.]*",
     "-v": r"node|ruby|perl|php",
     "-version": r"java|javac",
 }
-"""Programs with no entry for which an option, given alone, only prints the version. Those that let a project choose
+"""Programs for which an option, given alone, only prints the version. Those that let a project choose
 which copy of them runs are left out: cargo, rustc, go, yarn, pnpm, mvn and gradle."""
 _VERSION_QUERY = Command("", options={name: OptionSpec((name,), 0, (), Option((name,))) for name in _VERSION_OPTIONS})
 _LOOK_AHEAD = 32
@@ -80,20 +82,25 @@ class Catalogue:
     def _groups(self) -> frozenset[str]:
         return frozenset(name.rpartition(" ")[0] for name in (*self._names.entries, *self._names.aliases))
 
-    def read(self, argv: tuple[str, ...]) -> Invocation:
-        """What `argv` would do. Its first word is a program's bare name."""
+    def read(self, argv: tuple[str, ...], stdin: str | None = None) -> Invocation:
+        """What `argv` would do, given the text `stdin`. Its first word is a program's bare name."""
         program = argv[0]
         command = None if " " in program else self._find(program)
         described = command or _UNLISTED
-        reading = Reading(program, described, described.kind, described.operands)
-        if command is None:
+        reading = Reading(program, described, described.kind, described.operands, described.traits, stdin)
+        if reading.kind == "opaque" and _asks_for_version(argv):
+            reading = Reading(program, _VERSION_QUERY, "known", _VERSION_QUERY.operands, Traits())
+        elif command is None:
             argv = self._unlisted(reading, argv)
         at = self._read_subcommands(reading, argv) if reading.command.group else 1
+        reading.arguments = argv[at:]
         if reading.command.syntax == "words":
             reading.operands += argv[at:]
         else:
             parse(reading, argv, at)
         interpret(reading)
+        if argv[1:] == ("--version",):
+            reading.traits = Traits()
         return reading.finish()
 
     def has(self, program: str) -> bool:
@@ -110,6 +117,8 @@ class Catalogue:
         names = _Names(dict(self._names.entries), dict(self._names.aliases))
         catalogue = Catalogue(names)
         name = ""
+        _make_room(commands, names)
+        base = Catalogue(_Names(dict(names.entries), dict(names.aliases)))
         try:
             for name, table in commands.items():
                 entry = check_entry(table, built_in=False)
@@ -118,7 +127,7 @@ class Catalogue:
                     names.aliases[_new_name(alias, names)] = name
             # Parents first, so that a mistake is placed in the table that has it.
             for name in sorted(commands, key=len):
-                catalogue._check_parent(name, self)
+                catalogue._check_parent(name, base)
                 catalogue._compile(name)
         except PolicyError as error:
             place = f'commands."{brief(name)}"' if " " in name else f"commands.{brief(name)}"
@@ -171,11 +180,9 @@ class Catalogue:
         return compile_entry(name, merge(entry, self._entry), spellings, parent, name in self._groups)
 
     def _unlisted(self, reading: Reading, argv: tuple[str, ...]) -> tuple[str, ...]:
-        """Recognise a version query or `git-log` among programs with no entry, and return the words to read."""
+        """Recognise `git-log` among programs with no entry, and return the words to read."""
         program = argv[0]
-        if len(argv) == 2 and argv[1] in _VERSION_OPTIONS and re.fullmatch(_VERSION_OPTIONS[argv[1]], program):
-            reading.command, reading.kind = _VERSION_QUERY, "known"
-        elif program.startswith("git-") and (git := self._find("git")) and self._subcommand(git, program[4:]):
+        if program.startswith("git-") and (git := self._find("git")) and self._subcommand(git, program[4:]):
             reading.command, reading.understood = git, False
             return ("git", program[4:], *argv[1:])
         return argv
@@ -214,12 +221,22 @@ class Catalogue:
                     could_be_any_option(reading)
                     reading.destructive = reading.destructive or self._has_destructive_subcommand(group)
                 if not group.operands.roles:
-                    inherited = group.options if group.inherit else {}
-                    _enter(reading, Command(group.name, group.programs, group.subcommands, options=inherited))
+                    _enter(reading, self._unlisted_subcommand(group))
                 break
         if plain > 1:
             reading.plain_arguments = argv[plain:]
         return at
+
+    def _unlisted_subcommand(self, group: Command) -> Command:
+        """What is known of a subcommand of `group` with no entry: what an entry such as `@aws *` says of all."""
+        name, key = f"@{group.name.partition(' ')[0]} *", f"{group.name}\0"
+        if name not in self._names.entries:
+            inherited, traits = group.options if group.inherit else {}, Traits(needs=group.traits.needs, verbs=True)
+            return Command(group.name, group.programs, group.subcommands, options=inherited, traits=traits)
+        if key not in self._compiled:
+            command = compile_entry(group.name, merge(self._entry(name), self._entry), (), group, False)
+            self._compiled[key] = replace(command, programs=group.programs, subcommands=group.subcommands)
+        return self._compiled[key]
 
     def _skip_unlisted_value(self, reading: Reading, argv: tuple[str, ...], at: int) -> int:
         """After an unlisted option, take the word at `at` for its value if the subcommand is still to come."""
@@ -239,6 +256,10 @@ class Catalogue:
         return self._find(f"{group.name} {word}")
 
 
+def _asks_for_version(argv: tuple[str, ...]) -> bool:
+    return len(argv) == 2 and argv[1] in _VERSION_OPTIONS and bool(re.fullmatch(_VERSION_OPTIONS[argv[1]], argv[0]))
+
+
 def _enter(reading: Reading, command: Command) -> None:
     """Go on to a subcommand, once the options before it have been read."""
     group = reading.command
@@ -248,6 +269,21 @@ def _enter(reading: Reading, command: Command) -> None:
         reading.given.clear()
         reading.own_from = len(reading.options)
     reading.command, reading.kind, reading.roles = command, command.kind, command.operands
+    reading.traits = command.traits
+
+
+def _make_room(commands: Mapping[str, object], names: _Names) -> None:
+    """Take out the built-in entries that a policy's own replace, so that a new entry never breaks an older policy."""
+    with open(_FIXED, encoding="utf-8") as stream:
+        fixed = set(stream.read().split())
+    aliases = (table.get("aliases") for table in commands.values() if isinstance(table, Mapping))
+    own = {*commands, *(alias for each in aliases if isinstance(each, list) for alias in map(str, each))} - fixed
+    beneath = tuple(f"{name} " for name in own)
+    gone = {name for name in (*names.entries, *names.aliases) if name in own or name.startswith(beneath)} - fixed
+    gone |= {alias for alias, name in names.aliases.items() if name in gone}
+    for name in gone:
+        names.entries.pop(name, None)
+        names.aliases.pop(name, None)
 
 
 def _new_name(name: str, names: _Names) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -11,8 +12,10 @@ from gatepost.actions import Option
 from gatepost.errors import PolicyError, nearest
 from gatepost.text import brief
 
-KINDS = ("known", "wrapper", "effects", "destructive", "opaque")
-SYNTAXES = ("gnu", "portable", "pflag", "rustup", "queued", "posix", "go", "words")
+KINDS = ("known", "wrapper", "effects", "destructive", "kills", "opaque")
+NEEDS = ("credentials", "daemon", "network", "nothing")
+PRINTS = ("secret", "stored secret", "variables", "arguments", "nothing")
+SYNTAXES = ("gnu", "portable", "pflag", "rustup", "queued", "posix", "go", "long", "words")
 OPERAND_ROLES = ("text", "read", "write", "edit", "delete", "url", "command", "effect")
 VALUE_ROLES = ("reads", "lists", "writes", "deletes", "urls", "directories", "runs", "shell")
 OPTION_KEYS = ("options", *VALUE_ROLES, "effects", "destructive", "doubts", "opaque")
@@ -21,8 +24,11 @@ OPTIONAL = -1
 """The arity of an option whose value, if it has one, is attached to it."""
 _ARITIES = {"": 0, "=": 1, "==": 2, "=?": OPTIONAL}
 
-_BEHAVIOUR: dict[str, type] = {"kind": str, "operands": str, "recursive": bool, "default": str, "reader": str}
-_FORM_KEYS: dict[str, type] = {"with": str, "without": str, "operand": str, **_BEHAVIOUR}
+_BEHAVIOUR: dict[str, type] = {
+    **dict.fromkeys(("kind", "operands", "default", "reader", "needs", "prints", "runner", "remote"), str),
+    **dict.fromkeys(("recursive", "dry_run", "verbs"), bool),
+}
+_FORM_KEYS: dict[str, type] = {**dict.fromkeys(("with", "without", "operand", "subcommand"), str), **_BEHAVIOUR}
 _ENTRY_KEYS: dict[str, type] = {
     **dict.fromkeys(("aliases", "like", "forms"), list),
     **dict.fromkeys(("syntax", "number", "see_through", *OPTION_KEYS), str),
@@ -58,6 +64,17 @@ class Operands(Struct, frozen=True):
         return (*self.first, self.many, *self.last) if self.many else self.first
 
 
+class Traits(Struct, frozen=True):
+    """What an entry says of a command beyond its files. docs/catalogue.md explains the keys of the same names."""
+
+    needs: str = "nothing"
+    prints: str = "nothing"
+    dry_run: bool = True
+    verbs: bool = False
+    runner: str = ""
+    remote: str = ""
+
+
 class Form(Struct, frozen=True):
     """What changes when a command is used in a certain way. None stands for no change."""
 
@@ -67,11 +84,14 @@ class Form(Struct, frozen=True):
     """Each option that makes the form apply, and the pattern that its value has to fit, if there is one."""
     without: frozenset[str]
     operand: tuple[str, ...]
+    subcommand: tuple[tuple[str, ...], ...]
+    """Each run of patterns that the command's first words may fit."""
     kind: str | None
     operands: Operands | None
     recursive: bool | None
     default: str | None
     reader: str | None
+    traits: dict[str, Any]
 
 
 class Command(Struct, frozen=True):
@@ -97,12 +117,17 @@ class Command(Struct, frozen=True):
     """It has subcommands."""
     inert: bool = False
     """No argument can make it do harm."""
+    traits: Traits = Traits()
 
     @property
     def can_destroy(self) -> bool:
         """Some arguments make it destructive."""
-        kinds = (self.kind, *(form.kind for form in self.forms))
-        return "destructive" in kinds or any("destructive" in spec.roles for spec in self.options.values())
+        return self.has_destructive_option or "destructive" in (self.kind, *(form.kind for form in self.forms))
+
+    @property
+    def has_destructive_option(self) -> bool:
+        by_form = any(form.kind == "destructive" and form.triggers and not form.subcommand for form in self.forms)
+        return by_form or any("destructive" in spec.roles for spec in self.options.values())
 
 
 def check_entry(entry: object, *, built_in: bool) -> Entry:
@@ -130,9 +155,14 @@ def _check_table(table: object, types: Mapping[str, type], built_in: bool) -> En
             raise PolicyError(f"unknown key `{brief(str(key))}`", help=advice)
         if not isinstance(value, types[key]):
             raise PolicyError(f"expected {_TYPE_NAMES[types[key]]}", place=key)
-    for key, choices in (("kind", KINDS), ("syntax", SYNTAXES)):
+    for key, choices in (("kind", KINDS), ("syntax", SYNTAXES), ("needs", NEEDS), ("prints", PRINTS)):
         if key in table and table[key] not in choices:
-            raise PolicyError(f"unknown {key} `{brief(table[key])}`", place=key, help=nearest(table[key], choices))
+            noun = key if key in ("kind", "syntax") else "value"
+            raise PolicyError(f"unknown {noun} `{brief(table[key])}`", place=key, help=nearest(table[key], choices))
+    for key in ("runner", "remote"):
+        if table.get(key) and not re.fullmatch(r"(?:text |-- )?(?:command|shell)", table[key]):
+            advice = "write `command` or `shell`, after `text` if an operand comes first, or after `--` if that does"
+            raise PolicyError(f"`{brief(table[key])}` does not say where the command starts", place=key, help=advice)
     return table
 
 
@@ -174,6 +204,7 @@ def compile_entry(name: str, entry: Entry, spellings: Iterable[str], parent: Com
         raise PolicyError("a wrapper needs a `command` operand", place="operands", help='write `operands = "command"`')
     # The options of the inner command must not be taken for the wrapper's own.
     usual = "posix" if "command" in operands.first else parent.syntax if parent else "gnu"
+    implied: dict[str, Any] = {"needs": parent.traits.needs} if parent else {"verbs": kind == "opaque"}
     paths = [spelling.split() for spelling in spellings]
     return Command(
         name=name,
@@ -196,7 +227,12 @@ def compile_entry(name: str, entry: Entry, spellings: Iterable[str], parent: Com
         and not (forms or group or "reader" in entry)
         and set(operands.roles) <= {"text"}
         and not any(spec.roles for spec in options.values()),
+        traits=Traits(**{**implied, **_traits(entry)}),
     )
+
+
+def _traits(table: Entry) -> dict[str, Any]:
+    return {key: table[key] for key in Traits.__struct_fields__ if key in table}
 
 
 _HELP_AND_VERSION = {name: OptionSpec((name,), 0, (), Option((name,))) for name in ("--help", "--version")}
@@ -257,16 +293,18 @@ def _operands(written: str) -> Operands:
 def _form(form: Entry, options: Mapping[str, OptionSpec]) -> Form:
     written = (word.partition("=") for word in form.get("with", "").split())
     conditions = [(_listed(name, options, "with").names[0], value if sign else None) for name, sign, value in written]
-    if not (conditions or form.get("without") or form.get("operand")):
-        raise PolicyError("a form needs a condition", help="add `with`, `without` or `operand`")
+    if not (conditions or form.get("without") or form.get("operand") or form.get("subcommand")):
+        raise PolicyError("a form needs a condition", help="add `with`, `without`, `operand` or `subcommand`")
     return Form(
         triggers=frozenset(name for name, _ in conditions),
         with_options=tuple(conditions),
         without=_first_spellings(form, "without", options),
         operand=tuple(form.get("operand", "").split()),
+        subcommand=tuple(tuple(words.split()) for words in form.get("subcommand", "").split(",") if words.strip()),
         kind=form.get("kind"),
         operands=_operands(form["operands"]) if "operands" in form else None,
         recursive=form.get("recursive"),
         default=form.get("default"),
         reader=form.get("reader"),
+        traits=_traits(form),
     )

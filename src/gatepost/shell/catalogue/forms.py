@@ -7,11 +7,18 @@ from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib import import_module
+from itertools import islice
 
-from gatepost.actions import Dynamic
+from msgspec.structs import replace
+
+from gatepost.actions import Dynamic, Secret, outline
+from gatepost.shell.catalogue.dry_runs import spare_if_harmless
 from gatepost.shell.catalogue.entries import Form
 from gatepost.shell.catalogue.invocation import WHOLE
-from gatepost.shell.catalogue.reading import Reading
+from gatepost.shell.catalogue.reading import Reading, environment_secrets
+
+_MAX_WORDS = 8
+"""How many operands a `subcommand` condition looks at."""
 
 
 def interpret(reading: Reading) -> None:
@@ -30,12 +37,27 @@ def interpret(reading: Reading) -> None:
         recursive = recursive if form.recursive is None else form.recursive
         default = default if form.default is None else form.default
         reader = reader if form.reader is None else form.reader
+        reading.traits = replace(reading.traits, **form.traits)
     if reader:
         load_reader(reader)(reading)
     else:
         reading.use_operands(reading.operands, WHOLE if recursive else None, default)
-    if reading.open and command.can_destroy:
+    if reading.traits.runner or reading.traits.remote:
+        load_reader("runners.carry")(reading)
+    if reading.traits.verbs and reading.arguments:
+        load_reader("verbs.guess")(reading)
+    if reading.traits.prints != "nothing":
+        reading.secrets += _printed_secrets(reading)
+    if reading.open and (command.kind == "destructive" or command.has_destructive_option):
         reading.destructive = True
+    spare_if_harmless(reading)
+
+
+def _printed_secrets(reading: Reading) -> list[Secret]:
+    prints = reading.traits.prints
+    if prints != "variables":
+        return [] if prints == "arguments" else [Secret("elsewhere" if prints == "secret" else "file")]
+    return environment_secrets(["" if isinstance(word, Dynamic) else word for word in reading.operands] or [""])
 
 
 def _fit(reading: Reading, form: Form) -> tuple[str, ...] | None:
@@ -50,7 +72,26 @@ def _fit(reading: Reading, form: Form) -> tuple[str, ...] | None:
         return None
     if form.operand and not _any_fits(reading, form, reading.operands, form.operand):
         return None
+    if form.subcommand and not _starts_with_any(reading, form.subcommand):
+        return None
     return reading.spellings(min(names)) if names else ()
+
+
+def _starts_with_any(reading: Reading, runs: Iterable[Sequence[str]]) -> bool:
+    """Whether the words after the program's name, options aside, start with one of these runs of patterns."""
+    operands = (outline(word).lower() for _, word in islice(reading.likely_operands(), _MAX_WORDS))
+    words = (*reading.command.subcommands[0], *operands)
+    return any(_starts_with(words, run) for run in runs)
+
+
+def _starts_with(words: Sequence[str], run: Sequence[str]) -> bool:
+    """In a run of patterns, `|` separates choices, `**` is any number of words, and `$` is the end of them."""
+    if not run or run[0] == "$":
+        return not (run and words)
+    if run[0] == "**":
+        return any(_starts_with(words[at:], run[1:]) for at in range(len(words) + 1))
+    fits = bool(words) and any(fnmatchcase(words[0], choice) for choice in run[0].split("|"))
+    return fits and _starts_with(words[1:], run[1:])
 
 
 def _has_option(reading: Reading, form: Form, name: str, pattern: str | None) -> bool:

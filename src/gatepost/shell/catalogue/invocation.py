@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from gatepost.actions import Dynamic, Shape, Tree
+from gatepost.actions import Dynamic, Need, Secret, Shape, Tree
 
 Access: TypeAlias = Literal["read", "write", "delete"]
 TransferKind: TypeAlias = Literal["copy", "move", "link", "symlink"]
@@ -88,6 +88,17 @@ class Script(Struct, frozen=True):
     """The shell that reads it: `bash`, `sh`, `zsh`, …"""
 
 
+class Carried(Struct, frozen=True):
+    """A command that a runner such as `uv run` starts, or that `ssh` takes to another machine."""
+
+    command: tuple[str, ...] | str
+    """Its words, or shell text."""
+    remote: bool = False
+    """Its paths, processes and variables are not this machine's."""
+    guessed: bool = False
+    """The program is not catalogued, and only looks as if it runs this."""
+
+
 class Invocation(Struct, frozen=True):
     """All that the catalogue knows of one command."""
 
@@ -110,3 +121,13 @@ class Invocation(Struct, frozen=True):
     """Where the program goes first, in turn, as with `git -C`."""
     plain_arguments: tuple[str, ...] | None = None
     """Its arguments without the leading options that allow rules see through (`git -C x --no-pager`), if it has any."""
+    needs: Need | None = None
+    kills_by_name: bool = False
+    secrets: tuple[Secret, ...] = ()
+    prints_arguments: bool = False
+    """So it prints any secret that is expanded in them."""
+    carried: tuple[Carried, ...] = ()
+    runs_input: bool = False
+    """It takes its standard input for commands of its own, as a database client does."""
+    sql_size: int = 0
+    """How many characters of SQL were parsed, which counts towards a line's limits."""

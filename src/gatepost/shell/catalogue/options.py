@@ -8,6 +8,9 @@ from gatepost.actions import Dynamic, Option
 from gatepost.shell.catalogue.entries import OPTIONAL, OptionSpec
 from gatepost.shell.catalogue.reading import Reading, after, certain_start, may_be_several
 
+_ONE_DASH = ("go", "long")
+"""The syntaxes in which a long option may have a single dash."""
+
 
 def parse(reading: Reading, words: Sequence[str], at: int) -> None:
     """Sort `words[at:]` into `reading.options` and `reading.operands`."""
@@ -49,7 +52,7 @@ def is_option(reading: Reading, word: str) -> bool:
     start = word.prefix
     if start[:1] != "-":
         return False
-    if start[:2] == "--" or reading.command.syntax == "go":
+    if start[:2] == "--" or reading.command.syntax in _ONE_DASH:
         return "=" in start
     # With nothing certain after the letter, the value may be empty, and then the next word is taken for it.
     spec = reading.command.options.get(start[:2])
@@ -68,7 +71,7 @@ def take_option(reading: Reading, words: Sequence[str], at: int) -> int:
     if type(word) is str and (spec := command.options.get(word)) is not None:
         return _take_values(reading, spec, None, words, at)
     start = certain_start(word)
-    if start[1] == "-" or command.syntax == "go" or not command.options:
+    if start[1] == "-" or command.syntax in _ONE_DASH or not command.options:
         return _take_long(reading, words, at)
     if command.number is not None and start[1:].isdecimal():
         return _take_values(reading, command.number, after(word, 1), words, at)
@@ -110,7 +113,7 @@ def _take_long(reading: Reading, words: Sequence[str], at: int) -> int:
     name, equals, _ = certain_start(word).partition("=")
     value = after(word, len(name) + 1) if equals else None
     spec = command.options.get(name)
-    if spec is None and command.syntax == "go":
+    if spec is None and command.syntax in _ONE_DASH:
         spec = command.options.get(name[1:])
     if spec is not None:
         candidates, certain = [spec], True

@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from gatepost.actions import Dynamic, Option, Shape, Tree
-from gatepost.shell.catalogue.entries import Command, Operands, OptionSpec
-from gatepost.shell.catalogue.invocation import Access, FileUse, Found, InnerCommand, Invocation, Script, Transfer
+from gatepost.actions import Dynamic, Need, Option, Secret, Shape, Tree
+from gatepost.regexes import regex
+from gatepost.secret_names import is_secret_variable
+from gatepost.shell.catalogue.entries import Command, Operands, OptionSpec, Traits
+from gatepost.shell.catalogue.invocation import (
+    Access,
+    Carried,
+    FileUse,
+    Found,
+    InnerCommand,
+    Invocation,
+    Script,
+    Transfer,
+)
 from gatepost.text import brief
 
 _ACCESSES: dict[str, tuple[Access, ...]] = {
@@ -17,6 +30,16 @@ _ACCESSES: dict[str, tuple[Access, ...]] = {
     "edit": ("read", "write"),
     "delete": ("delete",),
 }
+# An option that is not listed is taken to have no value, unless it is one of these.
+_TAKES_A_VALUE = regex(
+    r"-(?![dfiqtvy]$)[A-Za-z]|--?(?:[a-z]+-)*(?:name|grep|filter|match|pattern|query|search|message|title|tag|label|run"
+    r"|skip|only|include|exclude|type|mode|status|state|event|verb|policy|branch|sort|format|output|key|id|app|env)s?"
+)
+
+
+def _last_letter(word: str) -> str:
+    """The option that ends a group of letters such as `-itu`."""
+    return f"-{word[-1]}" if 2 < len(word) < 6 and word[1:].isalpha() else ""
 
 
 def may_be_several(word: str) -> bool:
@@ -28,7 +51,7 @@ def after(word: str, length: int) -> str:
     """`word` without its first `length` characters, which must be known."""
     if not isinstance(word, Dynamic):
         return word[length:]
-    return Dynamic(word.removeprefix(word.prefix[:length]), word.prefix[length:], word.splits)
+    return Dynamic(word.removeprefix(word.prefix[:length]), word.prefix[length:], word.splits, word.outline[length:])
 
 
 def certain_start(word: str) -> str:
@@ -49,6 +72,11 @@ def suffixed(path: str, suffix: str) -> str:
     return path + suffix
 
 
+def environment_secrets(names: Iterable[str]) -> list[Secret]:
+    """The secrets among the variables of these names. An empty name stands for every variable."""
+    return [Secret("environment", name or "*") for name in names if not name or is_secret_variable(name)]
+
+
 class Reading(Struct):
     """What has been learnt so far about one command. The option parser and the readers fill it in."""
 
@@ -56,7 +84,12 @@ class Reading(Struct):
     command: Command
     kind: str
     roles: Operands
-    """`kind` and `roles` start as those of `command`, and a form may change them."""
+    traits: Traits
+    """`kind`, `roles` and `traits` start as those of `command`, and a form may change them."""
+    stdin: str | None = None
+    """The text on its standard input, if the line shows any."""
+    arguments: tuple[str, ...] = ()
+    """The words after the last subcommand, as they were given."""
     options: list[Option] = []
     own_from: int = 0
     """Where the subcommand's options start in `options`."""
@@ -84,6 +117,11 @@ class Reading(Struct):
     doubts: list[str] = []
     directories: list[str] = []
     plain_arguments: tuple[str, ...] | None = None
+    equivalents: list[tuple[str, ...]] = []
+    secrets: list[Secret] = []
+    carried: list[Carried] = []
+    runs_input: bool = False
+    sql_size: int = 0
 
     def has(self, *names: str) -> bool:
         """Whether any of these options, each named by its first spelling, was given."""
@@ -100,6 +138,24 @@ class Reading(Struct):
 
     def spellings(self, name: str) -> tuple[str, ...]:
         return self.command.options[name].names
+
+    def likely_operands(self) -> Iterator[tuple[int, str]]:
+        """The words of `arguments` before any `--` that seem to be neither options nor values, with their places."""
+        is_value = False
+        for at, word in enumerate(self.arguments):
+            start = certain_start(word)
+            if word == "--":
+                return
+            if start.startswith("-"):
+                spec = self.command.options.get(word) or self.command.options.get(_last_letter(word))
+                is_value = "=" not in start and (spec.arity > 0 if spec else bool(_TAKES_A_VALUE.fullmatch(word)))
+            elif is_value:
+                is_value = False
+            else:
+                yield at, word
+
+    def prints_secret(self) -> None:
+        self.traits = replace(self.traits, prints="secret")
 
     def doubt(self, why: str) -> None:
         """Note why the command may run something that is not recorded. The line gets an `Unknown` for it."""
@@ -236,12 +292,12 @@ class Reading(Struct):
         if not programs or programs[0] != program:
             programs = (program, *(name for name in programs if name != program))
         unsure = frozenset(self.unsure)
-        shape = Shape(
-            programs, tuple(self.options), tuple(self.operands), command.subcommands, unsure, self.open, self.own_from
-        )
+        options, operands, equivalents = tuple(self.options), tuple(self.operands), tuple(self.equivalents)
+        shape = Shape(programs, options, operands, command.subcommands, unsure, self.open, self.own_from, equivalents)
         understood = self.understood and kind != "opaque"
         destructive = self.destructive or kind == "destructive"
-        known = understood and not self.other_effects and kind != "effects" and not destructive and not self.doubts
+        harmless = not (self.other_effects or destructive or self.secrets or self.doubts)
+        known = understood and harmless and kind in ("known", "wrapper")
         return Invocation(
             shape,
             understood,
@@ -256,4 +312,11 @@ class Reading(Struct):
             tuple(self.doubts),
             tuple(self.directories),
             self.plain_arguments,
+            None if self.traits.needs == "nothing" else cast("Need", self.traits.needs),
+            kind == "kills",
+            tuple(self.secrets),
+            self.traits.prints == "arguments",
+            tuple(self.carried),
+            self.runs_input,
+            self.sql_size,
         )

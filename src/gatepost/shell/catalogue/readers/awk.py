@@ -11,7 +11,7 @@ import re
 from gatepost.actions import Dynamic
 from gatepost.regexes import regex
 from gatepost.shell.catalogue.readers.scripts import NO_EFFECTS, Scanner, ScriptEffects, Unreadable, follow_script
-from gatepost.shell.catalogue.reading import Reading, certain_start, may_be_several
+from gatepost.shell.catalogue.reading import Reading, certain_start, environment_secrets, may_be_several
 from gatepost.text import brief
 
 _NOT_UNDERSTOOD = "the awk program is not understood"
@@ -42,6 +42,8 @@ _ASSIGNMENT = regex(r"[A-Za-z_][A-Za-z0-9_]*=")
 # However an awk splits a program into tokens, it has no effect without one of these.
 _TRIGGER = regex(r"[>|@]|system|getline|ARG[VC]|SYMTAB|ENVIRON|extension|textdomain|gettext|\\\r?\n")
 
+_PRINTED_VARIABLE = regex(r'print[^;}]{0,200}ENVIRON\["(\w+)"')
+
 _ALWAYS_IN_DOUBT = {
     "@": "the awk program loads code or calls a function indirectly",
     "|&": "the awk program starts a coprocess",
@@ -64,6 +66,7 @@ def awk(reading: Reading) -> None:
     follow_script(reading, scripts, analyse, "getline", ">")
     if any("ENVIRON" in script for script in scripts):
         reading.other_effects = True  # As `env` does, it can print every variable.
+        reading.secrets += environment_secrets(_PRINTED_VARIABLE.findall("\n".join(scripts)))
     for file in files:
         if certain_start(file).startswith("/inet"):
             reading.doubt(f"opens a network connection for `{brief(file)}`")

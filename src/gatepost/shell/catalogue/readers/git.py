@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from gatepost.actions import Dynamic, Tree
+from gatepost.actions import Dynamic, Tree, outline
 from gatepost.regexes import regex
 from gatepost.shell.catalogue.invocation import PART, WHOLE, Access, FileUse, Found
 from gatepost.shell.catalogue.options import parse
@@ -337,6 +337,18 @@ def push(reading: Reading) -> None:
             _imply(reading, "--force")
         if refspec.removeprefix("+").startswith(":") and refspec.removeprefix("+") != ":":
             _imply(reading, "--delete")
+    remote, *refspecs = reading.operands or reading.values("--repo")[-1:] or ["origin"]
+    branches = [_destination(refspec) for refspec in refspecs[:MAX_PATTERNS]]
+    if reading.has("--all", "--mirror") or refspecs[MAX_PATTERNS:]:
+        branches.append(Dynamic("any branch"))
+    reading.equivalents += [(remote, branch) for branch in branches if [remote, branch] != reading.operands]
+
+
+def _destination(refspec: str) -> str:
+    """The branch that a push changes, by its short name."""
+    name = outline(refspec).removeprefix("+").rpartition(":")[2].removeprefix("refs/").removeprefix("heads/")
+    start = re.split(r"\*|\$\{", name)[0]
+    return name if name and start == name else Dynamic(name, start)
 
 
 def clone(reading: Reading) -> None:

@@ -7,6 +7,7 @@ from gatepost.regexes import regex
 from gatepost.shell.catalogue.reading import Reading, certain_start
 from gatepost.text import brief
 
+_BSD_LETTERS = regex(r"[aefuwxE]+|\d+")
 _GO_TO = regex(r"\+(?:\d*[gGF]?|/[\w .-]*)")
 
 
@@ -15,13 +16,17 @@ def processes(reading: Reading) -> None:
     values = [option.value for option in reading.options if option.value is not None]
     users = reading.values("-u")
     bsd = reading.has("-x") or any(user.startswith("x") for user in users)
-    if (
-        any(isinstance(word, Dynamic) for word in (*reading.operands, *users))
-        or any("e" in word.lower() for word in reading.operands)
+    if any(isinstance(word, Dynamic) for word in (*reading.operands, *users)):
+        reading.other_effects = True
+    elif (
+        any("e" in word.lower() for word in reading.operands)
         or any("env" in value for value in values)
         or (bsd and (reading.has("-e") or any("e" in user for user in users)))
     ):
         reading.other_effects = True
+        # A word such as `grep` is not a group of letters that ps knows.
+        if all(_BSD_LETTERS.fullmatch(word) for word in reading.operands):
+            reading.prints_secret()
 
 
 def pager(reading: Reading) -> None:

@@ -7,12 +7,13 @@ import re
 from gatepost.actions import Dynamic
 from gatepost.regexes import regex
 from gatepost.shell.catalogue.readers.scripts import NO_EFFECTS, Scanner, ScriptEffects, Unreadable
-from gatepost.shell.catalogue.reading import Reading, may_be_several
+from gatepost.shell.catalogue.reading import Reading, environment_secrets, may_be_several
 
 _LOADERS = ("import", "include", "modulemeta")
 _ENVIRONMENT = ("env", "ENV", "$ENV")  # jq 1.6 lets a blank follow the `$`.
 
 _TOKEN = regex(r"(?s)\#[^\n]*|\.\.|[0-9]+\.?|[.$]?[A-Za-z_][A-Za-z0-9_]*|\S")
+_VARIABLE = regex(r"(?<![\w.$\"])(?:env|\$ENV)(?:\.(\w+)|\s*$)")
 _STRING_PART = regex(r'(?s)(?:[^"\\]|\\[^(])*("|\\\()?')
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 _INTERPOLATION = "\\("
@@ -26,6 +27,8 @@ def jq(reading: Reading) -> None:
         # A filter cannot start a program. What is in doubt is what it prints, such as the environment.
         if isinstance(program, Dynamic) or analyse(program).doubts:
             reading.understood = False
+        if type(program) is str and ("env" in program or "ENV" in program):
+            reading.secrets += environment_secrets(_VARIABLE.findall(program))
     for file in files:
         if reading.has("--args", "--jsonargs") and type(file) is str:
             reading.file_if_exists("read", file)  # It is a file only if it comes before the option.

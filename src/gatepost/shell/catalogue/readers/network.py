@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from gatepost.actions import Dynamic, Option
+from gatepost.actions import Dynamic, Option, outline
 from gatepost.regexes import regex
 from gatepost.shell.catalogue.invocation import PART, Access
 from gatepost.shell.catalogue.reading import Reading, after, certain_start, joined
@@ -15,6 +15,11 @@ _GLOB = regex(r"\{|\[(?![0-9A-Fa-f:.]+\])")
 _AUTHORITY = regex(r"[^/]*/{1,3}[^/?#]*")
 _PROXIES = ("-x", "--preproxy", "--socks4", "--socks4a", "--socks5", "--socks5-hostname", "--doh-url")
 _CHANGING_HOST = ("--resolve", "--connect-to", "--unix-socket", "--abstract-unix-socket", "-K")
+_SENDING = ("-H", "-d", "--data-raw", "--data-binary", "--json", "--header", "--post-data", "--body-data")
+_ASKS_TO_DELETE = regex(
+    r"(?i)method-override:\s*delete|_method=delete|\bmutation\b[^{]{0,300}\{(?:\s|\\n){0,80}\w{0,60}(?:delete|destroy)"
+)
+_DELETING_PATH = regex(r"(?i)/_?(?:delete(?:_by_query)?|destroy|purge)/?(?:\?|$)")
 _FORM_FILE = regex(r"[^=]*=[@<]([^;,\"]*)(;type=[^;,]*|;filename=[^;,]*)*")
 
 
@@ -34,12 +39,27 @@ def curl(reading: Reading) -> None:
         reading.url(Dynamic(f"the host that {option.names[-1]} leads to"))
     if any(type(method) is not str or method not in ("GET", "HEAD") for method in reading.values("-X")):
         reading.other_effects = True
+    _note_deletion(reading, reading.values("-X"), urls)
     if reading.has("-n", "--netrc-optional"):
         reading.file("read", os.path.expanduser("~/.netrc"), ("-n", "--netrc"))
     for option in reading.options:
         if option.value is not None and (file := _sent_file(option, option.value, globs)) is not None:
             reading.file("read", file, option.names)
     _curl_outputs(reading, urls, globs)
+
+
+def _note_deletion(reading: Reading, methods: list[str], urls: list[str]) -> None:
+    """A request deletes by its method, or by a header, a GraphQL mutation or a path that says so."""
+    for method in methods[-1:]:
+        start = certain_start(method).upper()
+        reading.destructive |= start == "DELETE" or (isinstance(method, Dynamic) and "DELETE".startswith(start))
+    sent = [outline(option.value) for option in reading.options if option.value and option.names[0] in _SENDING]
+    if "@-" in sent:
+        sent.append(outline(reading.stdin or ""))
+    if any(map(_ASKS_TO_DELETE.search, sent)):
+        reading.destructive = True
+    if "POST" in methods or reading.has("-d", "--json", "--data-raw", "--data-binary", "--post-data"):
+        reading.destructive |= any(_DELETING_PATH.search(outline(url)) for url in urls)
 
 
 def _with_scheme(url: str) -> str:
@@ -130,6 +150,7 @@ def wget(reading: Reading) -> None:
         urls.append(Dynamic("the hosts that the pages link to"))
     for url in urls:
         reading.url(url)
+    _note_deletion(reading, reading.values("--method"), urls)
     if reading.has("-O"):
         _write_outputs(reading, "-O")
         return

@@ -57,6 +57,7 @@ def _local(reading: Reading, words: list[str]) -> list[str]:
         remote = _REMOTE.match(certain_start(word))
         if remote:
             reading.url(f"ssh://{remote[1] or remote[2]}/")
+            reading.traits = replace(reading.traits, needs="credentials")
         if not remote or may_be_several(word):
             local.append(word)
     return local

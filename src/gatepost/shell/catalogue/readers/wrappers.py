@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from gatepost.actions import Dynamic
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.reading import Reading, after, certain_start, may_be_several
+from gatepost.shell.catalogue.entries import Traits
+from gatepost.shell.catalogue.reading import Reading, after, certain_start, environment_secrets, may_be_several
 from gatepost.text import brief
 
 # The settings of `-o` that change neither how a script is parsed nor what its words expand to.
@@ -30,7 +31,8 @@ def env(reading: Reading) -> None:
     if words[:1] == ["-"]:
         words = words[1:]
     if not _run_with_variables(reading, words, reading.values("-C")) and not reading.has("--help", "--version"):
-        reading.other_effects = True  # It prints every variable, secrets included.
+        reading.other_effects = True
+        reading.secrets += [] if reading.has("-i") else environment_secrets([""])
 
 
 def sudo(reading: Reading) -> None:
@@ -106,7 +108,7 @@ def shell(reading: Reading) -> None:
     elif reading.has("-n") and reading.understood:
         reading.file("read", words[0])
     else:
-        reading.understood = False
+        reading.understood, reading.traits = False, Traits(verbs=True)
         if isinstance(words[0], Dynamic) or _STREAM.match(posixpath.normpath(words[0])):
             reading.doubt(f"runs `{brief(words[0])}`, whose text is not known in advance")
 
