@@ -1,6 +1,7 @@
 """Helpers that tests in any folder may import."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -16,3 +17,8 @@ def require(available, what):
     if os.environ.get("CI") == "true":
         pytest.fail(f"{what} is missing")
     pytest.skip(f"{what} is missing")
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
+    subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)

@@ -147,6 +147,8 @@ class Run(Struct, frozen=True):
     """What it runs as a runner or on another machine. Denies and asks are held against these, and allows are not."""
     prose: tuple[str, ...] = ()
     """Those of its words, or its `stdin`, that it only stores: a commit message, or text that it writes to a file."""
+    cwd: str | None = ""
+    """The folder that it works in, after any `cd` or `git -C`. None if that is not known in advance."""
 
 
 class Mention(Struct, frozen=True):

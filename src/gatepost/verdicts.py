@@ -27,6 +27,8 @@ class Cause(Enum):
     NO_RULE_NEEDED = "no rule needed"
     MODE = "mode"
     DEFAULT = "default"
+    PROJECT = "project"
+    """The mode or default of a project that the action is in, and that the workspace is not."""
     CALLBACK = "callback"
     TOOL_CHECK = "tool"
     SAFETY = "safety"

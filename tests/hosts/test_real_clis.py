@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import require
+from support import git, require
 
 import gatepost
 from gatepost.hosts.agents import HOSTS, find_host
@@ -195,3 +195,22 @@ def test_a_search_that_is_allowed_because_git_ignores_the_secret_does_not_show_i
     (found,) = agent.run(search, arguments=[*ARGUMENTS["claude-code"], "--tools", "Grep"])
     assert "plain notes" in found
     assert "hunter3" not in found
+
+
+@on("claude-code")
+@pytest.mark.parametrize("entered_by", ["EnterWorktree", "--worktree"])
+def test_a_projects_rules_follow_claude_code_into_a_worktree(agent, entered_by):
+    (agent.workspace / PAY).write_text("hunter2\n")
+    shutil.rmtree(agent.workspace / ".git")
+    git(agent.workspace, "init", "-q")
+    git(agent.workspace, "add", "hr", "src", "notes.txt")
+    git(agent.workspace, "commit", "-qm", "start")
+    (agent.workspace / ".gatepost/policy.toml").write_text('deny = ["Read(hr/**)"]')
+    agent.install('allow = ["Bash(@known)", "Edit(src/**)", "EnterWorktree"]')
+    calls = [f"cat {PAY}", ("Read", {"file_path": PAY}), "grep -r hunter .", "cp notes.txt src/copy.txt && pwd"]
+    if entered_by == "EnterWorktree":
+        results = agent.run(("EnterWorktree", {"name": "topic"}), *calls)[1:]
+    else:
+        results = agent.run(*calls, arguments=[*ARGUMENTS["claude-code"], "--worktree", "topic"])
+    assert all("Read(hr/**)" in result and "hunter2" not in result for result in results[:3])
+    assert (agent.workspace / ".claude/worktrees/topic/src/copy.txt").exists(), results[3]

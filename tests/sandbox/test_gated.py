@@ -4,7 +4,7 @@ import asyncio
 import subprocess
 
 import pytest
-from support import BASE_PYTHON
+from support import BASE_PYTHON, git
 
 from gatepost import Gate, SandboxError, permission_file_policy, policy, tool
 from gatepost.audit import AuditLog
@@ -162,3 +162,22 @@ def test_a_sandbox_that_breaks_later_never_means_running_without(site):
 
     result = Gate(site, policy(), sandbox=Breaking()).sync_session().call("bash", {"command": "touch x"})
     assert (result.text, (site / "x").exists()) == ("Error: it broke; mend it", False)
+
+
+def test_worktrees_and_projects_beneath_are_confined_by_their_rules(site, bubblewrap):
+    (site / "lib/.gatepost/policy.toml").write_text('deny = ["Read(private/**)"]')
+    (site / "lib/private").mkdir()
+    (site / "lib/private/a").write_text("text")
+    git(site, "add", "hr", "src", "web")
+    git(site, "commit", "-qm", "start")
+    for tree in ("trees/topic", "../fix"):
+        git(site, "worktree", "add", "-q", tree)
+    hidden = [
+        "lib/private/a",
+        *(f"{tree}/{name}" for tree in ("trees/topic", "../fix") for name in ("hr/pay.csv", "web/tls.key")),
+    ]
+    reads = [f"assert open('{path}').read() or open('/missing')" for path in (*hidden, "../fix/src/app.py")]
+    writes = [f"open('{path}', 'w')" for path in ("trees/topic/src/app.py", "../fix/src/app.py", "../fix/new")]
+    session = Gate(site, permission_file_policy(site), sandbox=bubblewrap).sync_session()
+    assert attempt(session, site, *reads, *writes) == [reads[-1]]
+    assert attempt(session, site, *writes, before="(cd ../fix && ls >/dev/null) && ") == [writes[-1]]

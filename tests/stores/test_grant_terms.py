@@ -4,7 +4,8 @@ from datetime import timedelta
 import pytest
 
 from gatepost.errors import UsageError
-from gatepost.stores.grants import project_of, seconds
+from gatepost.paths.repository import project_of
+from gatepost.stores.grants import seconds
 
 
 @pytest.mark.parametrize(

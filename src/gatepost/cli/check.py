@@ -18,6 +18,7 @@ from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.hosts.agents import HOSTS, host_tools
 from gatepost.hosts.hooks.json_text import read_json
+from gatepost.paths.repository import project_of
 from gatepost.paths.workspace import canonical
 from gatepost.stores import existing_store
 from gatepost.text import brief, visible
@@ -61,8 +62,6 @@ class _CallJudge:
     def _grants(self) -> list[Grant]:
         if (store := existing_store()) is None:
             return []
-        from gatepost.stores.grants import project_of
-
         return store.grants_for(project_of(self._gate.workspace), "")
 
     def judge_line(self, line: bytes | None, number: int) -> Verdict:

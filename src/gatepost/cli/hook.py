@@ -115,10 +115,10 @@ def _answer(name: str, policy_file: str | None, workspace: str | None, mode: str
     warnings.simplefilter("ignore")  # `doctor` shows them
     host = find_host(name)
     event = hook.read_event(host, sys.stdin.buffer.read(hook.MAX_EVENT + 1))
-    roots = hook.workspaces_for(host, event) if workspace is None else (workspace_of(workspace),)
-    policies = {root: policy_for(policy_file, root) for root in roots}
-    gate = hook.strictest([Gate(root, policy, mode=mode, tools=host.tools) for root, policy in policies.items()], event)
-    layers = None if mode else policies[gate.workspace].status().layers
+    root = hook.workspace_for(host, event) if workspace is None else workspace_of(workspace)
+    policy = policy_for(policy_file, root)
+    gate = Gate(root, policy, mode=mode, tools=host.tools)
+    layers = None if mode else policy.status().layers
     return hook.respond(host, event, gate, layers, on_approval=_inbox() if inbox else None)
 
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 
-from gatepost.actions import Action, Delete, FileAction, Read, Tree, Write
+from gatepost.actions import Action, Delete, FileAction, Read, Run, Tree, Write
 from gatepost.confinement import Confinement, SandboxError
 from gatepost.engine.safety import is_sensitive
 from gatepost.paths import sensitive
-from gatepost.paths.places import PROJECT_FOLDER, gatepost_home, platform_home
+from gatepost.paths.places import PROJECT_FOLDER, PROJECT_POLICY, gatepost_home, platform_home
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import fold, within
 from gatepost.policies.policy import Policy
 from gatepost.rules.call import Call
 from gatepost.rules.rule import Rule
+from gatepost.rules.ruleset import Entry
 from gatepost.rules.targets import Domain, Paths
 
 MAX_ENTRIES = 2_000_000
@@ -26,9 +27,14 @@ _GIT_SETTINGS = ("hooks", "config", "config.worktree", "commondir")
 def confinement(policy: Policy, call: Call) -> Confinement:
     """What the sandbox must enforce on `call`, which has been allowed."""
     workspace, walker = call.workspace, Walker(MAX_ENTRIES)
-    files = [file for root in _outermost(workspace.roots) for file in _files(walker, root)]
+    files = [file for root in _outermost((*workspace.roots, *workspace.worktrees)) for file in _files(walker, root)]
+    entered = [call.cwd, *(action.cwd for action in call.actions if isinstance(action, Run) and action.cwd)]
+    projects = [file.removesuffix(f"/{PROJECT_POLICY}") for file in files if file.endswith(f"/{PROJECT_POLICY}")]
     # A file that only asks is open to a call that named it and was allowed. A denied file is never open.
     named = _named(call.actions)
+    # Others may be at work in the other worktrees, so a command can write only in those that it goes into.
+    used = [tree for tree in workspace.worktrees if any(within(path, tree) for path in (*entered, *named))]
+    roots = (*workspace.without_worktrees().roots, *(tree for tree in used if tree in workspace.roots))
     # A rule that lets a secret be written does not let it be read.
     read = _named(a for a in call.actions if not (isinstance(a, Write | Delete) and policy.names(a, a.path, call)))
 
@@ -38,9 +44,9 @@ def confinement(policy: Policy, call: Call) -> Confinement:
     homes = _real((gatepost_home(), platform_home()))
     unreadable = [home for home in homes if not any(within(root, home) for root in workspace.roots)]
     unwritable = [*_own_files(call, files), *_git_settings(workspace.root, files)]
-    unwritable += (f"{workspace.root}/{name}" for name in sensitive.HOOK_SETTINGS)
+    unwritable += (f"{top}/{name}" for top in (workspace.root, *used) for name in sensitive.HOOK_SETTINGS)
     unwritable += (file for file in files if sensitive.runs_later(fold(file), file) and file not in named)
-    for rule, target in _path_rules(policy):
+    for rule, target in _path_rules((*policy.entries(), *policy.entries_in([*entered, *projects]))):
         if rule.effect == "ask" and Read in target.kinds:
             asked = _named(a for a in call.actions if rule.where is None and rule.restricts(a, call))
             asking += ((path, asked) for path in _real(_denied(rule, target, call, walker)))
@@ -49,10 +55,11 @@ def confinement(policy: Policy, call: Call) -> Confinement:
             unwritable += denied
             unreadable += _real(denied) if Read in target.kinds else ()
     unreadable += (part for path, spared in asking for part in _all_but(path, spared))
-    domains = [(e.rule, t.pattern) for e in policy.entries() for t in e.rule.targets if isinstance(t, Domain)]
+    entries = (*policy.entries(), *policy.entries_in(entered))
+    domains = [(e.rule, t.pattern) for e in entries for t in e.rule.targets if isinstance(t, Domain)]
     return Confinement(
         workspace.root,
-        workspace.roots,
+        roots,
         _outermost(unreadable),
         _outermost(map(os.path.realpath, unwritable)),
         tuple(domain for rule, domain in domains if rule.effect == "allow" and rule.is_plain),
@@ -101,19 +108,23 @@ def _git_settings(workspace: str, files: list[str]) -> Iterator[str]:
         yield from (f"{folder}/{name}" for name in _GIT_SETTINGS)
 
 
-def _path_rules(policy: Policy) -> Iterator[tuple[Rule, Paths]]:
-    for entry in policy.entries():
+def _path_rules(entries: Iterable[Entry]) -> Iterator[tuple[Rule, Paths]]:
+    for entry in entries:
         yield from ((entry.rule, target) for target in entry.rule.targets if isinstance(target, Paths))
 
 
 def _denied(rule: Rule, target: Paths, call: Call, walker: Walker) -> Iterator[str]:
     """The files and folders that a deny or ask rule covers, as the disk is now."""
-    fits, kind = target.test(call), target.kinds[0]
+    views, kind = rule.views_of(call), target.kinds[0]
+    tests = [target.test(view) for view in views]
+
+    def fits(path: str) -> bool:
+        return any(test(path) for test in tests)
 
     def covered(path: str) -> bool:
         return fits(path) and rule.restricts(kind(os.path.realpath(path), path), call) is not None
 
-    for base, picks in target.glob.search_roots(call.workspace):
+    for base, picks in {root for view in views for root in target.glob.search_roots(view.workspace)}:
         if not picks and not (rule.unless and os.path.isdir(base)):
             yield from [os.path.realpath(base)] if covered(base) else []
             continue

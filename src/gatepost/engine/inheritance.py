@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -68,6 +68,10 @@ class InheritedPolicy(Policy):
         for child in self._children:
             added += (*(child.policy.entries() if child.policy else ()), *child.rules.entries)
         return (*self._gate_policy.entries(), *(entry for entry in added if entry.rule.effect != "allow"))
+
+    def entries_in(self, folders: Sequence[str]) -> Iterable[Entry]:
+        policies = (self._gate_policy, *(child.policy for child in self._children if child.policy))
+        return [entry for policy in policies for entry in policy.entries_in(folders)]
 
 
 def _amended(finding: Finding, rules: RuleSet, call: Call) -> Finding:

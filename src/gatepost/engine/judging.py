@@ -15,12 +15,13 @@ from msgspec.structs import replace
 
 from gatepost.actions import Use
 from gatepost.engine.grants import Grant, apply_grants, exact_grant
-from gatepost.engine.plan import is_planning, under_ceiling
+from gatepost.engine.plan import is_planning
 from gatepost.engine.safety import safety_findings
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import describe
 from gatepost.paths.workspace import canonical
 from gatepost.policies.answers import Answers, InputRewritten, read_answer
+from gatepost.policies.modes import under_ceiling
 from gatepost.policies.policy import Policy, PolicyQuery, Request
 from gatepost.rules.call import Call
 from gatepost.steps import BlockingStep, Fault, Step, Steps, guarded, run_eagerly

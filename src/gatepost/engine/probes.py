@@ -78,7 +78,8 @@ def strictest_folder(folders: Sequence[str], tool: Tool, input: Any, state: Gate
     folders = list(dict.fromkeys(map(os.path.realpath, folders)))
     if len(folders) == 1:
         return folders[0]
-    rules = (entry.rule for entry in state.whole_policy.entries())
+    whole = state.whole_policy
+    rules = (entry.rule for entry in (*whole.entries(), *whole.entries_in(folders)))
     restrictions = policy(rules=[rule for rule in rules if rule.effect != "allow" and not rule.where], default="allow")
     state = state.with_only(restrictions).with_tools([replace(tool, check=None, destructive=False)])
 

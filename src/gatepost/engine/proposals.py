@@ -98,6 +98,8 @@ def rule_for(action: Action, workspace: Workspace) -> str | None:
 
 
 def path_glob(path: str, workspace: Workspace) -> str:
+    if path not in workspace.worktrees:  # a rule on a worktree as a whole must not be about the workspace
+        path = workspace.as_in_root(path)
     for anchor, folder in ((".", workspace.root), ("~", workspace.home)):
         if within(path, folder) and folder != "/":
             return anchor + escape(path[len(folder) :])

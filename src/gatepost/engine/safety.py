@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Mention, Read, Run, Unknown, Use, Write
+from gatepost.paths.places import PROJECT_FOLDER, PROJECT_POLICY
+from gatepost.paths.repository import checkout_of, worktree_command
 from gatepost.paths.sensitive import holds_hooks, is_secret, runs_later
-from gatepost.paths.workspace import fold
+from gatepost.paths.workspace import fold, within
 from gatepost.policies.policy import Policy, PolicyQuery
 from gatepost.rules.call import Call
 from gatepost.rules.reach import PAST_THE_BOUND, in_reach, reached
@@ -89,14 +92,34 @@ def _refusal(action: FileAction, call: Call) -> tuple[Decision, str] | None:
     filtered = tree is not None and bool(
         tree.include or tree.exclude or tree.exclude_dirs or tree.partial or tree.max_depth
     )
-    if isinstance(action, Delete) and not filtered and protected.beneath(fold(action.path)):
+    if isinstance(action, Delete) and not filtered and (held := protected.beneath(fold(action.path))):
+        if all(path.endswith((PROJECT_FOLDER, PROJECT_POLICY)) and _is_a_worktrees_copy(path, action) for path in held):
+            return "ask", "it is the worktree that this agent was started in"
         return "deny", f"it holds {_OWN}, which no agent may remove"
-    if tree and (why := in_reach(action, call, lambda path: protected.covers(fold(path)), bound_counts=False)):
+
+    def is_own(path: str) -> bool:
+        return protected.covers(fold(path)) and not (not filtered and _is_a_worktrees_copy(path, action))
+
+    if tree and (why := in_reach(action, call, is_own, bound_counts=False)):
         certain = not tree.partial and (isinstance(action, Delete) or action.source is not None)
         return "deny" if certain else "ask", f"{why}, which is {_OWN}"
     if tree and protected.beneath(fold(action.path)) and not reached(action, call)[1]:
         return "ask", f"it may reach {_OWN}, as {PAST_THE_BOUND}"
     return None
+
+
+def _is_a_worktrees_copy(path: str, action: FileAction) -> bool:
+    """Whether this is a project's policy in a worktree that `action` removes whole. The project keeps its own."""
+    return f"/{PROJECT_FOLDER}/" in f"{path}/" and _goes_with_its_worktree(path, action)
+
+
+def _goes_with_its_worktree(path: str, action: FileAction) -> bool:
+    if not isinstance(action, Delete) or (action.tree and action.tree.partial):
+        return False
+    if worktree_command(action.by) == "remove":  # git refuses to remove anything else
+        return True
+    checkout = checkout_of(os.path.dirname(path))
+    return checkout.is_linked and within(checkout.top, action.path)
 
 
 def _ask_about_file(action: FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:
@@ -119,7 +142,10 @@ def _ask_about_contents(action: FileAction, call: Call, named: Named) -> tuple[D
 
     def guarded(path: str) -> bool:
         folded = fold(path)
-        risky = runs_later(folded, path) if isinstance(action, Write) else changes and holds_hooks(folded)
+        if isinstance(action, Write):
+            risky = runs_later(folded, path)
+        else:
+            risky = changes and holds_hooks(folded) and not _goes_with_its_worktree(path, action)
         return (risky or is_secret(folded)) and not named(action, path, call)
 
     why = in_reach(action, call, guarded, bound_counts=False)

@@ -12,6 +12,7 @@ from gatepost.engine.grants import Grant
 from gatepost.engine.inheritance import NO_RULES, ChildLimits, InheritedPolicy
 from gatepost.paths.places import Protected
 from gatepost.paths.reach import Walker
+from gatepost.paths.repository import in_repository, planned_worktrees
 from gatepost.paths.workspace import PathLike, Workspace
 from gatepost.policies.modes import strictest_mode
 from gatepost.policies.policy import Policy, RulePolicy
@@ -110,7 +111,15 @@ class GateState(Struct, frozen=True, kw_only=True):
         tool, cwd, walker = self.tools.get(name, UNKNOWN_TOOL), cwd or self.workspace.root, Walker()
         if validated is None:
             validated = tool.validate(input) if tool.validate else input
-        effects = Effects(tool, validated, self.workspace, cwd, self.catalogue, walker)
+        workspace = in_repository(self.workspace)
+        if tool.confined and not tool.command and workspace.worktrees:
+            # The roots are a promise to the application, so such a tool gets only the worktree that it is called in.
+            entered = workspace.worktree_of(cwd)
+            roots = (root for root in workspace.roots if root in self.workspace.roots or root == entered)
+            workspace = replace(workspace, roots=tuple(roots))
+        effects = Effects(tool, validated, workspace, cwd, self.catalogue, walker)
+        if tool.command and (planned := planned_worktrees(effects.actions, cwd)):
+            workspace = in_repository(self.workspace, planned)
         return Call(
             name=name,
             tool=tool,
@@ -122,7 +131,7 @@ class GateState(Struct, frozen=True, kw_only=True):
             destructive=tool.destructive is True,
             sandboxed=bool(tool.command) and (tool.sandboxed if self.sandboxed is None else self.sandboxed),
             kept_variables=self.kept_variables,
-            workspace=self.workspace,
+            workspace=workspace,
             cwd=cwd,
             catalogue=self.catalogue,
             protected=self.protected,

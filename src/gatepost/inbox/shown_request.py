@@ -15,9 +15,9 @@ from gatepost.audit.jsonable import jsonable
 from gatepost.engine.grants import Scope
 from gatepost.errors import UsageError, from_newer_release
 from gatepost.inbox.stored_actions import StoredActions, pack
+from gatepost.paths.repository import project_of
 from gatepost.session.approvals import ApprovalRequest
 from gatepost.session.diffs import fields_in_diff
-from gatepost.stores.grants import project_of
 from gatepost.tools.spec import as_tuple
 from gatepost.verdicts import Decision
 

@@ -68,6 +68,8 @@ class StoredActions(Struct, frozen=True, kw_only=True):
     """Each once, after its parent."""
     asks: tuple[_Ask, ...] = msgspec.field(default=(), name="steps")
     sandboxed: bool | msgspec.UnsetType = msgspec.UNSET
+    worktrees: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
+    """Only those that hold a path which asks, so that the text stays the same while others come and go."""
 
     def unpack(self, tool: str, input: Input) -> tuple[list[Action], Call]:
         """The actions that ask, and a call for rules to be matched in."""
@@ -76,7 +78,7 @@ class StoredActions(Struct, frozen=True, kw_only=True):
             for command in self.commands:
                 runs.append(_unpack_run(command, runs))
             asks = [_unpack_ask(ask, runs) for ask in self.asks]
-            workspace = Workspace(self.roots[0], self.roots, self.home)
+            workspace = Workspace(self.roots[0], self.roots, self.home, self.worktrees or ())
         except (IndexError, msgspec.ValidationError):
             raise UsageError("the request is damaged, so no rule can be made from it") from None
         return asks, Call(
@@ -123,9 +125,16 @@ def pack(asks: Iterable[Action], call: Call, *, whole: bool = True) -> StoredAct
         by, option = getattr(action, "by", None), getattr(action, "option", ())
         return _Ask(cast("_Kind", kind), word(subject), position(by), option, rest(action))
 
-    packed, workspace = tuple(map(ask, asks)), call.workspace
+    asks = list(asks)
+    packed, workspace = tuple(map(ask, asks)), call.workspace.without_worktrees()
     stored = StoredActions(roots=workspace.roots, home=workspace.home, commands=tuple(commands), asks=packed)
-    return replace(stored, sandboxed=call.sandboxed) if whole else stored
+    if not whole:
+        return stored
+    held = {call.workspace.worktree_of(action.path) for action in asks if isinstance(action, FileAction)}
+    if worktrees := tuple(sorted(filter(None, held))):
+        inside = (worktree for worktree in worktrees if worktree in call.workspace.roots)
+        stored = replace(stored, roots=(*stored.roots, *inside), worktrees=worktrees)
+    return replace(stored, sandboxed=call.sandboxed)
 
 
 def _text(word: _Word) -> str:

@@ -44,6 +44,9 @@ class PathGlob:
         # Brackets are as often part of a name (`app/[id]/page.tsx`) as a class of characters, so both count.
         spellings = dict.fromkeys((body, re.sub(r"(?<!\\)\[", r"\\[", body)))
         self._splits = tuple(self._split(spelling) for spelling in spellings)
+        self._is_relative = self._splits[0].base[0] == "."
+        self.is_anchored = self._is_relative and not self._anywhere
+        """It starts at the workspace, and does not match at any depth."""
         if "{" in text:
             for split in self._splits:
                 _full_matcher(split.rest)  # This raises if there are too many alternatives.
@@ -63,6 +66,9 @@ class PathGlob:
 
     def matches(self, path: str, workspace: Workspace) -> bool:
         """Whether the canonical `path` is certainly covered."""
+        return self._matches(path, workspace) or self._in_worktree(self._matches, path, workspace)
+
+    def _matches(self, path: str, workspace: Workspace) -> bool:
         for split in self._splits:
             base = _base(split.base, workspace)
             if not workspace.contains(base):
@@ -76,6 +82,14 @@ class PathGlob:
 
     def names(self, path: str, workspace: Workspace) -> bool:
         """Whether this spells the very file, without wildcards."""
+        return self._names(path, workspace) or self._in_worktree(self._names, path, workspace)
+
+    def _in_worktree(self, test: Callable[[str, Workspace], bool], path: str, workspace: Workspace) -> bool:
+        """Whether `path` is in another worktree, and passes the test that its namesake in the workspace would."""
+        same = workspace.as_in_root(path) if self._is_relative else path
+        return same != path and test(same, workspace)
+
+    def _names(self, path: str, workspace: Workspace) -> bool:
         if self._name is None:
             return False
         if self._anywhere:
@@ -85,6 +99,29 @@ class PathGlob:
 
     def generous(self, workspace: Workspace) -> Matcher:
         """A test of absolute paths that ignores letter case and follows the links in the glob as they are now."""
+        own, root = self._generous(workspace), fold(workspace.root)
+        others = {fold(other.root): other for other in self._other_worktrees(workspace)}
+        if not others:
+            return own
+        tests: dict[str, Matcher] = {}  # made when needed, since that looks at the disk
+
+        def matches(path: str) -> bool:
+            if own(path):
+                return True
+            folded = fold(path)
+            for folder, other in others.items():
+                # For a workspace in `.claude/worktrees`, the main checkout's `.claude/**` is not about itself.
+                if within(root, folder) and (within(folded, root) or within(root, folded)):
+                    continue
+                if within(folded, folder) or ".." in self._body:
+                    test = tests.get(folder) or tests.setdefault(folder, self._generous(other))
+                    if test(path):
+                        return True
+            return False
+
+        return matches
+
+    def _generous(self, workspace: Workspace) -> Matcher:
         starts = [(fold(base), rest, fold(rest)) for base, rest in self._starts(workspace)]
         root = fold(workspace.root)
 
@@ -105,12 +142,16 @@ class PathGlob:
     def may_match_beneath(self, folder: str, workspace: Workspace) -> bool:
         """Whether a deny or an ask with this glob could match anything in `folder`."""
         folded = fold(folder)
-        bases = (fold(base) for base, _ in self._starts(workspace))
+        everywhere = (workspace, *self._other_worktrees(workspace))
+        bases = (fold(base) for each in everywhere for base, _ in self._starts(each))
         return any(within(base, folded) or within(folded, base) for base in bases)
 
     def search_roots(self, workspace: Workspace) -> Iterator[tuple[str, bool]]:
         """Where to look for the files that this covers, and whether a pattern picks among what is there."""
-        return ((base, bool(rest)) for base, rest in self._starts(workspace) if not (self._anywhere and base == "/"))
+        for each in (workspace, *self._other_worktrees(workspace)):
+            for base, rest in self._starts(each):
+                if not (self._anywhere and base == "/"):
+                    yield base, bool(rest) or (each is not workspace and within(workspace.root, base))
 
     def misplaced(self, workspace: Workspace) -> bool:
         """Whether this is absolute, yet what it starts with exists only under the workspace."""
@@ -118,6 +159,10 @@ class PathGlob:
         if not base.startswith("/") or base.startswith("//"):
             return False
         return not os.path.lexists(base) and os.path.lexists(workspace.root + base)
+
+    def _other_worktrees(self, workspace: Workspace) -> list[Workspace]:
+        folders = (*workspace.worktrees, *workspace.claimed) if self._is_relative else ()
+        return [Workspace(folder, workspace.roots, workspace.home) for folder in folders]
 
     def _starts(self, workspace: Workspace) -> Iterator[tuple[str, str]]:
         """Each folder that the glob may start from, with its links resolved too, and the pattern for the rest."""

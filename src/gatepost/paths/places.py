@@ -67,9 +67,9 @@ class Protected(Struct, frozen=True):
             return True
         return path.startswith(self.folded) and any(within(path, own) for own in self.folded)
 
-    def beneath(self, folder: str) -> str | None:
-        """A protected path that lies beneath the folded `folder`."""
-        return next((path for path, own in zip(self.paths, self.folded, strict=True) if within(own, folder)), None)
+    def beneath(self, folder: str) -> list[str]:
+        """The protected paths that lie beneath the folded `folder`."""
+        return [path for path, own in zip(self.paths, self.folded, strict=True) if within(own, folder)]
 
 
 def _as_given_and_resolved(paths: Iterable[str]) -> tuple[str, ...]:

@@ -37,6 +37,12 @@ class Workspace(Struct, frozen=True):
     roots: tuple[str, ...]
     """`root` first."""
     home: str
+    worktrees: tuple[str, ...] = ()
+    """The same folder as `root` in each other checkout of its repository. Rules hold there as they do in `root`."""
+    claimed: tuple[str, ...] = ()
+    """Folders that may be such worktrees. Only deny and ask rules hold there."""
+    enclosing: tuple[str, ...] = ()
+    """The projects that `root` is a subfolder of, up to its repository's top. Deny and ask rules hold from each."""
 
     @classmethod
     def at(cls, root: PathLike, roots: Iterable[PathLike] = ()) -> Workspace:
@@ -53,6 +59,24 @@ class Workspace(Struct, frozen=True):
     def relative(self, path: str) -> str:
         """`path` relative to the workspace if it is there, else as it is."""
         return (path[len(self.root) :].lstrip("/") or ".") if within(path, self.root) else path
+
+    def worktree_of(self, path: str, *, claimed: bool = False) -> str | None:
+        """The innermost other worktree that holds `path`, unless the workspace holds it more closely."""
+        folders = (self.root, *self.worktrees, *(self.claimed if claimed else ()))
+        nearest = max((folder for folder in folders if within(path, folder)), key=len, default=self.root)
+        return None if nearest == self.root else nearest
+
+    def as_in_root(self, path: str, *, claimed: bool = False) -> str:
+        """The same file in the workspace, if `path` is in another worktree."""
+        worktree = self.worktree_of(path, claimed=claimed) if self.worktrees or self.claimed else None
+        return self.root + path[len(worktree) :] if worktree else path
+
+    def without_worktrees(self) -> Workspace:
+        """The workspace as it was configured."""
+        given = len(self.roots) - len(self.worktrees)
+        return Workspace(
+            self.root, self.roots[:given] if self.roots[given:] == self.worktrees else self.roots, self.home
+        )
 
 
 def find_workspace(start: PathLike) -> str:

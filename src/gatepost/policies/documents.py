@@ -61,6 +61,11 @@ class Document(Struct, frozen=True):
     commands: Mapping[str, object] = {}
     tests: tuple[PolicyTest, ...] = ()
 
+    @property
+    def asks_by_default(self) -> bool:
+        """Whether its author chose that what no rule matches is put to a person."""
+        return self.mode in ("plan", "default") or self.default in ("ask", "mode")
+
 
 def parse_document(data: bytes, path: str) -> Document:
     """Raises `PolicyError`, with the file, the place and the fix."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Literal, TypeAlias
 
@@ -18,7 +18,9 @@ from gatepost.paths.workspace import PathLike, canonical, find_workspace
 from gatepost.policies.documents import Document
 from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode
 from gatepost.policies.policy import AllOf, Policy, PolicyQuery, RulePolicy, Settings, collect_rules
+from gatepost.policies.projects import Meeting, ProjectPolicies
 from gatepost.policies.reloading import Version, WatchedFile
+from gatepost.rules.call import Call
 from gatepost.rules.rule import Rule
 from gatepost.rules.ruleset import Entry, RuleSet
 from gatepost.steps import Fault, Steps
@@ -33,6 +35,13 @@ class Layer(Struct, frozen=True):
 
     name: LayerName
     document: Document
+    folder: str = "."
+    """For a project's policy, the folder that it is about, if that is not the workspace."""
+
+    def restrictions(self) -> Iterator[tuple[Rule, str]]:
+        for rule in self.document.rules:
+            if rule.effect != "allow":
+                yield rule.anchored_at(self.folder) if self.name == "project" else rule, self.document.path
 
 
 class Status(Struct, frozen=True):
@@ -52,18 +61,24 @@ class Status(Struct, frozen=True):
 class LayeredPolicy(RulePolicy):
     """The layers as one policy."""
 
-    def __init__(self, layers: tuple[Layer, ...], files: tuple[str, ...], *, managed_only: bool = False) -> None:
+    def __init__(
+        self,
+        layers: tuple[Layer, ...],
+        files: tuple[str, ...],
+        projects: ProjectPolicies | None = None,
+        *,
+        managed_only: bool = False,
+    ) -> None:
         """`managed_only` is for a dry run: what no layer speaks of is allowed, and a chosen mode plays no part."""
         managed = tuple(layer for layer in layers if layer.name == "managed")
         self._sealed = any(layer.document.sealed for layer in managed)
         self._granting = managed if self._sealed else tuple(layer for layer in layers if layer.name != "project")
         self._restricting = tuple(layer for layer in layers if layer not in self._granting)
-        self._managed_only = managed_only
+        self._projects, self._managed_only = projects, managed_only
         granted = [layer.document for layer in self._granting]
         super().__init__(RuleSet((rule, d.path) for d in granted for rule in d.rules), None)
-        limits = ((rule, layer.document.path) for layer in self._restricting for rule in layer.document.rules)
-        self._restrictions = RuleSet(pair for pair in limits if pair[0].effect != "allow")
-        self._defaults_by_choice: dict[Mode | None, tuple[tuple[Default, ...], Mode]] = {}
+        self._restrictions = RuleSet(pair for layer in self._restricting for pair in layer.restrictions())
+        self._defaults_by_choice: dict[object, tuple[tuple[Default, ...], Mode]] = {}
         enforced = tuple(layer for layer in managed if not layer.document.dry_run)
         self.settings = Settings(
             roots=tuple(root for document in granted for root in document.roots),
@@ -83,10 +98,25 @@ class LayeredPolicy(RulePolicy):
             predicates = yield from self._restrictions.consult(call)
             limits = (self._restrictions.restriction(action, call, predicates) for action in call.actions)
             findings = [stricter(f, limit[0]) if limit else f for f, limit in zip(findings, limits, strict=True)]
+        if meetings := self._meetings(call):
+            for at, action in enumerate(call.actions):
+                for meeting in meetings.get(id(action), ()):
+                    findings[at] = meeting.restricted(findings[at], call)
         return [replace(finding, liftable=False) for finding in findings] if self._sealed else findings
 
     def unmatched(self, action: Action, query: PolicyQuery) -> Finding:
-        defaults, mode = self._defaults_and_mode(query.chosen_mode)
+        finding = self._by_defaults(action, query)
+        for meeting in self._meetings(query.call).get(id(action), ()):
+            if isinstance(document := meeting.project.version, Document) and (document.mode or document.default):
+                finding = stricter(meeting.by_default(self._by_defaults(action, query, document)), finding)
+        return finding
+
+    def _meetings(self, call: Call) -> Mapping[int, list[Meeting]]:
+        projects = self._projects
+        return call.remember(projects, lambda: projects.met_by(call)) if projects else {}
+
+    def _by_defaults(self, action: Action, query: PolicyQuery, project: Document | None = None) -> Finding:
+        defaults, mode = self._defaults_and_mode(query.chosen_mode, project)
         finding = by_default(action, query.call, defaults[0], mode)
         for default in defaults[1:]:
             finding = stricter(finding, by_default(action, query.call, default, mode))
@@ -100,6 +130,10 @@ class LayeredPolicy(RulePolicy):
 
     def entries(self) -> Iterable[Entry]:
         return (*super().entries(), *self._restrictions.entries)
+
+    def entries_in(self, folders: Sequence[str]) -> Iterable[Entry]:
+        projects = self._projects.over(folders) if self._projects else ()
+        return [entry for project in projects for entry in project.restrictions.entries]
 
     def ignored(self) -> Iterator[tuple[Layer, str, str]]:
         """Each setting or rule that has no effect: its layer, its key (such as `allow[2]`) and why."""
@@ -120,11 +154,15 @@ class LayeredPolicy(RulePolicy):
                 grants.append(("default", f"the default `{document.default}`"))
             yield from ((layer, key or "", f"{grant} is ignored, as {why}") for key, grant in grants)
 
-    def _defaults_and_mode(self, chosen: Mode | None) -> tuple[tuple[Default, ...], Mode]:
-        """The defaults that apply, of which the strictest holds, and the mode."""
-        if chosen not in self._defaults_by_choice:
+    def _defaults_and_mode(
+        self, chosen: Mode | None, project: Document | None = None
+    ) -> tuple[tuple[Default, ...], Mode]:
+        """The defaults that apply, of which the strictest holds, and the mode. `project` is one more layer."""
+        key = chosen, project and (project.default, project.mode)
+        if key not in self._defaults_by_choice:
             granting = [_named(layer, chosen) for layer in self._granting]
             limiting = [_named(layer, chosen) for layer in self._restricting]
+            limiting += [_named(Layer("project", project), chosen)] if project else []
             if (
                 chosen
                 and not self._managed_only
@@ -137,8 +175,8 @@ class LayeredPolicy(RulePolicy):
             if "mode" in defaults and not any(mode for _, mode in granting):
                 modes.append("default")
             defaults += (default for default, _ in limiting if default)
-            self._defaults_by_choice[chosen] = tuple(dict.fromkeys(defaults)), strictest_mode(*modes) or "default"
-        return self._defaults_by_choice[chosen]
+            self._defaults_by_choice[key] = tuple(dict.fromkeys(defaults)), strictest_mode(*modes) or "default"
+        return self._defaults_by_choice[key]
 
 
 def _named(layer: Layer, chosen: Mode | None) -> tuple[Default | None, Mode | None]:
@@ -167,9 +205,15 @@ class BrokenPolicy(Policy):
 class FilePolicy(Policy):
     """The policy that some files give, as they are at each call."""
 
-    def __init__(self, files: Iterable[tuple[LayerName, WatchedFile]], inline: Document | None = None) -> None:
-        self._files = tuple(files)
-        self._paths = tuple(file.path for _, file in self._files)
+    def __init__(
+        self,
+        files: Iterable[tuple[LayerName, WatchedFile]],
+        inline: Document | None = None,
+        workspace: str | None = None,
+    ) -> None:
+        """With a `workspace`, the policies of the projects around it and in it hold too."""
+        self._files = tuple((name, file, ".") for name, file in files)
+        self._projects = ProjectPolicies(workspace, (file.path for _, file, _ in self._files)) if workspace else None
         self._inline = (Layer("inline", inline),) if inline else ()
         self._lock = threading.Lock()
         self._versions: list[tuple[Version, ...]] = []
@@ -187,8 +231,12 @@ class FilePolicy(Policy):
 
     def _refresh(self) -> tuple[Policy, Status]:
         with self._lock:
-            versions = [file.versions() for _, file in self._files]
-            if not self._versions or any(new is not old for new, old in zip(versions, self._versions, strict=True)):
+            if self._projects:
+                self._files += tuple(
+                    ("project", file, folder) for file, folder in self._projects.new_around_workspace()
+                )
+            versions = [file.versions() for _, file, _ in self._files]
+            if list(map(id, versions)) != list(map(id, self._versions)):
                 self._versions = versions
                 policy, status = self._pool([own[0] for own in versions])
                 if any(len(own) > 1 for own in versions):
@@ -197,17 +245,18 @@ class FilePolicy(Policy):
             return self._state
 
     def _pool(self, versions: list[Version]) -> tuple[Policy, Status]:
-        found = [(name, version) for (name, _), version in zip(self._files, versions, strict=True)]
-        layers = (*(Layer(name, version) for name, version in found if isinstance(version, Document)), *self._inline)
-        errors = [(name, version) for name, version in found if isinstance(version, PolicyError)]
-        pooled = LayeredPolicy(layers, self._paths)
+        found = [(name, version, folder) for (name, _, folder), version in zip(self._files, versions, strict=True)]
+        loaded = (Layer(name, version, folder) for name, version, folder in found if isinstance(version, Document))
+        layers, paths = (*loaded, *self._inline), tuple(file.path for _, file, _ in self._files)
+        errors = [(name, version) for name, version, _ in found if isinstance(version, PolicyError)]
+        pooled = LayeredPolicy(layers, paths, self._projects)
         ignored = tuple(f"{layer.document.path}: {why}" for layer, _, why in pooled.ignored())
         status = Status(layers, ignored, tuple(error for _, error in errors))
         if not errors:
             return pooled, status
         layer, error = errors[0]
         managed = pooled.settings.enforced_in_dry_run
-        return BrokenPolicy(error, self._paths, is_managed=layer == "managed", managed=managed), status
+        return BrokenPolicy(error, paths, is_managed=layer == "managed", managed=managed), status
 
 
 def permission_file_policy(
@@ -227,7 +276,7 @@ def permission_file_policy(
     files += [("user", WatchedFile(user)), *([("project", WatchedFile(project))] if project != user else [])]  # type: ignore[list-item]
     rules = tuple(collect_rules((), (), (), inline_rules))
     inline = Document("inline", default=None if default is None else parse_default(default), rules=rules)
-    return FilePolicy(files, inline if rules or default else None)
+    return FilePolicy(files, inline if rules or default else None, root)
 
 
 def single_file_policy(path: PathLike) -> FilePolicy:

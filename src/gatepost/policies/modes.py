@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Literal, TypeAlias, cast, overload
 
-from gatepost.actions import Action, Delete, Fetch, FileAction, Read, Run, Unknown, Write
+from gatepost.actions import Action, Delete, Fetch, FileAction, Read, Run, Unknown, Use, Write
 from gatepost.errors import PolicyError, nearest
 from gatepost.rules.call import Call
 from gatepost.verdicts import Cause, Decision, Finding, Mode
@@ -98,6 +98,18 @@ def by_default(action: Action, call: Call, default: Default, mode: Mode) -> Find
         cause, decision, ruling = Cause.DEFAULT, default, f"no rule matches, and the default is {default}"
     reason = f"{action.why}; {ruling}" if type(action) is Unknown else ruling
     return Finding(action, decision, reason, cause.value, None, decision == "ask", False, cause, ruling)
+
+
+def under_ceiling(finding: Finding, call: Call) -> Finding:
+    """Deny what plan mode denies. It spares only a command that needs no rule, or a known one that a rule allows."""
+    action = finding.action
+    if finding.decision == "deny" or (isinstance(action, Run) and action.free):
+        return finding
+    is_known = action.known if isinstance(action, Run) else isinstance(action, Use) and action.idle
+    if is_known and finding.decision == "allow" and finding.rule:
+        return finding
+    by_plan = by_default(action, call, "mode", "plan")
+    return by_plan if by_plan.decision == "deny" else finding
 
 
 def _row(action: Action, call: Call) -> _Row:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -121,6 +121,10 @@ class Policy(ABC):
         """The rules in force."""
         return ()
 
+    def entries_in(self, folders: Sequence[str]) -> Iterable[Entry]:
+        """The further rules that the projects at or above these folders put in force."""
+        return ()
+
     def for_child(self) -> Policy:
         """This policy as a child's, where a default that was left out leaves the matter to the parent."""
         return self
@@ -205,6 +209,9 @@ class AllOf(Policy):
         texts = [{(entry.rule.effect, entry.rule.match) for entry in member.entries()} for member in self._members]
         # What one member allows, another may not.
         return [e for e in every if e.rule.effect != "allow" or all(("allow", e.rule.match) in own for own in texts)]
+
+    def entries_in(self, folders: Sequence[str]) -> Iterable[Entry]:
+        return [entry for member in self._members for entry in member.entries_in(folders)]
 
 
 def _common_settings(settings: list[Settings]) -> Settings:

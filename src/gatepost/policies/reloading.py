@@ -13,6 +13,7 @@ import time
 from typing import TypeAlias
 
 from gatepost.errors import PolicyError
+from gatepost.paths.small_files import COARSEST_CLOCK
 from gatepost.policies.documents import MAX_BYTES, Document, parse_document
 
 Version: TypeAlias = Document | PolicyError | None
@@ -22,8 +23,6 @@ _PAUSE = 0.25
 """Seconds that a file which has just gone, or is empty or open, is waited for when no earlier version is known."""
 _EMPTY_FOR = 5.0
 """Seconds after which a file that was emptied is taken to be meant so."""
-_COARSEST_CLOCK = 2.0
-"""Within this many seconds of a change, a second one may leave the file's times as they are."""
 
 
 class WatchedFile:
@@ -64,7 +63,7 @@ class WatchedFile:
             time.sleep(0.005)
         known = data is not None and data == self._data
         self._stamp = stamp if data is None and stamp is None else "unread"
-        if data is not None and age > _COARSEST_CLOCK and not (saving and before) and stamp == self._look():
+        if data is not None and age > COARSEST_CLOCK and not (saving and before) and stamp == self._look():
             self._stamp = stamp
         self._data = data
         latest = self._versions[0] if known else self._parse(data)

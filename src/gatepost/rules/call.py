@@ -7,10 +7,12 @@ from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from gatepost.actions import Action, Run, Secret, Unknown, Use
 from gatepost.paths.places import Protected
 from gatepost.paths.reach import Walker
+from gatepost.paths.repository import in_repository, planned_worktrees
 from gatepost.paths.workspace import Workspace
 from gatepost.secret_names import is_secret_name
 from gatepost.shell.analysis.mentions import SpelledCommands
@@ -45,6 +47,8 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
     catalogue: Catalogue = BUILT_IN
     protected: Protected = Protected()
     walker: Walker = field(default_factory=Walker)
+    reach_within: str = ""
+    """If set, a recursive action counts as reaching only the files in this folder."""
     memo: dict[object, Any] = {}
 
     def remember(self, key: object, work: Callable[[], T]) -> T:
@@ -78,6 +82,25 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
         """The commands that seem to be spelled in text which the analysis does not understand."""
         key = id(action) if isinstance(action, Run) else action.text
         return self.remember(("spelled", key), lambda: SpelledCommands(action, self.catalogue))
+
+    def seen_from(self, folder: str) -> Call:
+        """This call as a rule that is anchored at `folder` sees it."""
+
+        def move() -> Call:
+            given = replace(self.workspace.without_worktrees(), root=folder)
+            workspace = in_repository(given, planned_worktrees(self.actions, self.cwd))
+            workspace = replace(workspace, roots=self.workspace.roots)
+            return replace(self, workspace=workspace, view=self.view_with(workspace.relative), memo={})
+
+        return self if folder == self.workspace.root else self.remember(("seen from", folder), move)
+
+    def view_with(self, spell: Callable[[str], str]) -> Input:
+        """`view`, with each declared path as `spell` gives it from the absolute one."""
+        view = self.arguments
+        for name, role in self.tool.fields:
+            if role in PATH_ROLES:
+                view = rewrite_field(view, name.split("."), name, spell)
+        return view
 
     def from_view(self, input: Input) -> Input:
         """Turn a changed `view` back into input. Its paths start at the workspace, and not at the call's `cwd`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -63,6 +64,13 @@ class Condition:
             return CERTAIN if found is None else None if found.certain else found
         if value is MISSING:
             return None
+        found = self._test(value, generous, paths)
+        if paths and type(value) is str and (paths.worktrees or paths.claimed):
+            in_root = paths.as_in_root(os.path.join(paths.root, value), claimed=generous)
+            found = either(found, self._test(paths.relative(in_root), generous, paths))
+        return found
+
+    def _test(self, value: Any, generous: bool, paths: Workspace | None) -> Match | None:
         if self.operator == "equals":
             return _equal(value, self.operand, generous)
         if self.operator == "in":

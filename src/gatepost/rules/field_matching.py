@@ -60,6 +60,12 @@ def consult(where: Callable[[Input], Any], call: Call, *, allows: bool) -> Steps
     """Ask `where` about the call and, unless that settles the matter the strict way, about each of its commands."""
     view = call.view
     whole = bool((yield from guarded(Step.of("predicate", where, copy_input(view)))))
+    workspace = call.workspace
+    if whole == allows and (workspace.worktrees or workspace.claimed):
+        # A path in another worktree has two spellings. An allow needs both to pass, and a deny either.
+        in_root = call.view_with(lambda path: workspace.relative(workspace.as_in_root(path, claimed=True)))
+        if in_root != view:
+            whole = bool((yield from guarded(Step.of("predicate", where, copy_input(in_root)))))
     fields = [field for field, role in call.tool.fields if role == "command" and field in view]
     if not fields or whole != allows:
         return lambda _: CERTAIN if whole else None

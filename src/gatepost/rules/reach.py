@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from gatepost.actions import FileAction, Read, Tree
 from gatepost.paths.reach import MAX_ENTRIES
+from gatepost.paths.workspace import within
 from gatepost.rules.call import Call
 from gatepost.text import brief
 
@@ -17,10 +18,12 @@ def reached(action: FileAction, call: Call) -> tuple[Iterable[str], bool]:
     """The files beneath a recursive action's path, and whether those are all of them."""
     assert action.tree is not None
     reach = call.walker.reach(action.source or action.path, action.tree)
-    files = reach.files if isinstance(action, Read) else (*reach.files, *reach.links)
+    files: Iterable[str] = reach.files if isinstance(action, Read) else (*reach.files, *reach.links)
     if action.source:
         start, top = len(action.source.rstrip("/")), action.path.rstrip("/")
-        return (top + file[start:] for file in files), reach.complete
+        files = (top + file[start:] for file in files)
+    if call.reach_within:
+        files = (file for file in files if within(file, call.reach_within))
     return files, reach.complete
 
 

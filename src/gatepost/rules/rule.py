@@ -31,6 +31,8 @@ class Rule:
     id: str | None
     description: str | None
     targets: tuple[Target, ...]
+    _folder: str | None = None
+    """For a project's deny or ask rule, the project's folder, which may be relative to the workspace."""
 
     def __init__(
         self,
@@ -87,6 +89,21 @@ class Rule:
         """Whether `match` is all that it says."""
         return not (self.tool or self.when or self.where or self.unless)
 
+    def anchored_at(self, folder: str) -> Rule:
+        """This deny or ask rule, with its relative paths starting at `folder` alone."""
+        anchored = object.__new__(Rule)
+        vars(anchored).update(vars(self), _folder=folder)
+        return anchored
+
+    def views_of(self, call: Call) -> list[Call]:
+        """The call as this deny or ask rule sees it from each folder that it is anchored at."""
+        if self._folder is not None:
+            return [call if self._folder == "." else call.seen_from(self._folder)]
+        if not call.workspace.enclosing or any(condition.inner for condition in self._conditions.values()):
+            return [call]  # seen from above, all of the workspace would fit a `not`
+        anchored = self._conditions or any(isinstance(t, Paths) and t.glob.is_anchored for t in self.targets)
+        return [call, *map(call.seen_from, call.workspace.enclosing if anchored else ())]
+
     def allows(self, action: Action, call: Call) -> bool:
         """Whether this certainly covers `action`, leaving `where` aside."""
         if self.targets:
@@ -104,6 +121,14 @@ class Rule:
 
     def restricts(self, action: Action, call: Call) -> Match | None:
         """How well this deny or ask rule fits `action`, leaving `where` aside."""
+        own, *from_above = self.views_of(call)
+        found = self._restricts(action, own)
+        if from_above and not any(target.certainly(action, own) for target in self._exceptions):
+            for view in from_above:
+                found = either(found, self._restricts(action, view))
+        return found
+
+    def _restricts(self, action: Action, call: Call) -> Match | None:
         if self._tools and not any(tool.fits_generously(call.name) for tool in self._tools):
             return None
         found = None if self.targets else CERTAIN

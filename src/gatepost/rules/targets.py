@@ -122,7 +122,8 @@ class Command:
         """Whether this allows the command behind `action`, and spells `path` in it."""
         run = action if isinstance(action, Run) else action.by if isinstance(action, FileAction) else None
         words = (word.rpartition("=")[2] for word in self.pattern.all_words if STAR not in word)
-        spelled = any(lexical(word, call.workspace.root) == path for word in words if word)
+        paths = path, call.workspace.as_in_root(path)
+        spelled = any(lexical(word, call.workspace.root) in paths for word in words if word)
         return run is not None and spelled and self.pattern.allows(run)
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gatepost.engine.grants import SCOPES, Grant, Scope
 from gatepost.errors import UsageError, nearest
+from gatepost.paths.repository import project_of
 from gatepost.session.tree import SessionTree
 from gatepost.steps import BlockingStep, Steps
 from gatepost.stores import existing_store, open_store
@@ -37,7 +38,7 @@ class GrantLookup:
 
     def in_store(self, workspace: str) -> list[Grant]:
         """Those in force at this moment, so one that was revoked stops at once. This may block."""
-        from gatepost.stores.grants import project_of, session_key
+        from gatepost.stores.grants import session_key
 
         store = existing_store(self._url)
         found = store.grants_for(project_of(workspace), session_key(self._host, self._tree.id)) if store else []
@@ -51,7 +52,5 @@ class GrantLookup:
         return self.scopes
 
     def keep_in_store(self, grant: Grant, workspace: str, lifetime: float | None) -> None:
-        from gatepost.stores.grants import project_of
-
         project = project_of(workspace) if grant.scope == "project" else ""
         open_store(self._url).add_grant(replace(grant, project=project), lifetime)

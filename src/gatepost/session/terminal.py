@@ -12,10 +12,11 @@ from rich.console import Console
 from rich.text import Text
 
 from gatepost.errors import GatepostError, UsageError, describe
+from gatepost.paths.repository import project_of
 from gatepost.session import display
 from gatepost.session.approvals import Approval, ApprovalRequest
 from gatepost.session.diffs import fields_in_diff
-from gatepost.stores.grants import checked_rules, project_of, seconds
+from gatepost.stores.grants import checked_rules, seconds
 from gatepost.stores.records import local_user
 from gatepost.text import visible
 

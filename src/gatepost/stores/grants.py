@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from datetime import timedelta
@@ -15,7 +14,6 @@ from gatepost.audit import default_redactor
 from gatepost.audit.secrets import find_secrets
 from gatepost.engine.grants import Scope
 from gatepost.errors import UsageError
-from gatepost.paths.workspace import nearest_with
 from gatepost.rules.call import Call
 from gatepost.rules.rule import Rule, Strings, strings
 from gatepost.text import brief, visible
@@ -27,29 +25,6 @@ Duration: TypeAlias = str | float | timedelta
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 _LONGEST = 3650 * 86_400
-
-
-def project_of(workspace: str) -> str:
-    """The name that a workspace shares with its git worktrees: its path in the main checkout."""
-    top = nearest_with(workspace, (".git",))
-    try:
-        own = _linked_path(f"{top}/.git", "gitdir: ")
-        # Any folder can hold a `.git` file, so the repository has to name the worktree in return.
-        back = _linked_path(f"{own}/gitdir", "")
-    except (OSError, ValueError):
-        return visible(workspace)
-    common, _, name = own.rpartition("/worktrees/")
-    if back != f"{top}/.git" or not common or "/" in name:
-        return visible(workspace)
-    return visible(common.removesuffix("/.git") + workspace[len(top) :])
-
-
-def _linked_path(path: str, prefix: str) -> str:
-    if not os.path.isfile(path):
-        raise FileNotFoundError(path)
-    with open(path, "rb") as file:
-        target = os.fsdecode(file.readline(8192)).rstrip("\r\n").removeprefix(prefix)
-    return os.path.realpath(os.path.join(os.path.dirname(path), target))
 
 
 def session_key(host: str | None, session: str) -> str:

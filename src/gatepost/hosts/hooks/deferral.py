@@ -36,7 +36,7 @@ class HostDeferral:
 
     def _abstains(self, verdict: Verdict) -> bool:
         if verdict.decision == "ask":
-            return not (self._default_asks or is_held(verdict))
+            return not (self._default_asks or _is_held(verdict))
         covered = self._default_allows or (
             any(finding.rule for finding in verdict.findings)
             and all(not f.by_default or isinstance(f.action, Read) for f in verdict.findings)
@@ -47,7 +47,7 @@ class HostDeferral:
         return self._may_allow and (not self._planning or _only_reads(verdict))
 
 
-def is_held(verdict: Verdict) -> bool:
+def _is_held(verdict: Verdict) -> bool:
     """Whether a rule or a check asks about the call, and not just the default."""
     return any(not finding.by_default for finding in verdict.asks)
 
@@ -57,10 +57,9 @@ def _named_defaults(layers: tuple[Layer, ...]) -> tuple[bool, bool]:
     sealed = any(layer.name == "managed" and layer.document.sealed for layer in layers)
     allows = asks = False
     for layer in layers:
-        mode, default = layer.document.mode, layer.document.default
         if layer.name == "managed" or not (sealed or layer.name == "project"):
-            allows |= bool(mode or default)
-        asks |= mode in ("plan", "default") or default in ("ask", "mode")
+            allows |= bool(layer.document.mode or layer.document.default)
+        asks |= layer.document.asks_by_default
     return allows, allows or asks
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -11,7 +10,7 @@ import msgspec
 from gatepost.engine.state import ToolCall
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
-from gatepost.hosts.hooks.deferral import HostDeferral, is_held
+from gatepost.hosts.hooks.deferral import HostDeferral
 from gatepost.hosts.hooks.host import HookEvent, Host, text_field
 from gatepost.paths import places
 from gatepost.paths.workspace import canonical, find_workspace, within
@@ -19,7 +18,7 @@ from gatepost.policies.layers import Layer
 from gatepost.session.approvals import Approver
 from gatepost.session.results import Result
 from gatepost.text import brief, visible
-from gatepost.verdicts import STRICTNESS, Cause
+from gatepost.verdicts import Cause
 
 MAX_EVENT = 32_000_000
 """Bytes."""
@@ -38,15 +37,9 @@ def read_event(host: Host, data: bytes) -> HookEvent:
     return host.read_payload(payload)
 
 
-def workspaces_for(host: Host, event: HookEvent) -> tuple[str, ...]:
-    """The host's project folder, after any project around it whose policy must still hold."""
+def workspace_for(host: Host, event: HookEvent) -> str:
     project = host.project()
-    if not project:
-        return (_guessed_workspace(event.cwd),)
-    project, around = canonical(project), find_workspace(project)
-    return (
-        (around, project) if around != project and os.path.lexists(f"{around}/{places.PROJECT_POLICY}") else (project,)
-    )
+    return canonical(project) if project else _guessed_workspace(event.cwd)
 
 
 def _guessed_workspace(cwd: str) -> str:
@@ -57,16 +50,6 @@ def _guessed_workspace(cwd: str) -> str:
 
 def _is_project(folder: str) -> bool:
     return any(os.path.lexists(f"{folder}/{marker}") for marker in (".gatepost", ".git"))
-
-
-def strictest(gates: Sequence[Gate], event: HookEvent) -> Gate:
-    """The first of the gates that restricts the call most, so that a policy above a project loosens nothing in it."""
-
-    def strictness(gate: Gate) -> tuple[int, bool]:
-        verdict = gate.check(event.tool, event.input, cwd=event.cwd)
-        return STRICTNESS[verdict.decision], is_held(verdict)
-
-    return gates[0] if len(gates) == 1 else max(gates, key=strictness)
 
 
 def respond(

@@ -129,6 +129,7 @@ def _run_action(
         invocation.kills_by_name or _kills_what_was_listed(line, invocation),
         secrets,
         prose=prose_of(line, command, invocation.shape),
+        cwd=state.cwd,
     )
 
 
@@ -178,6 +179,7 @@ def record_builtin(
         mentions=mentions,
         secrets=secrets,
         prose=prose_of(line, command, shape),
+        cwd=state.cwd,
     )
     line.actions.append(run)
     for name, value in (*command.env, *exports):

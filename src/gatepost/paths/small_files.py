@@ -1,0 +1,82 @@
+"""Facts that every call needs from a few small files, which are read again only when one of those has changed."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from stat import S_ISREG
+from typing import TypeVar
+
+T = TypeVar("T")
+
+MAX_BYTES = 4_000_000
+COARSEST_CLOCK = 2.0
+"""Within this many seconds of a change, a second one may leave a file's times as they are."""
+_MAX_REMEMBERED = 256
+
+
+class Files:
+    """Reads files and folders, and notes the state that each was in. What cannot be read is empty."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[str, tuple[int, int, float] | None] = {}
+        self._started = time.time()
+
+    def text(self, path: str) -> str:
+        try:
+            if self._note(path) and S_ISREG(os.stat(path).st_mode):  # opening a pipe would wait for ever
+                with open(path, "rb") as file:
+                    return os.fsdecode(file.read(MAX_BYTES)).replace("\0", "")
+        except OSError:
+            pass
+        return ""
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(os.listdir(folder)) if self._note(folder) else []
+        except OSError:
+            return []
+
+    def are_unchanged(self) -> bool:
+        return all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+
+    def have_settled(self) -> bool:
+        """Whether any further change will show in the files' times."""
+        return all(stamp is None or self._started - stamp[2] > COARSEST_CLOCK for stamp in self._stamps.values())
+
+    def _note(self, path: str) -> bool:
+        return self._stamps.setdefault(path, _stamp(path)) is not None
+
+
+def until_files_change(read: Callable[[str, Files], T]) -> Callable[[str], T]:
+    """Remember what `read` gives for each key, for as long as the files that it read stay as they were."""
+    remembered: dict[str, tuple[T, Files]] = {}
+
+    def cached(key: str) -> T:
+        if (known := remembered.get(key)) and known[1].are_unchanged():
+            return known[0]
+        result = read(key, files := Files())
+        if len(remembered) >= _MAX_REMEMBERED:
+            remembered.clear()
+        if files.have_settled():
+            remembered[key] = result, files
+        return result
+
+    return cached
+
+
+def exists(path: str) -> bool:
+    """`os.path.lexists`, at a third of its cost when the answer is no."""
+    try:
+        return os.access(path, os.F_OK, follow_symlinks=False)
+    except ValueError:
+        return False
+
+
+def _stamp(path: str) -> tuple[int, int, float] | None:
+    try:
+        found = os.stat(path) if exists(path) else None
+    except OSError:
+        return None
+    return found and (found.st_ino, found.st_size, found.st_ctime)
