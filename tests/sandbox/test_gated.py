@@ -181,3 +181,12 @@ def test_worktrees_and_projects_beneath_are_confined_by_their_rules(site, bubble
     session = Gate(site, permission_file_policy(site), sandbox=bubblewrap).sync_session()
     assert attempt(session, site, *reads, *writes) == [reads[-1]]
     assert attempt(session, site, *writes, before="(cd ../fix && ls >/dev/null) && ") == [writes[-1]]
+
+
+def test_a_confined_program_cannot_add_a_hook(site, bubblewrap):
+    git(site, "config", "core.hooksPath", "ci/hooks")
+    (site / ".husky").mkdir()
+    paths = "ci/hooks/pre-commit", ".husky/pre-push", "src/new.py"
+    writes = [f"os.makedirs(os.path.dirname('{path}'), exist_ok=True); open('{path}', 'w')" for path in paths]
+    session = Gate(site, permission_file_policy(site), sandbox=bubblewrap).sync_session()
+    assert attempt(session, site, *writes) == writes[-1:]

@@ -45,7 +45,9 @@ def confinement(policy: Policy, call: Call) -> Confinement:
     unreadable = [home for home in homes if not any(within(root, home) for root in workspace.roots)]
     unwritable = [*_own_files(call, files), *_git_settings(workspace.root, files)]
     unwritable += (f"{top}/{name}" for top in (workspace.root, *used) for name in sensitive.HOOK_SETTINGS)
-    unwritable += (file for file in files if sensitive.runs_later(fold(file), file) and file not in named)
+    unwritable += (file for file in files if call.runs_later(file) and file not in named)
+    hooks = (path for top in (workspace.root, *used) for path in _hook_folders(top, call))
+    unwritable += (path for path in hooks if not any(within(own, path) for own in named))
     for rule, target in _path_rules((*policy.entries(), *policy.entries_in([*entered, *projects]))):
         if rule.effect == "ask" and Read in target.kinds:
             asked = _named(a for a in call.actions if rule.where is None and rule.restricts(a, call))
@@ -106,6 +108,12 @@ def _git_settings(workspace: str, files: list[str]) -> Iterator[str]:
     others = (file.removesuffix("/HEAD") for file in files if file.endswith("/HEAD") and "/.git/" in file)
     for folder in (f"{workspace}/.git", *(folder for folder in others if os.path.isdir(f"{folder}/objects"))):
         yield from (f"{folder}/{name}" for name in _GIT_SETTINGS)
+
+
+def _hook_folders(top: str, call: Call) -> Iterator[str]:
+    """The places in which a new file would be run later."""
+    yield from call.hook_files.git_hooks_of(top)
+    yield from _real(f"{top}/{name}" for name in (*sensitive.HOOK_FOLDERS, *sensitive.EXTENSION_FOLDERS))
 
 
 def _path_rules(entries: Iterable[Entry]) -> Iterator[tuple[Rule, Paths]]:

@@ -11,7 +11,7 @@ from functools import partial
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Mention, Read, Run, Unknown, Use, Write
 from gatepost.paths.places import PROJECT_FOLDER, PROJECT_POLICY
 from gatepost.paths.repository import checkout_of, worktree_command
-from gatepost.paths.sensitive import holds_hooks, is_secret, runs_later
+from gatepost.paths.sensitive import holds_hooks, is_extensions_script, is_secret, runs_later
 from gatepost.paths.workspace import fold, within
 from gatepost.policies.policy import Policy, PolicyQuery
 from gatepost.rules.call import Call
@@ -128,7 +128,7 @@ def _ask_about_file(action: FileAction, call: Call, named: Named) -> tuple[Decis
         folded = fold(path)
         if is_secret(folded):
             risk = _Risk.SECRET
-        elif changes and runs_later(folded, path):
+        elif changes and call.runs_later(path):
             risk = _Risk.RUNS_LATER
         else:
             continue
@@ -143,7 +143,7 @@ def _ask_about_contents(action: FileAction, call: Call, named: Named) -> tuple[D
     def guarded(path: str) -> bool:
         folded = fold(path)
         if isinstance(action, Write):
-            risky = runs_later(folded, path)
+            risky = call.runs_later(path)
         else:
             risky = changes and holds_hooks(folded) and not _goes_with_its_worktree(path, action)
         return (risky or is_secret(folded)) and not named(action, path, call)
@@ -179,9 +179,16 @@ def _risks(mentions: tuple[Mention, ...], call: Call, may_write: bool) -> list[t
                 return [(mention, _Risk.PROTECTED)]
             if is_secret(folded):
                 risks.append((mention, _Risk.SECRET))
-            elif may_write and not path.endswith(("/HEAD", "/.git")) and runs_later(folded, path):
+            elif may_write and _is_rarely_named_but_to_change_it(path, call):
                 risks.append((mention, _Risk.RUNS_LATER))
     return risks
+
+
+def _is_rarely_named_but_to_change_it(path: str, call: Call) -> bool:
+    """Whether this runs later, and is no script or folder that commands are given in everyday work."""
+    if path.endswith(("/HEAD", "/.git")) or is_extensions_script(fold(path)):
+        return False
+    return runs_later(fold(path), path) or call.hook_files.is_git_hook(path)
 
 
 def _own_use(run: Run, call: Call) -> tuple[Decision, str] | None:

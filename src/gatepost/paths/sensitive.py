@@ -80,10 +80,12 @@ _HOOK_PARTS = tuple(
     for part in (
         *HOOK_SETTINGS,
         *(".claude.json", "etc/claude-code", "etc/gemini-cli", "etc/codex"),
+        *(".github/copilot/settings.json", ".github/copilot/settings.local.json", ".qwen/settings.json"),
+        *(".copilot/config.json", ".copilot/settings.json"),
         ".gemini/trustedfolders.json",  # Gemini CLI runs no hook in a folder that is not trusted.
     )
 )
-_MOVED_BY = {"settings.json": "CLAUDE_CONFIG_DIR", "hooks.json": "CODEX_HOME", "config.toml": "CODEX_HOME"}
+MOVED_BY = {"settings.json": "CLAUDE_CONFIG_DIR", "hooks.json": "CODEX_HOME", "config.toml": "CODEX_HOME"}
 """Hook settings, and the variable that can name another folder for them."""
 _START_UP_NAMES = frozenset(
     (
@@ -96,6 +98,38 @@ _START_UP_PARTS = (
     *("/.config/fish/", "/.config/git/config/"),
     *("/etc/profile/", "/etc/profile.d/", "/etc/bash.bashrc/", "/etc/zsh/", "/etc/gitconfig/"),
 )
+HOOK_FOLDERS = (
+    *(".husky", ".githooks", ".lefthook", ".lefthook-local"),
+    *(".claude/hooks", ".codex/hooks", ".cursor/hooks", ".gemini/hooks", ".opencode/plugin", ".opencode/plugins"),
+    *(".codex/rules", ".gemini/policies"),  # These let commands out of the host's sandbox, or past its prompt.
+)
+"""Folders in a project or a home folder whose files a commit or a coding agent runs unasked."""
+EXTENSION_FOLDERS = (
+    *(".claude/skills", ".claude/commands", ".claude/agents", ".claude/plugins"),
+    *(".gemini/commands", ".gemini/extensions"),
+)
+"""Their files can declare hooks and inline commands, which no gate sees. They also hold scripts for the agent."""
+_STARTED_BY_TOOLS = tuple(
+    f"/{part}/"
+    for part in (
+        *HOOK_FOLDERS,
+        *EXTENSION_FOLDERS,
+        *(".pre-commit-config.yaml", ".pre-commit-config.yml", ".huskyrc", ".config/husky"),
+        *(
+            f"{dot}lefthook{own}.{kind}"
+            for dot in ("", ".")
+            for own in ("", "-local")
+            for kind in ("yml", "yaml", "toml")
+        ),
+        *(".claude/shell-snapshots", ".claude/session-env"),  # Claude Code sources these before each command.
+        *(".cursor/mcp.json", ".copilot/mcp-config.json", "opencode.json", "opencode.jsonc", ".config/opencode"),
+        *(".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json"),
+        *(".devcontainer/devcontainer.json", ".devcontainer.json", ".config/direnv", ".direnvrc"),
+        *(".config/autostart", ".config/systemd", ".config/environment.d", ".xprofile", ".xinitrc"),
+        *("library/launchagents", "library/launchdaemons", "etc/systemd", "etc/crontab", "etc/cron.d"),
+    )
+)
+_STARTED_BY_TOOLS_HINTS = ("/.", "lefthook", "opencode.json", "/library/launch", "/etc/")
 _GIT_SETTINGS = frozenset(("config", "config.worktree", "commondir", "gitdir"))
 
 
@@ -126,14 +160,31 @@ def holds_hooks(path: str) -> bool:
 def _is_moved_setting(path: str) -> bool:
     """Whether this is a host's hook settings, in a folder that an environment variable has moved them to."""
     folder, _, name = path.rpartition("/")
-    moved = os.environ.get(_MOVED_BY[name]) if name in _MOVED_BY else None
+    moved = os.environ.get(MOVED_BY[name]) if name in MOVED_BY else None
     return bool(moved and fold(canonical(moved)) == folder)
+
+
+def _is_started_by_a_tool(path: str) -> bool:
+    if not any(hint in path for hint in _STARTED_BY_TOOLS_HINTS):
+        return False
+    # Packages often ship their authors' own settings, which nothing reads.
+    own = f"{path}/".partition("/node_modules/")[0].partition("/site-packages/")[0]
+    return any(part in f"{own}/" for part in _STARTED_BY_TOOLS)
+
+
+def is_extensions_script(path: str) -> bool:
+    """Whether this is a file that comes with a skill or a plugin, and that the agent is meant to run or use."""
+    return any(f"/{folder}/" in f"{path}/" for folder in EXTENSION_FOLDERS) and not path.endswith(
+        (".md", ".json", ".toml")
+    )
 
 
 def runs_later(path: str, spelled: str) -> bool:
     """Whether what is written here is later run, or decides what is. `spelled` is the path before folding."""
     # With a HEAD, any folder can pass for a bare repository, whose `config` a later `git status` obeys.
     if spelled.endswith("/HEAD") and "/.git/" not in path:
+        return True
+    if _is_started_by_a_tool(path):
         return True
     if "/." not in path and not path.startswith("/etc/"):
         return _is_moved_setting(path)

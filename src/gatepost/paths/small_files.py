@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from stat import S_ISREG
 from typing import TypeVar
 
+K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 MAX_BYTES = 4_000_000
@@ -49,11 +50,11 @@ class Files:
         return self._stamps.setdefault(path, _stamp(path)) is not None
 
 
-def until_files_change(read: Callable[[str, Files], T]) -> Callable[[str], T]:
+def until_files_change(read: Callable[[K, Files], T]) -> Callable[[K], T]:
     """Remember what `read` gives for each key, for as long as the files that it read stay as they were."""
-    remembered: dict[str, tuple[T, Files]] = {}
+    remembered: dict[K, tuple[T, Files]] = {}
 
-    def cached(key: str) -> T:
+    def cached(key: K) -> T:
         if (known := remembered.get(key)) and known[1].are_unchanged():
             return known[0]
         result = read(key, files := Files())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -13,12 +13,16 @@ from gatepost.actions import Action, Run, Secret, Unknown, Use
 from gatepost.paths.places import Protected
 from gatepost.paths.reach import Walker
 from gatepost.paths.repository import in_repository, planned_worktrees
-from gatepost.paths.workspace import Workspace
+from gatepost.paths.sensitive import runs_later
+from gatepost.paths.workspace import Workspace, fold
 from gatepost.secret_names import is_secret_name
 from gatepost.shell.analysis.mentions import SpelledCommands
 from gatepost.shell.catalogue import BUILT_IN, Catalogue
 from gatepost.tools.inputs import rewrite_field
 from gatepost.tools.spec import PATH_ROLES, Input, Tool
+
+if TYPE_CHECKING:
+    from gatepost.paths.hook_files import HookFiles
 
 T = TypeVar("T")
 
@@ -82,6 +86,16 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
         """The commands that seem to be spelled in text which the analysis does not understand."""
         key = id(action) if isinstance(action, Run) else action.text
         return self.remember(("spelled", key), lambda: SpelledCommands(action, self.catalogue))
+
+    @property
+    def hook_files(self) -> HookFiles:
+        from gatepost.paths.hook_files import HookFiles  # most calls change no file
+
+        return self.remember(HookFiles, lambda: HookFiles(self.workspace))
+
+    def runs_later(self, path: str) -> bool:
+        """Whether what is written at `path` is later run, going by its name or by the settings that name it."""
+        return runs_later(fold(path), path) or self.hook_files.is_git_hook(path) or self.hook_files.is_script(path)
 
     def seen_from(self, folder: str) -> Call:
         """This call as a rule that is anchored at `folder` sees it."""

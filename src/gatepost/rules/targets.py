@@ -12,8 +12,6 @@ from typing import Protocol
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Read, Run, Shape, Unknown, Use, Write
 from gatepost.paths.disk import lexical
 from gatepost.paths.globs import PathGlob
-from gatepost.paths.sensitive import runs_later
-from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import STAR, CommandPattern
 from gatepost.rules.deny_matching import DenyPattern
@@ -242,7 +240,7 @@ class Paths:
     def names(self, action: Action, path: str, call: Call) -> bool:
         if isinstance(action, Use):
             return False  # an undescribed tool's fields are never held against allows
-        kind = type(action) if isinstance(action, FileAction) else Write if runs_later(fold(path), path) else Read
+        kind = type(action) if isinstance(action, FileAction) else Write if call.runs_later(path) else Read
         return kind in self.kinds and self.glob.names(path, call.workspace) and not os.path.isdir(path)
 
     def excepts(self, action: Action) -> bool:
