@@ -11,7 +11,7 @@ from functools import partial
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Mention, Read, Run, Unknown, Use, Write
 from gatepost.paths.places import PROJECT_FOLDER, PROJECT_POLICY
 from gatepost.paths.repository import checkout_of, worktree_command
-from gatepost.paths.sensitive import holds_hooks, is_extensions_script, is_secret, runs_later
+from gatepost.paths.sensitive import GIT_HOOKS, holds_hooks, is_extensions_script, is_secret, runs_later
 from gatepost.paths.workspace import fold, within
 from gatepost.policies.policy import Policy, PolicyQuery
 from gatepost.rules.call import Call
@@ -186,9 +186,12 @@ def _risks(mentions: tuple[Mention, ...], call: Call, may_write: bool) -> list[t
 
 def _is_rarely_named_but_to_change_it(path: str, call: Call) -> bool:
     """Whether this runs later, and is no script or folder that commands are given in everyday work."""
-    if path.endswith(("/HEAD", "/.git")) or is_extensions_script(fold(path)):
-        return False
-    return runs_later(fold(path), path) or call.hook_files.is_git_hook(path)
+    folded = fold(path)
+    if runs_later(folded, path):
+        return not (path.endswith(("/HEAD", "/.git")) or is_extensions_script(folded))
+    # Most commands name some file, so git's settings are read only for one whose name suggests a hook.
+    may_be_hook = "hook" in folded or folded.rpartition("/")[2] in GIT_HOOKS
+    return may_be_hook and call.hook_files.covers(path, scripts=False)
 
 
 def _own_use(run: Run, call: Call) -> tuple[Decision, str] | None:

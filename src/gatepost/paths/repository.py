@@ -85,17 +85,20 @@ def worktree_command(action: Action | None) -> str | None:
 
 def planned_worktrees(actions: Iterable[Action], cwd: str) -> list[str]:
     """Where a shell line may put a worktree, which its later commands could read."""
-    runs = [action for action in actions if type(action) is Run and worktree_command(action) in ("add", "move")]
-    paths = (os.path.join(run.cwd or cwd, word) for run in runs for word in run.shape.operands)
-    return list(map(os.path.realpath, paths))
+    planned = []
+    for run in actions:
+        if type(run) is Run and "worktree" in run.argv and worktree_command(run) in ("add", "move"):
+            planned += [os.path.realpath(os.path.join(run.cwd or cwd, word)) for word in run.shape.operands]
+    return planned
 
 
 def in_repository(workspace: Workspace, planned: Sequence[str] = ()) -> Workspace:
     """`workspace` with what its repository adds to it at this moment. `planned` are worktrees about to be made."""
     root = top = workspace.root
+    if not planned and exists(f"{root}/.git/HEAD") and not exists(f"{root}/.git/worktrees"):
+        return workspace  # the commonest case: the top of a repository that has no worktrees
     enclosing = []
-    while not (found := exists(f"{top}/.git")) and top != "/":
-        top = os.path.dirname(top)
+    while not (found := exists(f"{top}/.git")) and (top := top.rpartition("/")[0]):
         enclosing += [top] if exists(f"{top}/.gatepost") or exists(f"{top}/.git") else []
     checkout = checkout_at(top) if found else Checkout(root, "", "")
     if not (enclosing or checkout.others or checkout.claimed or planned):

@@ -129,7 +129,14 @@ _STARTED_BY_TOOLS = tuple(
         *("library/launchagents", "library/launchdaemons", "etc/systemd", "etc/crontab", "etc/cron.d"),
     )
 )
-_STARTED_BY_TOOLS_HINTS = ("/.", "lefthook", "opencode.json", "/library/launch", "/etc/")
+GIT_HOOKS = frozenset(
+    (
+        *("applypatch-msg", "pre-applypatch", "post-applypatch", "pre-commit", "pre-merge-commit", "commit-msg"),
+        *("prepare-commit-msg", "post-commit", "pre-rebase", "post-checkout", "post-merge", "pre-push", "update"),
+        *("pre-receive", "proc-receive", "post-receive", "post-update", "reference-transaction", "push-to-checkout"),
+        *("pre-auto-gc", "post-rewrite", "sendemail-validate", "post-index-change"),
+    )
+)
 _GIT_SETTINGS = frozenset(("config", "config.worktree", "commondir", "gitdir"))
 
 
@@ -165,8 +172,6 @@ def _is_moved_setting(path: str) -> bool:
 
 
 def _is_started_by_a_tool(path: str) -> bool:
-    if not any(hint in path for hint in _STARTED_BY_TOOLS_HINTS):
-        return False
     # Packages often ship their authors' own settings, which nothing reads.
     own = f"{path}/".partition("/node_modules/")[0].partition("/site-packages/")[0]
     return any(part in f"{own}/" for part in _STARTED_BY_TOOLS)
@@ -184,10 +189,11 @@ def runs_later(path: str, spelled: str) -> bool:
     # With a HEAD, any folder can pass for a bare repository, whose `config` a later `git status` obeys.
     if spelled.endswith("/HEAD") and "/.git/" not in path:
         return True
+    if "/." not in path and not path.startswith("/etc/"):
+        may_be_started = "lefthook" in path or "/opencode." in path or "/library/" in path
+        return _is_moved_setting(path) or (may_be_started and _is_started_by_a_tool(path))
     if _is_started_by_a_tool(path):
         return True
-    if "/." not in path and not path.startswith("/etc/"):
-        return _is_moved_setting(path)
     name = path[path.rfind("/") + 1 :]
     _, in_git, inner = path.rpartition("/.git/")
     if in_git and (name in _GIT_SETTINGS or ("/hooks/" in f"/{inner}/" and not inner.startswith(("refs/", "logs/")))):

@@ -40,7 +40,10 @@ class Files:
             return []
 
     def are_unchanged(self) -> bool:
-        return all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+        for path, stamp in self._stamps.items():
+            if exists(path) if stamp is None else _stamp(path) != stamp:
+                return False
+        return True
 
     def have_settled(self) -> bool:
         """Whether any further change will show in the files' times."""
@@ -77,7 +80,7 @@ def exists(path: str) -> bool:
 
 def _stamp(path: str) -> tuple[int, int, float] | None:
     try:
-        found = os.stat(path) if exists(path) else None
-    except OSError:
+        found = os.stat(path)
+    except (OSError, ValueError):
         return None
-    return found and (found.st_ino, found.st_size, found.st_ctime)
+    return found.st_ino, found.st_size, found.st_ctime

@@ -95,7 +95,7 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
 
     def runs_later(self, path: str) -> bool:
         """Whether what is written at `path` is later run, going by its name or by the settings that name it."""
-        return runs_later(fold(path), path) or self.hook_files.is_git_hook(path) or self.hook_files.is_script(path)
+        return runs_later(fold(path), path) or self.hook_files.covers(path)
 
     def seen_from(self, folder: str) -> Call:
         """This call as a rule that is anchored at `folder` sees it."""
