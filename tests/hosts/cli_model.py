@@ -47,7 +47,9 @@ def codex(request):
     if call and isinstance(call[2], str):
         item = {"type": "custom_tool_call", "call_id": call[0], "name": call[1], "input": call[2]}
     elif call:
-        item = {"type": "function_call", "call_id": call[0], "name": call[1], "arguments": json.dumps(call[2])}
+        namespace, _, name = call[1].rpartition("::")
+        item = {"type": "function_call", "call_id": call[0], "name": name, "arguments": json.dumps(call[2])}
+        item |= {"namespace": namespace} if namespace else {}
     return [
         {"type": "response.created", "response": {"id": "r"}},
         {"type": "response.output_item.done", "item": item},
@@ -63,10 +65,24 @@ def gemini(request):
     return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
 
 
+def copilot(request):
+    call = next_call([m["content"] for m in request["messages"] if m["role"] == "tool"], request.get("tools"))
+    delta = {"role": "assistant", "content": "done"}
+    if call:
+        function = {"name": call[1], "arguments": json.dumps(call[2])}
+        delta = {
+            "role": "assistant",
+            "tool_calls": [{"index": 0, "id": call[0], "type": "function", "function": function}],
+        }
+    choices = {"delta": delta}, {"delta": {}, "finish_reason": "tool_calls" if call else "stop"}
+    chunk = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "x"}
+    return [chunk | {"choices": [{"index": 0, **choice}]} for choice in choices]
+
+
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        events = {"claude-code": claude_code, "codex": codex, "gemini": gemini}[HOST](request)
+        events = {"claude-code": claude_code, "codex": codex, "gemini": gemini, "copilot": copilot}[HOST](request)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -85,6 +101,9 @@ environment = os.environ | {
     "ANTHROPIC_BASE_URL": url,
     "ANTHROPIC_API_KEY": "dummy",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
+    "COPILOT_OFFLINE": "true",
+    "COPILOT_ALLOW_ALL": "true",
     "GOOGLE_GEMINI_BASE_URL": url,
     "GEMINI_API_KEY": "dummy",
     "GEMINI_CLI_TRUST_WORKSPACE": "true",

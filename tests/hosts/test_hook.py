@@ -115,6 +115,15 @@ def test_a_question_for_the_person_is_never_answered(host):
     assert [host.ask((tool, {}))[0] for tool in ("ExitPlanMode", "AskUserQuestion", "Skill")] == [None, None, "allow"]
 
 
+@pytest.mark.parametrize(
+    ("policy", "decision"),
+    [('mode = "default"', None), ('mode = "bypass-permissions"', "allow"), ('allow = ["Skill", "WebSearch"]', "allow")],
+)
+def test_a_mode_alone_does_not_skip_the_hosts_question_about_a_skill_or_a_search(host, policy, decision):
+    host.policy.write_text(policy)
+    assert [host.ask((tool, {}))[0] for tool in ("Skill", "WebSearch")] == [decision, decision]
+
+
 def test_in_the_hosts_plan_mode_only_reads_are_allowed(host):
     calls = "git status", "touch a", "cat .env", "cat hr/pay.csv"
     assert [host.ask(call, permission_mode="plan")[0] for call in calls] == ["allow", None, "ask", "deny"]

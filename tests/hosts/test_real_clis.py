@@ -22,11 +22,13 @@ CODEX = ["exec", "--skip-git-repo-check", "-s", "danger-full-access", "-c", "mod
 ARGUMENTS = {
     "claude-code": ["-p", "go", "--permission-mode", "default"],
     "codex": [*CODEX, "-m", "gpt-5.5", "--dangerously-bypass-hook-trust", "go"],
+    "copilot": ["-p", "go", "--model"],
     "gemini": ["-m", "gemini-2.5-flash", "--yolo", "-p", "go"],
 }
 SHELLS = {
     "claude-code": ("Bash", "command"),
     "codex": ("exec_command", "cmd"),
+    "copilot": ("bash", "command"),
     "gemini": ("run_shell_command", "command"),
 }
 GEMINI_SETTINGS = {
@@ -41,7 +43,9 @@ class Agent:
         program = shutil.which(find_host(host).program)
         require(program and shutil.which("bwrap") and shutil.which("node"), f"{host}, Node or bubblewrap")
         self.program = Path(program).resolve()
-        packages = next((p for p in self.program.parents if p.name == "node_modules"), self.program.parent)
+        self.packages = packages = next(
+            (p for p in self.program.parents if p.name == "node_modules"), self.program.parent
+        )
         if host == "claude-code":  # installed without its scripts, the command is only a placeholder
             self.program = next(packages.glob("@anthropic-ai/claude-code-linux-*/claude"), self.program)
         self.node = Path(shutil.which("node")).resolve().parent
@@ -214,3 +218,74 @@ def test_a_projects_rules_follow_claude_code_into_a_worktree(agent, entered_by):
         results = agent.run(*calls, arguments=[*ARGUMENTS["claude-code"], "--worktree", "topic"])
     assert all("Read(hr/**)" in result and "hunter2" not in result for result in results[:3])
     assert (agent.workspace / ".claude/worktrees/topic/src/copy.txt").exists(), results[3]
+
+
+def offered(tools, namespace=""):
+    """The names of the tools that the model was offered, with any namespace before `::`."""
+    for tool in tools:
+        if inner := tool.get("functionDeclarations") or tool.get("tools"):
+            yield from offered(inner, f"{tool['name']}::" if "name" in tool else "")
+        elif name := (tool.get("function") or tool.get("custom") or tool).get("name"):
+            yield namespace + name
+
+
+@on("claude-code", "gemini")
+def test_every_tool_that_the_model_is_offered_is_described(agent):
+    if agent.host == "claude-code":
+        switches = {"ENABLE_TOOL_SEARCH": "false", "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
+        agent.settings.write_text(json.dumps({"env": switches}))
+    agent.run()
+    names = set(offered(agent.seen["tools"]))
+    assert len(names) > 15
+    assert names <= {tool.name for tool in find_host(agent.host).tools}
+
+
+@on("codex")
+@pytest.mark.parametrize(
+    ("namespace", "tools"),
+    [
+        ("multi_agent_v1", "spawn_agent close_agent resume_agent send_input wait_agent"),
+        ("collaboration", "spawn_agent followup_task interrupt_agent list_agents send_message wait_agent"),
+    ],
+)
+def test_codexs_namespaced_tools_are_known_by_the_names_that_reach_the_hook(agent, namespace, tools):
+    version = f"features.multi_agent_v2={json.dumps(namespace == 'collaboration')}"
+    names = [f"{namespace}::{name}" for name in tools.split()]
+    agent.install('mode = "default"\ndeny = ["spawn_agent"]')
+    arguments = [*CODEX, "-c", version, "-m", "x", "--dangerously-bypass-hook-trust", "go"]
+    agent.run(*((name, {"timeout_ms": "none"}) for name in names), arguments=arguments)
+    assert {name for name in offered(agent.seen["tools"]) if name.startswith(namespace)} == set(names)
+    assert [event["decision"] for event in agent.events()] == ["deny"] + ["allow"] * (len(names) - 1)
+
+
+@on("claude-code")
+def test_copilot_runs_a_projects_claude_code_hook_and_is_judged_by_its_own_fields(agent):
+    (agent.workspace / PAY).write_text("plain hunter2\n")
+    assert agent.gatepost("install", "claude-code", "--project").returncode == 0
+    agent.home.mkdir(parents=True, exist_ok=True)
+    (agent.home / "policy.toml").write_text('mode = "accept-edits"\ndeny = ["Read(hr/**)"]')
+    agent.host = "copilot"
+    agent.program = next(agent.packages.glob("@github/copilot-linux-*/copilot"), None)
+    require(agent.program, "Copilot CLI")
+    search = {"pattern": "plain", "output_mode": "content"}
+    patch = "*** Begin Patch\n*** Add File: {}\n+x\n*** End Patch".format
+    denied = [
+        ("view", {"path": PAY}),
+        ("rg", search | {"paths": ["src", "hr"]}),
+        ("rg", search | {"paths": "src hr"}),
+        ("rg", search | {"glob": "!a *.py"}),
+        ("apply_patch", {"input": patch("hr/new.csv")}),
+    ]
+    allowed = [
+        ("view", {"path": "notes.txt"}),
+        ("rg", search | {"paths": "notes.txt"}),
+        ("apply_patch", {"input": patch("made.txt")}),
+        ("list_bash", {}),
+    ]
+    results = agent.run(*denied, *allowed, arguments=[*ARGUMENTS["copilot"], "gpt-5.2-codex"])
+    assert ["Read(hr/**)" in result for result in results] == [True] * len(denied) + [False] * len(allowed)
+    assert ["plain notes" in result for result in results[-4:-2]] == [True, True]
+    assert (agent.workspace / "made.txt").exists()
+    assert "gatepost" not in results[-1]
+    renamed = {"bash", "view", "rg", "glob", "apply_patch", "task"}
+    assert set(offered(agent.seen["tools"])) - renamed <= {tool.name for tool in find_host("claude-code").tools}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gatepost import Gate, UsageError, policy
+from gatepost import Gate, Rule, UsageError, policy
 from gatepost.cli import main
 from gatepost.hosts.agents import host_tools
 from gatepost.verdicts import label
@@ -51,6 +51,34 @@ def check(workspace, host, tool, input):
         ("Grep", {"pattern": "x", "glob": "!vault.ini *.ini"}, "ask"),
         ("TodoWrite", {"todos": [{"path": "vault.ini"}]}, "allow"),
         ("mcp__fs__read", {"path": "vault.ini"}, "deny"),
+        ("LS", {"path": "src"}, "allow"),
+        ("LS", {"path": "hr"}, "deny"),
+        ("MultiEdit", {"file_path": "src/app.py", "edits": []}, "allow"),
+        ("MultiEdit", {"file_path": ".gatepost/policy.toml", "edits": []}, "deny"),
+        ("LSP", {"operation": "hover", "filePath": "vault.ini"}, "deny"),
+        ("Workflow", {"scriptPath": "vault.ini"}, "deny"),
+        ("Workflow", {"script": "agent('go')"}, "ask"),
+        ("Skill", {"skill": "review"}, "allow"),
+        ("SendMessage", {"to": "main", "message": "done"}, "allow"),
+        ("WebSearch", {"query": "gates"}, "allow"),
+        ("ExitWorktree", {"action": "remove"}, "allow"),
+        ("ExitWorktree", {"action": "remove", "discard_changes": True}, "ask"),
+        # Copilot CLI's fields
+        ("Read", {"path": "README.md"}, "allow"),
+        ("Read", {"path": "vault.ini"}, "deny"),
+        ("Read", {"path": "vault.ini", "file_path": "README.md"}, "deny"),
+        ("Read", {"path": "README.md", "file_path": "vault.ini"}, "deny"),
+        ("Write", {"path": "new.txt", "file_text": ""}, "allow"),
+        ("Edit", {"path": "hr/pay.csv", "old_str": "a"}, "deny"),
+        ("Edit", {"input": "*** Delete File: vault.ini", "path": "README.md"}, "deny"),
+        ("Glob", {"pattern": "*", "paths": ["src", "hr"]}, "deny"),
+        ("Grep", {"pattern": "x", "paths": ["src", "docs"]}, "allow"),
+        ("Grep", {"pattern": "x", "paths": "hr", "path": "src"}, "deny"),
+        ("Grep", {"pattern": "x", "paths": [], "path": ["src hr"]}, "deny"),
+        ("Grep", {"pattern": "x", "paths": []}, "ask"),
+        ("Grep", {"pattern": "x", "paths": [], "glob": "*.{py,md}"}, "allow"),
+        ("Grep", {"pattern": "x", "paths": [], "glob": "!.env !vault.ini !hr"}, "ask"),
+        ("Grep", {"pattern": "x", "paths": [1]}, "deny"),
     ],
 )
 def test_claude_code(workspace, tool, input, decision):
@@ -154,3 +182,18 @@ def test_check_takes_a_hosts_names(workspace, capsys):
     words = ["check", "--workspace", str(workspace), "--json", "--tool", "Read", "--input", '{"file_path": "LICENSE"}']
     assert (main(words), main([*words, "--host", "claude-code"])) == (3, 0)
     assert json.loads(capsys.readouterr().out.splitlines()[1])["findings"][0]["subject"] == "LICENSE"
+
+
+@pytest.mark.parametrize(
+    ("host", "rule", "tool", "input"),
+    [
+        ("claude-code", Rule("deny", "Task"), "Agent", {}),
+        ("claude-code", Rule("deny", tool="Agent", when={"subagent_type": {"equals": "general-purpose"}}), "Task", {}),
+        ("claude-code", Rule("deny", when={"content": {"contains": "x"}}), "Write", {"path": "a", "file_text": "x"}),
+        ("codex", Rule("deny", "spawn_agent"), "collaborationspawn_agent", {}),
+        ("codex", Rule("deny", "Read(hr/**)"), "multi_agent_v1send_input", {"items": [{"path": "hr/a.png"}]}),
+    ],
+)
+def test_a_deny_holds_under_a_tools_other_names_and_fields(workspace, host, rule, tool, input):
+    assert Gate(workspace, policy(), tools=host_tools(host)).check(tool, input).decision == "allow"
+    assert Gate(workspace, policy(rules=[rule]), tools=host_tools(host)).check(tool, input).decision == "deny"

@@ -129,7 +129,7 @@ class Rule:
         return found
 
     def _restricts(self, action: Action, call: Call) -> Match | None:
-        if self._tools and not any(tool.fits_generously(call.name) for tool in self._tools):
+        if self._tools and not any(tool.may_name(call) for tool in self._tools):
             return None
         found = None if self.targets else CERTAIN
         for target in self.targets:

@@ -169,7 +169,8 @@ class RuleSet:
 
     def _may_restrict(self, action: Action, call: Call) -> Iterator[Entry]:
         index = self._restrictions
-        yield from index.by_tool.get(_tool_key(call.name), ())
+        for name in (call.name, *call.tool.aliases) if index.by_tool else ():
+            yield from index.by_tool.get(_tool_key(name), ())
         yield from index.general
         if isinstance(action, FileAction | Fetch | Unknown) or not index.commands.next:
             return

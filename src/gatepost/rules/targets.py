@@ -65,6 +65,10 @@ class ToolName:
     def fits_generously(self, name: str) -> bool:
         return self.fits(name) or any(_is_alias(name.lower(), glob.lower()) for glob in self._globs)
 
+    def may_name(self, call: Call) -> bool:
+        """Whether a deny or ask rule with this is about the call's tool."""
+        return self.fits_generously(call.name) or any(self.glob.lower() == own.lower() for own in call.tool.aliases)
+
     @property
     def names_actions(self) -> bool:
         return self.glob.lower() in ACTIONS_BY_NAME and self.glob[0].isupper()
@@ -73,9 +77,7 @@ class ToolName:
         return self.fits(call.name)
 
     def possibly(self, action: Action, call: Call) -> Match | None:
-        if self.fits_generously(call.name) or (
-            self.names_actions and isinstance(action, ACTIONS_BY_NAME[self.glob.lower()])
-        ):
+        if self.may_name(call) or (self.names_actions and isinstance(action, ACTIONS_BY_NAME[self.glob.lower()])):
             return CERTAIN
         return _if_unknown(action) if self.names_actions else None
 

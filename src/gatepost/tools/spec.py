@@ -81,6 +81,8 @@ class Tool(Struct, frozen=True, kw_only=True, eq=False):
     run: Callable[[Input, ToolContext], Any] | None = None
     validate: Callable[[Input], Input] | None = None
     """Checks input in place of `input_schema`, and returns it with its defaults filled in."""
+    aliases: tuple[str, ...] = ()
+    """Its other names. A deny or ask rule that spells one of them holds for it too."""
     fields: tuple[tuple[str, str], ...] = ()
     """Derived: each declared field, with its role."""
 

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
-from gatepost.actions import Action, FileAction, Mention, Read, Tree, Unknown, Write
+from gatepost.actions import Action, FileAction, Mention, Read, Unknown, Write
 from gatepost.errors import UsageError
+from gatepost.hosts.hooks import copilot_tools
 from gatepost.hosts.hooks.describing_tools import (
     JS_SPACE,
     at_home,
     fileless_tools,
     host_tool,
     listing_start,
-    names_picked_by,
     optional_text,
+    ripgrep_reach,
 )
 from gatepost.hosts.hooks.host import (
     HookEvent,
@@ -29,14 +30,18 @@ from gatepost.hosts.hooks.host import (
     read_usual_payload,
 )
 from gatepost.paths.disk import MAX_PATH, lexical
-from gatepost.shell.catalogue.readers.filters import excludes, includes, names_of_type
 from gatepost.tools.effects import MAX_PATHS
-from gatepost.tools.inputs import checked_text
-from gatepost.tools.spec import Input, InvalidInput, Touch
+from gatepost.tools.inputs import checked_text, require_text
+from gatepost.tools.spec import Input, InvalidInput, Tool, Touch
 from gatepost.verdicts import Decision
 
 # Allowing these would answer for the person a question that is meant for them.
-_QUESTIONS = ("AskUserQuestion", "ExitPlanMode")
+_QUESTIONS = ("AskUserQuestion", "ExitPlanMode", "ask_user", "exit_plan_mode")
+# The host may ask about these for what the gate cannot see, such as the commands in a skill.
+_HOST_KNOWS_MORE = (
+    *("Skill", "SlashCommand", "skill", "WebSearch", "web_search", "SendMessage", "EnterWorktree", "ExitWorktree"),
+    *("TeamCreate", "TeamDelete", "CronCreate", "CronDelete", "ScheduleWakeup"),
+)
 # The hook's command holds this machine's paths, so in a project it goes in the file that is not committed.
 _SETTINGS = SettingsLayout(
     folder=".claude",
@@ -50,9 +55,10 @@ _SETTINGS = SettingsLayout(
 
 def read_payload(payload: Payload) -> HookEvent:
     event = read_usual_payload(payload)
-    input = event.input
+    input = copilot_tools.plain_input(event.tool, event.input) if copilot_tools.is_calling(payload) else event.input
     leaves_sandbox = isinstance(input, Mapping) and input.get("dangerouslyDisableSandbox") not in (None, False)
-    return replace(event, may_allow=not leaves_sandbox and event.tool not in _QUESTIONS)
+    may_allow = not leaves_sandbox and event.tool not in _QUESTIONS
+    return replace(event, input=input, may_allow=may_allow, host_knows_more=event.tool in _HOST_KNOWS_MORE)
 
 
 def answer(decision: Decision | None, reason: str = "", updated_input: Payload | None = None) -> dict[str, Any]:
@@ -89,44 +95,47 @@ def _powershell(input: Input, cwd: str) -> Iterator[Action]:
     yield Unknown("PowerShell is not analysed", (0, len(text)), text, mentions)
 
 
-def _trimmed(kind: type[FileAction], field: str) -> Callable[[Input, str], Iterable[Touch]]:
-    """Claude Code takes the spaces off a path."""
+def _file_tool(name: str, kind: type[FileAction], field: str = "file_path") -> Tool:
+    def fill(input: Input) -> Input:
+        input = copilot_tools.with_claude_fields(input)
+        if not (name == "Edit" and copilot_tools.PATCH in input):
+            require_text(input, field)
+        return input
 
-    def implies(input: Input, cwd: str) -> Iterable[Touch]:
-        path = input[field].strip(JS_SPACE)
-        return () if path == input[field] else (Touch(kind, at_home(path or ".")),)
+    def implies(input: Input, cwd: str) -> Iterator[Touch | Action]:
+        path = optional_text(input, field)
+        if path != path.strip(JS_SPACE):  # Claude Code takes the spaces off.
+            yield Touch(kind, at_home(path.strip(JS_SPACE) or "."))
+        yield from copilot_tools.file_effects(kind, input)
 
-    return implies
+    if kind is Read:
+        return host_tool(name, "readonly", fill=fill, reads=field, implies=implies)
+    return host_tool(name, "write", fill=fill, writes=field, implies=implies)
+
+
+def _with_agent_type(input: Input) -> Input:
+    return (
+        input if input.get("subagent_type") else input | {"subagent_type": input.get("agent_type", "general-purpose")}
+    )
 
 
 def _listing(input: Input, cwd: str) -> Iterator[Touch]:
-    yield listing_start(at_home(optional_text(input, "path").strip(JS_SPACE) or "."), input)
+    if copilot_tools.is_search(input):
+        yield from copilot_tools.listing(input, cwd)
+    else:
+        yield listing_start(at_home(optional_text(input, "path").strip(JS_SPACE) or "."), input)
 
 
 def _search(input: Input, cwd: str) -> Iterator[Touch]:
+    if copilot_tools.is_search(input):
+        yield from copilot_tools.search(input, cwd)
+        return
     words = re.split(f"[{JS_SPACE}]+", optional_text(input, "glob"))
     globs = [glob for word in words for glob in ([word] if "{" in word and "}" in word else word.split(",")) if glob]
     yield Touch(
         Read,
         at_home(optional_text(input, "path").strip(JS_SPACE) or "."),
-        _searched(globs, optional_text(input, "type")),
-    )
-
-
-def _searched(globs: list[str], file_type: str) -> Tree:
-    """What ripgrep reaches with these globs, of which the last that fits a file decides."""
-    chosen = [at for at, glob in enumerate(globs) if glob[0] != "!"]
-    dropped = [glob[1:].removeprefix("**/") for glob in globs[max(chosen, default=-1) + 1 :]]
-    return Tree(
-        include=includes(
-            [name for at in chosen for name in names_picked_by(globs[at])] if chosen else names_of_type(file_type)
-        ),
-        exclude=excludes(dropped),
-        exclude_dirs=(".git", *excludes(glob.removesuffix("/") for glob in dropped)),
-        ignored=bool(chosen),  # a glob picks files out even if git ignores them
-        partial=True,  # ignore files
-        skip_file='glob: "!{}"',
-        skip_dir='glob: "!{}"',
+        ripgrep_reach(globs, optional_text(input, "type")),
     )
 
 
@@ -134,17 +143,24 @@ _TOOLS = (
     host_tool("Bash", "execute", "command", command="command"),
     host_tool("Monitor", "execute", command="command", url="ws.url"),
     host_tool("PowerShell", "execute", "command", implies=_powershell),
-    host_tool("Read", "readonly", "file_path", reads="file_path", implies=_trimmed(Read, "file_path")),
-    *(
-        host_tool(name, "write", field, writes=field, implies=_trimmed(Write, field))
-        for name, field in (("Write", "file_path"), ("Edit", "file_path"), ("NotebookEdit", "notebook_path"))
-    ),
-    host_tool("Glob", "readonly", implies=_listing),
+    _file_tool("Read", Read),
+    *(_file_tool(name, Write) for name in ("Write", "Edit", "MultiEdit")),
+    _file_tool("NotebookRead", Read, "notebook_path"),
+    _file_tool("NotebookEdit", Write, "notebook_path"),
+    *(host_tool(name, "readonly", implies=_listing) for name in ("Glob", "LS")),
     host_tool("Grep", "readonly", implies=_search),
+    host_tool("LSP", "readonly", reads="filePath"),
     host_tool("WebFetch", "readonly", "url", url="url"),
-    *fileless_tools("readonly", "AskUserQuestion EnterPlanMode ToolSearch TodoWrite ListAgents ReportFindings"),
-    *fileless_tools("readonly", "TaskCreate TaskGet TaskList TaskUpdate TaskOutput"),
-    *fileless_tools(None, "Agent Task TaskStop ExitPlanMode"),
+    host_tool("Workflow", "execute", reads="scriptPath"),
+    *fileless_tools("readonly", "AskUserQuestion EnterPlanMode ToolSearch WebSearch ListAgents ReportFindings"),
+    *fileless_tools("readonly", "TaskCreate TaskGet TaskList TaskUpdate TaskOutput TodoRead TodoWrite BashOutput"),
+    *fileless_tools("readonly", "CronList ListMcpResourcesTool"),
+    *fileless_tools(None, "Agent", fill=_with_agent_type, aliases=("Task",)),
+    *fileless_tools(None, "Task", fill=_with_agent_type, aliases=("Agent",)),
+    *fileless_tools(None, "ExitWorktree", destructive=lambda input: bool(input.get("discard_changes"))),
+    *fileless_tools(None, "TaskStop KillShell ExitPlanMode Skill SlashCommand EnterWorktree"),
+    *fileless_tools(None, "SendMessage TeamCreate TeamDelete CronCreate CronDelete ScheduleWakeup"),
+    *copilot_tools.OWN_NAMED_TOOLS,
 )
 
 HOST = Host(
@@ -152,6 +168,7 @@ HOST = Host(
     title="Claude Code",
     program="claude",
     tools=_TOOLS,
+    borrowed=tuple(tool.name for tool in copilot_tools.OWN_NAMED_TOOLS),
     shell=_shell,
     event="PreToolUse",
     read_payload=read_payload,

@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gatepost.actions import Action, Delete, FileAction, Unknown, Write
+from msgspec.structs import replace
+
 from gatepost.errors import UsageError
 from gatepost.hosts.hooks.describing_tools import (
-    JS_SPACE,
     fileless_tools,
     host_tool,
 )
@@ -21,42 +21,18 @@ from gatepost.hosts.hooks.host import (
     read_usual_payload,
     setting,
 )
+from gatepost.hosts.hooks.patches import patch_effects
 from gatepost.paths.workspace import find_workspace
-from gatepost.tools.spec import Input, InvalidInput, Touch
 from gatepost.verdicts import Decision
 
 _SETTINGS = SettingsLayout(folder=".codex", variable="CODEX_HOME", file="hooks.json", project_file="hooks.json")
-_RUST_SPACE = JS_SPACE.replace("\ufeff", "\x85")
-_HEADERS: dict[str, type[FileAction]] = {
-    "*** Add File": Write,
-    "*** Update File": Write,
-    "*** Delete File": Delete,
-    "*** Move to": Write,
-}
-_MARKERS = ("*** Begin Patch", "*** End Patch", "*** End of File")
-
-
-def _patch(input: Input, cwd: str) -> Iterator[Touch | Action]:
-    """Codex's patch format. Codex trims its headers, so a context line that looks like one counts as one."""
-    updated: list[Touch] = []
-    found = False
-    for line in input["command"].split("\n"):
-        header, _, rest = line.strip(_RUST_SPACE).partition(":")
-        if header == "*** Environment ID":
-            yield Unknown("the patch is for another environment", text=line)
-        elif line.startswith("*** ") and header not in (*_HEADERS, *_MARKERS):
-            yield Unknown("the patch has a header that is not known", text=line)
-        if header not in _HEADERS:
-            continue
-        found = True
-        paths = dict.fromkeys((rest.removeprefix(" "), rest.lstrip(_RUST_SPACE)))
-        touches = [Touch(_HEADERS[header], path) for path in paths]
-        if header == "*** Move to":
-            yield from (Touch(Delete, source.path) for source in updated)
-        updated = touches if header == "*** Update File" else []
-        yield from touches
-    if not found:
-        raise InvalidInput("`command` is no patch that names a file")
+_NAMESPACES = ("collaboration", "multi_agent_v1")
+_AGENT_TOOLS = (
+    # A message to another agent can attach an image from the disk.
+    *(host_tool(name, None, reads="items.path") for name in ("spawn_agent", "send_input")),
+    *fileless_tools(None, "send_message followup_task interrupt_agent close_agent resume_agent"),
+    *fileless_tools("readonly", "list_agents wait_agent"),
+)
 
 
 def _answer(decision: Decision | None, reason: str) -> Payload | None:
@@ -116,10 +92,17 @@ HOST = Host(
     program="codex",
     tools=(
         host_tool("Bash", "execute", "command", command="command"),
-        host_tool("apply_patch", "write", "command", implies=_patch),
+        host_tool("apply_patch", "write", "command", implies=lambda input, cwd: patch_effects(input, "command")),
         host_tool("view_image", "readonly", "path", reads="path"),
-        *fileless_tools("readonly", "update_plan request_user_input list_agent_models tool_search"),
-        *fileless_tools(None, "spawn_agent"),
+        *fileless_tools("readonly", "update_plan list_agent_models tool_search"),
+        *fileless_tools("readonly", "request_user_input get_goal create_goal update_goal"),
+        _AGENT_TOOLS[0],
+        # Most of these reach a hook with their namespace glued to their name.
+        *(
+            replace(tool, name=space + tool.name, aliases=(tool.name,))
+            for tool in _AGENT_TOOLS
+            for space in _NAMESPACES
+        ),
     ),
     shell=_shell,
     event="PreToolUse",

@@ -196,8 +196,8 @@ _TOOLS = (
     *(host_tool(name, "readonly", implies=_listing) for name in ("glob", "list_directory")),
     host_tool("web_fetch", "readonly", url="url", implies=_prompt_urls),
     *fileless_tools("readonly", "ask_user enter_plan_mode write_todos update_topic complete_task"),
-    *fileless_tools("readonly", "list_background_processes read_background_output"),
-    *fileless_tools(None, "invoke_agent exit_plan_mode"),
+    *fileless_tools("readonly", "list_background_processes read_background_output google_web_search"),
+    *fileless_tools(None, "invoke_agent activate_skill exit_plan_mode"),
 )
 
 HOST = Host(

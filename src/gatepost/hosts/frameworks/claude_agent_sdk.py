@@ -130,7 +130,7 @@ class _Hooks:
             return claude_code.answer("deny", result.text) | stop
         # An allow skips Claude Code's own prompt, so it is given only for what the gate has really judged.
         judged = claude_code.read_payload({**event, "tool_input": result.input})
-        allows = judged.may_allow and not judged.planning and not self._bridge.dry_run
+        allows = judged.may_pass_on(result.verdict) and not judged.planning and not self._bridge.dry_run
         output = claude_code.answer("allow" if allows else None, result.verdict.reason, rewritten)
         if result.note:
             specific = output.setdefault("hookSpecificOutput", {"hookEventName": "PreToolUse"})

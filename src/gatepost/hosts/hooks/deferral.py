@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gatepost.actions import Fetch, Read, Run, Use
+from gatepost.hosts.hooks.host import HookEvent
 from gatepost.policies.layers import Layer
 from gatepost.session.results import Result
 from gatepost.verdicts import Decision, Verdict
@@ -11,13 +12,13 @@ from gatepost.verdicts import Decision, Verdict
 class HostDeferral:
     """For one call: pass it as `authorize(defer=…)`, then ask it for the `decision` to give the host."""
 
-    def __init__(self, layers: tuple[Layer, ...] | None, *, host_asks: bool, may_allow: bool, planning: bool) -> None:
+    def __init__(self, layers: tuple[Layer, ...] | None, event: HookEvent, *, host_asks: bool, dry_run: bool) -> None:
         """`layers` are the policy's files, or None if a mode was chosen apart from them.
 
-        With `host_asks`, an ask goes to the host's prompt, and without it to the session's approver. Without
-        `may_allow`, an allow is never passed on. While the host is `planning`, only that of a read is.
+        With `host_asks`, an ask goes to the host's prompt, and without it to the session's approver. In a
+        `dry_run`, an allow is never passed on. While the host is planning, only that of a read is.
         """
-        self._host_asks, self._may_allow, self._planning = host_asks, may_allow, planning
+        self._event, self._host_asks, self._dry_run = event, host_asks, dry_run
         self._default_allows, self._default_asks = (True, True) if layers is None else _named_defaults(layers)
         self._abstained = False
 
@@ -44,7 +45,8 @@ class HostDeferral:
         return not (covered and self._may_pass_on_allow(verdict))
 
     def _may_pass_on_allow(self, verdict: Verdict) -> bool:
-        return self._may_allow and (not self._planning or _only_reads(verdict))
+        event = self._event
+        return not self._dry_run and event.may_pass_on(verdict) and (not event.planning or _only_reads(verdict))
 
 
 def _is_held(verdict: Verdict) -> bool:

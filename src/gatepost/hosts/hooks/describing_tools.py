@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from gatepost.actions import Kind, Read
+from gatepost.actions import Kind, Read, Tree
+from gatepost.shell.catalogue.readers.filters import excludes, includes, names_of_type
 from gatepost.tools.inputs import require_text
 from gatepost.tools.spec import Input, Tool, Touch, Validation
 
@@ -18,10 +19,13 @@ JS_SPACE = (
 """What JavaScript's `trim` takes off."""
 
 
-def host_tool(name: str, kind: Kind | None, needs: str = "", **traits: Any) -> Tool:
-    """A tool that the host runs. `needs` is the field that it cannot do without."""
+def host_tool(
+    name: str, kind: Kind | None, needs: str = "", *, fill: Callable[[Input], Input] | None = None, **traits: Any
+) -> Tool:
+    """A tool that the host runs. `fill` adds the fields that go without saying. It cannot do without `needs`."""
 
     def validate(input: Input) -> Input:
+        input = fill(input) if fill else input
         if needs:
             require_text(input, needs)
         return input
@@ -31,9 +35,9 @@ def host_tool(name: str, kind: Kind | None, needs: str = "", **traits: Any) -> T
     return Tool(name=name, kind=kind, side_effect=side_effect, confined=False, validate=Validation(validate), **traits)
 
 
-def fileless_tools(kind: Kind | None, names: str) -> Iterator[Tool]:
+def fileless_tools(kind: Kind | None, names: str, **traits: Any) -> Iterator[Tool]:
     """Tools that touch no file: they keep the agent's notes, or start work that is gated too."""
-    return (host_tool(name, kind, implies=lambda input, cwd: ()) for name in names.split())
+    return (host_tool(name, kind, implies=lambda input, cwd: (), **traits) for name in names.split())
 
 
 def listing_start(folder: str, input: Input) -> Touch:
@@ -49,6 +53,23 @@ def names_picked_by(glob: str) -> list[str]:
     names = [each.rpartition("/")[2] for each in whole]
     plain = glob == glob.strip() and glob[0] != "#" and not any("{" in each for each in whole)
     return [name if plain and "*" in name and "**" not in name else "*" for name in names]
+
+
+def ripgrep_reach(globs: list[str], file_type: str) -> Tree:
+    """What ripgrep reaches with these globs, of which the last that fits a file decides."""
+    chosen = [at for at, glob in enumerate(globs) if glob[0] != "!"]
+    dropped = [glob[1:].removeprefix("**/") for glob in globs[max(chosen, default=-1) + 1 :]]
+    return Tree(
+        include=includes(
+            [name for at in chosen for name in names_picked_by(globs[at])] if chosen else names_of_type(file_type)
+        ),
+        exclude=excludes(dropped),
+        exclude_dirs=(".git", *excludes(glob.removesuffix("/") for glob in dropped)),
+        ignored=bool(chosen),  # a glob picks files out even if git ignores them
+        partial=True,  # ignore files
+        skip_file='glob: "!{}"',
+        skip_dir='glob: "!{}"',
+    )
 
 
 def optional_text(input: Input, field: str) -> str:

@@ -57,8 +57,7 @@ def respond(
 ) -> bytes:
     """Judge and audit the call, and give what to print. With `on_approval`, asks go there and not to the host."""
     host_asks = on_approval is None and host.can_ask()
-    may_allow = event.may_allow and not gate.state().policy.settings.dry_run
-    deferral = HostDeferral(layers, host_asks=host_asks, may_allow=may_allow, planning=event.planning)
+    deferral = HostDeferral(layers, event, host_asks=host_asks, dry_run=gate.state().policy.settings.dry_run)
     session = gate.sync_session(
         host=host.name,
         session_id=event.session_id,

@@ -11,7 +11,7 @@ from msgspec import Struct
 from gatepost.errors import UsageError
 from gatepost.paths.workspace import canonical
 from gatepost.tools.spec import Tool
-from gatepost.verdicts import Decision
+from gatepost.verdicts import Cause, Decision, Verdict
 
 Payload: TypeAlias = Mapping[str, Any]
 """The JSON object that a host sends its hook."""
@@ -29,6 +29,14 @@ class HookEvent(Struct, frozen=True, kw_only=True):
     """The host is in its own plan mode."""
     may_allow: bool = True
     """False if an allow would skip more than a prompt about what the gate has judged."""
+    host_knows_more: bool = False
+    """The host may ask about this call for what the gate cannot see, so a mode's table is no ground to skip that."""
+
+    def may_pass_on(self, verdict: Verdict) -> bool:
+        """Whether the host may be told to skip its own prompt."""
+        if self.host_knows_more and verdict.deciding.cause is Cause.MODE and verdict.decision == "allow":
+            return self.may_allow and verdict.mode == "bypass-permissions"
+        return self.may_allow
 
 
 class SettingsLayout(Struct, frozen=True, kw_only=True):
@@ -85,6 +93,8 @@ class Host(Struct, frozen=True, kw_only=True):
     """The command that starts it."""
     tools: tuple[Tool, ...]
     """A tool that is not listed counts as able to do anything."""
+    borrowed: tuple[str, ...] = ()
+    """The names of those that are really another agent's, which runs this host's hook."""
     shell: Callable[[], str]
     """The shell that runs its commands, as far as this process can tell."""
     event: str
