@@ -17,6 +17,7 @@ from gatepost.errors import PolicyError, UsageError
 from gatepost.paths.workspace import PathLike, Workspace
 from gatepost.policies.callbacks import BY_MODE, Permission, as_policy
 from gatepost.policies.modes import parse_mode
+from gatepost.rules.mistakes import mistakes_in
 from gatepost.rules.targets import Paths
 from gatepost.steps import run_async, run_blocking
 from gatepost.tools.spec import Tool
@@ -51,7 +52,7 @@ class Gate:
         self._tools = _by_name([tools] if isinstance(tools, Tool) or callable(tools) else tools)
         self._sandbox = _opened(sandbox) if sandbox else None
         self._state: GateState | None = None
-        _warn_of_misplaced_paths(self.state())
+        _warn_of_mistakes(self.state())
 
     @property
     def workspace(self) -> str:
@@ -128,8 +129,10 @@ def _opened(sandbox: bool | str | Sandbox) -> Sandbox:
     return open_sandbox(sandbox)
 
 
-def _warn_of_misplaced_paths(state: GateState) -> None:
+def _warn_of_mistakes(state: GateState) -> None:
     for entry in state.policy.entries():
+        for mistake in mistakes_in(entry.rule, state.tools):
+            warnings.warn(str(mistake), stacklevel=3)
         for target in entry.rule.targets:
             if isinstance(target, Paths) and target.glob.misplaced(state.workspace):
                 text = target.glob.text

@@ -237,7 +237,12 @@ def test_every_tool_that_the_model_is_offered_is_described(agent):
     agent.run()
     names = set(offered(agent.seen["tools"]))
     assert len(names) > 15
-    assert names <= {tool.name for tool in find_host(agent.host).tools}
+    described = {tool.name: tool.input_schema for tool in find_host(agent.host).tools}
+    assert names <= described.keys()
+    for tool in agent.seen["tools"][0].get("functionDeclarations", agent.seen["tools"]):
+        if own := described[tool["name"]]:
+            real = tool.get("input_schema") or tool["parametersJsonSchema"]
+            assert real["properties"].keys() <= own["properties"].keys()
 
 
 @on("codex")

@@ -27,7 +27,7 @@ RUN = "bash", {"command": "frob"}
 
 
 def layered(workspace, **layers):
-    files = {f"{name}_file": workspace.parent / f"{name}.json" for name in ("managed", "user", "project")}
+    files = {f"{name}_file": workspace.parent / f"{name}.json" for name in ("user", "project", *layers)}
     for name, table in layers.items():
         files[f"{name}_file"].write_text(json.dumps(table))
     return permission_file_policy(workspace, **files)

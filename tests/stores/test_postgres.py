@@ -227,3 +227,9 @@ def test_a_version_1_store_still_works(postgres):
     assert [(grant.scope, grant.rules) for grant in desk.grants()] == [("always", ("Bash(npm test *)",))]
     assert desk.approve(entry.id, scope="project", rule="Bash(make *)").project == "/srv/app"
     desk.store.database.disconnect()
+
+
+def test_a_psycopg_that_can_lose_notifications_is_warned_of(monkeypatch):
+    monkeypatch.setattr(psycopg, "__version__", "3.2.3")
+    with pytest.warns(UserWarning, match="upgrade it to 3.2.4"):
+        postgres_module.Postgres("postgresql:///unused")

@@ -133,6 +133,7 @@ class GateState(Struct, frozen=True, kw_only=True):
             kept_variables=self.kept_variables,
             workspace=workspace,
             cwd=cwd,
+            tools=self.tools,
             catalogue=self.catalogue,
             protected=self.protected,
             walker=walker,

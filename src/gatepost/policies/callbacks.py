@@ -77,5 +77,5 @@ def mode_handler(mode: str | None = None) -> Policy:
 
 
 def rule_based_handler(*, allow: Strings = (), ask: Strings = (), deny: Strings = ()) -> Policy:
-    """Answer as `policy(…)` does with these rules and no default."""
-    return policy(allow=allow, ask=ask, deny=deny)
+    """Answer by these rules. What none matches asks if there is an `allow` list, and is otherwise let through."""
+    return policy(allow=allow, ask=ask, deny=deny, default=None if allow == () else "ask")

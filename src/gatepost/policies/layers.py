@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Literal, TypeAlias
@@ -21,9 +22,11 @@ from gatepost.policies.policy import AllOf, Policy, PolicyQuery, RulePolicy, Set
 from gatepost.policies.projects import Meeting, ProjectPolicies
 from gatepost.policies.reloading import Version, WatchedFile
 from gatepost.rules.call import Call
+from gatepost.rules.mistakes import mistakes_in
 from gatepost.rules.rule import Rule
 from gatepost.rules.ruleset import Entry, RuleSet
 from gatepost.steps import Fault, Steps
+from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.verdicts import Finding, Mode, stricter
 
 LayerName: TypeAlias = Literal["managed", "user", "inline", "project"]
@@ -37,6 +40,12 @@ class Layer(Struct, frozen=True):
     document: Document
     folder: str = "."
     """For a project's policy, the folder that it is about, if that is not the workspace."""
+
+    def warnings(self) -> Iterator[str]:
+        document = self.document
+        for rule, place in zip_longest(document.rules, document.places):  # inline rules have no places
+            for mistake in mistakes_in(rule, BUILT_IN_TOOLS):
+                yield f"{document.path}: {place or rule.name}: {mistake}"
 
     def restrictions(self) -> Iterator[tuple[Rule, str]]:
         for rule in self.document.rules:
@@ -52,6 +61,8 @@ class Status(Struct, frozen=True):
     """What a layer says that it may not, and so has no effect."""
     errors: tuple[PolicyError, ...]
     """While there is one, every call is denied."""
+    warnings: tuple[str, ...] = ()
+    """Each file that was named and is missing, and each rule that cannot match what its author meant."""
 
     @property
     def loaded(self) -> tuple[str, ...]:
@@ -251,7 +262,13 @@ class FilePolicy(Policy):
         errors = [(name, version) for name, version, _ in found if isinstance(version, PolicyError)]
         pooled = LayeredPolicy(layers, paths, self._projects)
         ignored = tuple(f"{layer.document.path}: {why}" for layer, _, why in pooled.ignored())
-        status = Status(layers, ignored, tuple(error for _, error in errors))
+        missing = (
+            _missing(name, file.path)
+            for (name, file, _), version in zip(self._files, versions, strict=True)
+            if file.named and version is None
+        )
+        doubtful = (*missing, *(warning for layer in layers for warning in layer.warnings()))
+        status = Status(layers, ignored, tuple(error for _, error in errors), doubtful)
         if not errors:
             return pooled, status
         layer, error = errors[0]
@@ -263,20 +280,28 @@ def permission_file_policy(
     workspace: PathLike | None = None,
     *,
     managed_file: PathLike | None = None,
-    user_file: PathLike | None = None,
-    project_file: PathLike | None = None,
+    user_file: PathLike | Literal[False] | None = None,
+    project_file: PathLike | Literal[False] | None = None,
     inline_rules: Iterable[Rule] = (),
     default: Default | None = None,
 ) -> FilePolicy:
-    """The managed, user, inline and project layers as one policy. A changed file takes effect on the next call."""
+    """The managed, user, inline and project layers as one policy. A changed file takes effect on the next call.
+
+    `user_file=False` leaves out the user's layer, and `project_file=False` the policies of all projects.
+    """
     root = find_workspace(".") if workspace is None else canonical(workspace)
     files = _managed_files(managed_file)
-    user = _absolute(user_file or places.user_policy())
-    project = _absolute(project_file or f"{root}/{places.PROJECT_POLICY}")
-    files += [("user", WatchedFile(user)), *([("project", WatchedFile(project))] if project != user else [])]  # type: ignore[list-item]
+    if managed_file and not os.path.exists(_absolute(managed_file)):
+        warnings.warn(f"{_missing('managed', _absolute(managed_file))}; check `managed_file`", stacklevel=2)
+    user = None if user_file is False else _absolute(user_file or places.user_policy())
+    project = None if project_file is False else _absolute(project_file or f"{root}/{places.PROJECT_POLICY}")
+    if user:
+        files.append(("user", WatchedFile(user, named=bool(user_file))))
+    if project and project != user:
+        files.append(("project", WatchedFile(project, named=bool(project_file))))
     rules = tuple(collect_rules((), (), (), inline_rules))
     inline = Document("inline", default=None if default is None else parse_default(default), rules=rules)
-    return FilePolicy(files, inline if rules or default else None, root)
+    return FilePolicy(files, inline if rules or default else None, None if project_file is False else root)
 
 
 def single_file_policy(path: PathLike) -> FilePolicy:
@@ -288,7 +313,14 @@ def _managed_files(extra: PathLike | None) -> list[tuple[LayerName, WatchedFile]
     named = places.managed_policy()
     paths = {places.SYSTEM_POLICY: False, **({_absolute(extra): False} if extra else {})}
     paths |= {_absolute(named): True} if named else {}
-    return [("managed", WatchedFile(path, required=required)) for path, required in paths.items()]
+    return [
+        ("managed", WatchedFile(path, required=required, named=path != places.SYSTEM_POLICY))
+        for path, required in paths.items()
+    ]
+
+
+def _missing(layer: LayerName, path: str) -> str:
+    return f"{path}: there is no such file, so it gives no {layer} policy"
 
 
 def _absolute(path: PathLike) -> str:

@@ -26,8 +26,9 @@ _EMPTY_FOR = 5.0
 
 
 class WatchedFile:
-    def __init__(self, path: str, *, required: bool = False) -> None:
-        self.path = path
+    def __init__(self, path: str, *, required: bool = False, named: bool = False) -> None:
+        """A `required` file is an error when it is missing. One that someone `named` is worth a mention."""
+        self.path, self.named = path, named
         self._required = required
         self._stamp: object = "unread"
         self._data: bytes | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -48,6 +48,8 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
     """Globs for the secret variables that the sandbox would pass on."""
     workspace: Workspace
     cwd: str
+    tools: Mapping[str, Tool] = {}
+    """All that the gate knows, by name."""
     catalogue: Catalogue = BUILT_IN
     protected: Protected = Protected()
     walker: Walker = field(default_factory=Walker)

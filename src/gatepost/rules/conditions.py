@@ -78,7 +78,7 @@ class Condition:
             alike = [choice for choice in self.operand if _json_type(choice) is _json_type(value)]
             return _any(_equal(value, choice, generous) for choice in alike or self.operand)
         if self.operator == "contains" and type(value) is list:
-            return _any(_equal(item, self.operand, generous) for item in value)
+            return self._list_contains(value, generous)
         if type(value) is not str or not isinstance(self.operand, str):
             return _WRONG_TYPE
         return self._test_text(value, generous, paths)
@@ -93,6 +93,16 @@ class Condition:
     def could_hold_after(self, start: str) -> bool:
         """Whether some text that begins with `start` could pass."""
         return self.head.startswith(fold(start)) or fold(start).startswith(self.head)
+
+    def _list_contains(self, items: list[Any], generous: bool) -> Match | None:
+        """An allow needs an item that equals the operand. For a deny, it is enough that an item's text holds it."""
+        found = _any(_equal(item, self.operand, generous) for item in items)
+        if not generous or not isinstance(self.operand, str):
+            return found
+        texts, wanted = [fold(item) for item in items if type(item) is str], fold(self.operand)
+        if any(wanted in text for text in texts):
+            return CERTAIN
+        return found or (maybe("a list's items spell it together") if wanted in " ".join(texts) else None)
 
     def _test_text(self, text: str, generous: bool, paths: Workspace | None) -> Match | None:
         operand = self.operand

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from typing import Any, cast
 
 from gatepost.actions import Action, FileAction, Run, Unknown
@@ -11,9 +12,9 @@ from gatepost.rules.call import Call
 from gatepost.rules.matching import CERTAIN, Match, Predicate, both, either, maybe
 from gatepost.rules.reach import in_reach
 from gatepost.rules.syntax import parse_target, parse_tool_name
-from gatepost.rules.targets import Command, Known, Paths, Target
+from gatepost.rules.targets import Command, Known, Paths, Target, ToolName
 from gatepost.steps import Steps
-from gatepost.tools.spec import Input
+from gatepost.tools.spec import Input, Tool
 from gatepost.verdicts import STRICTNESS, Decision
 
 Strings = str | Iterable[str]
@@ -89,6 +90,11 @@ class Rule:
         """Whether `match` is all that it says."""
         return not (self.tool or self.when or self.where or self.unless)
 
+    @property
+    def tool_names(self) -> tuple[ToolName, ...]:
+        """The names of tools in `tool` and in `match`."""
+        return (*self._tools, *(target for target in self.targets if isinstance(target, ToolName)))
+
     def anchored_at(self, folder: str) -> Rule:
         """This deny or ask rule, with its relative paths starting at `folder` alone."""
         anchored = object.__new__(Rule)
@@ -129,19 +135,39 @@ class Rule:
         return found
 
     def _restricts(self, action: Action, call: Call) -> Match | None:
-        if self._tools and not any(tool.may_name(call) for tool in self._tools):
+        named = reduce(either, (tool.may_name(call) for tool in self._tools), None) if self._tools else CERTAIN
+        if named is None:
             return None
         found = None if self.targets else CERTAIN
         for target in self.targets:
             found = either(found, target.possibly(action, call))
+        found = both(found, named)
         if found and self._exceptions:
             found = self._without_exceptions(found, action, call)
         if self._conditions:
             from gatepost.rules.field_matching import restricting
 
             for field, condition in self._conditions.items():
-                found = found and both(found, restricting(field, condition, action, call))
+                found = found and both(found, restricting(field, condition, action, call) or self._doubt(field, call))
         return found
+
+    def absent_fields(self, tools: Mapping[str, Tool]) -> list[str]:
+        """The fields in `when` that none of the tools which this names can have, going by their schemas."""
+        names = self.tool_names
+        if not (self._conditions and names) or (not self._tools and len(names) < len(self.targets)):
+            return []
+        from gatepost.tools.schemas import lacks_field
+
+        schemas = [tools[name.glob].input_schema if name.glob in tools else None for name in names]
+        return [field for field in self._conditions if all(lacks_field(schema, field) for schema in schemas)]
+
+    def _doubt(self, field: str, call: Call) -> Match | None:
+        """A condition that does not hold is in doubt if it never could, as its field is misspelt."""
+        from gatepost.rules.conditions import MISSING, value_at
+
+        if value_at(call.view, field) is MISSING and field in self.absent_fields(call.tools):
+            return maybe(f"it has a condition on `{field}`, which the tool's input does not have")
+        return None
 
     def consult(self, call: Call) -> Steps[Predicate]:
         """Ask `where` about the call."""

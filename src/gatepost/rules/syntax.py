@@ -14,6 +14,7 @@ from gatepost.rules.targets import (
     Domain,
     FileKinds,
     Known,
+    MiswrittenRule,
     Paths,
     Sandboxed,
     Target,
@@ -47,7 +48,24 @@ def parse_tool_name(text: object) -> ToolName:
     if not isinstance(text, str) or not re.fullmatch(r"[\w*?\[\]!.:/@+-]+", text):
         fix = "write a tool's name, or a rule such as `Bash(git status)` or `Read(src/**)`"
         raise PolicyError("that is not a tool's name", help=fix)
-    return ToolName(text)
+    return _miswritten(text) or ToolName(text)
+
+
+def _miswritten(text: str) -> MiswrittenRule | None:
+    """A name that is more likely a path, or a rule with another mark in place of its parentheses."""
+    if text.startswith((".", "/", "**/")) or (text.endswith("/**") and ":" not in text):
+        head, mark, rest = "Read", ":", text
+    else:
+        head, mark, rest = re.split(r"([:\[/]|$)", text, maxsplit=1)
+    known = next((own for own in _HEADS if own.lower() == head.lower()), None)
+    if not rest or not (known or mark == ":"):
+        return None
+    body = rest.removesuffix("]") if mark == "[" else rest
+    meant = f"WebFetch(domain:{body.removeprefix('domain:')})" if known == "WebFetch" else f"{known}({body})"
+    try:
+        return MiswrittenRule(text, head, meant, _parse(meant, "deny")) if known else MiswrittenRule(text, head)
+    except PolicyError:
+        return MiswrittenRule(text, head)
 
 
 def _parse(text: str, effect: Decision) -> Target:

@@ -65,9 +65,10 @@ class ToolName:
     def fits_generously(self, name: str) -> bool:
         return self.fits(name) or any(_is_alias(name.lower(), glob.lower()) for glob in self._globs)
 
-    def may_name(self, call: Call) -> bool:
-        """Whether a deny or ask rule with this is about the call's tool."""
-        return self.fits_generously(call.name) or any(self.glob.lower() == own.lower() for own in call.tool.aliases)
+    def may_name(self, call: Call) -> Match | None:
+        """How well a deny or ask rule with this fits the call's tool."""
+        is_alias = any(self.glob.lower() == alias.lower() for alias in call.tool.aliases)
+        return CERTAIN if is_alias or self.fits_generously(call.name) else None
 
     @property
     def names_actions(self) -> bool:
@@ -80,6 +81,27 @@ class ToolName:
         if self.may_name(call) or (self.names_actions and isinstance(action, ACTIONS_BY_NAME[self.glob.lower()])):
             return CERTAIN
         return _if_unknown(action) if self.names_actions else None
+
+
+class MiswrittenRule(ToolName):
+    """A tool's name that looks like a rule in the wrong form, such as `Bash:ls*` or `secrets/**`.
+
+    A tool may really have such a name. As a deny or an ask, it also casts doubt on what it seems to be about.
+    """
+
+    def __init__(self, glob: str, head: str, meant: str = "", target: Target | None = None) -> None:
+        """`head` is the tool that it starts with. `meant` is the rule that it resembles, and `target` that rule's."""
+        super().__init__(glob)
+        self.head, self.meant, self._target, self.literal = head, meant, target, None
+        self._doubt = maybe(f"it is not a valid way to write `{brief(meant)}`" if meant else "it is not a valid rule")
+
+    def may_name(self, call: Call) -> Match | None:
+        return super().may_name(call) or (self._doubt if call.name.lower() == self.head.lower() else None)
+
+    def possibly(self, action: Action, call: Call) -> Match | None:
+        if self._target is None:
+            return self.may_name(call)
+        return super().may_name(call) or (self._target.possibly(action, call) and self._doubt)
 
 
 class Command:

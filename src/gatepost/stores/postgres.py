@@ -7,6 +7,7 @@ import re
 import socket
 import threading
 import time
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from importlib.resources import files
@@ -43,6 +44,9 @@ class Postgres(Database):
     shared = True
 
     def __init__(self, url: str) -> None:
+        if tuple(map(int, re.findall(r"\d+", psycopg.__version__)[:3])) < (3, 2, 4):
+            problem = f"psycopg {psycopg.__version__} can lose the notice that a request was answered"
+            warnings.warn(f"{problem}; upgrade it to 3.2.4 or later", stacklevel=2)
         self.parameters = parameters = _parameters(url)
         user, port = parameters.get("user"), parameters.get("port")
         place = f"{parameters.get('host', '')}{f':{port}' if port else ''}/{parameters.get('dbname', '')}"

@@ -20,6 +20,7 @@ from gatepost.hosts.hooks.describing_tools import (
     listing_start,
     optional_text,
     ripgrep_reach,
+    with_fields,
 )
 from gatepost.hosts.hooks.host import (
     HookEvent,
@@ -162,12 +163,21 @@ _TOOLS = (
     *fileless_tools(None, "SendMessage TeamCreate TeamDelete CronCreate CronDelete ScheduleWakeup"),
     *copilot_tools.OWN_NAMED_TOOLS,
 )
+_FIELDS = {
+    "Bash": "command timeout description run_in_background dangerouslyDisableSandbox",
+    "Read": "file_path offset limit pages allow_large",
+    "Write": "file_path content",
+    "Edit": "file_path old_string new_string replace_all",
+    "WebFetch": "url prompt offset",
+    "WebSearch": "query allowed_domains blocked_domains",
+    "Skill": "skill args",
+}
 
 HOST = Host(
     name="claude-code",
     title="Claude Code",
     program="claude",
-    tools=_TOOLS,
+    tools=with_fields(_TOOLS, _FIELDS),
     borrowed=tuple(tool.name for tool in copilot_tools.OWN_NAMED_TOOLS),
     shell=_shell,
     event="PreToolUse",

@@ -19,6 +19,7 @@ from gatepost.hosts.hooks.describing_tools import (
     listing_start,
     names_picked_by,
     optional_text,
+    with_fields,
 )
 from gatepost.hosts.hooks.host import (
     HookEvent,
@@ -199,12 +200,18 @@ _TOOLS = (
     *fileless_tools("readonly", "list_background_processes read_background_output google_web_search"),
     *fileless_tools(None, "invoke_agent activate_skill exit_plan_mode"),
 )
+_FIELDS = {
+    "run_shell_command": "command description dir_path is_background delay_ms additional_permissions",
+    "read_file": "file_path start_line end_line",
+    "write_file": "file_path content",
+    "replace": "file_path instruction old_string new_string allow_multiple",
+}
 
 HOST = Host(
     name="gemini",
     title="Gemini CLI",
     program="gemini",
-    tools=_TOOLS,
+    tools=with_fields(_TOOLS, _FIELDS),
     shell=lambda: "bash",
     event="BeforeTool",
     read_payload=_read_payload,

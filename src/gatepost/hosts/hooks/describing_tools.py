@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
+
+from msgspec.structs import replace
 
 from gatepost.actions import Kind, Read, Tree
 from gatepost.shell.catalogue.readers.filters import excludes, includes, names_of_type
@@ -38,6 +40,12 @@ def host_tool(
 def fileless_tools(kind: Kind | None, names: str, **traits: Any) -> Iterator[Tool]:
     """Tools that touch no file: they keep the agent's notes, or start work that is gated too."""
     return (host_tool(name, kind, implies=lambda input, cwd: (), **traits) for name in names.split())
+
+
+def with_fields(tools: Iterable[Tool], fields: Mapping[str, str]) -> tuple[Tool, ...]:
+    """`tools`, with all the fields that some of them have, so that a rule on another field is seen to be wrong."""
+    schemas = {name: {"properties": dict.fromkeys(own.split(), True)} for name, own in fields.items()}
+    return tuple(replace(tool, input_schema=schemas[tool.name]) if tool.name in schemas else tool for tool in tools)
 
 
 def listing_start(folder: str, input: Input) -> Touch:
