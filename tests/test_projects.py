@@ -10,6 +10,7 @@ import pytest
 from support import git
 
 from gatepost import Cause, Gate, Rule, compose_policies, permission_file_policy, policy
+from gatepost.cli import main as run_command
 from gatepost.engine.proposals import rules_for
 from gatepost.engine.state import ToolCall
 from gatepost.hosts.agents import host_tools
@@ -329,3 +330,9 @@ def test_a_projects_default_names_its_file(top, main):
     write(main / ".gatepost/policy.toml", 'default = "ask"')
     finding = open_gate(top / "code").check("Read", {"file_path": "app/src/app.py"}).deciding
     assert (finding.cause, finding.source) == (Cause.PROJECT, str(main / ".gatepost/policy.toml"))
+
+
+def test_a_policys_own_tests_run_in_its_own_folder(main):
+    tests = 'tests = [{ command = "cat secrets/key.txt", expect = "deny" }]'
+    write(main / ".gatepost/policy.toml", f'deny = ["Read(secrets/**)"]\n{tests}')
+    assert run_command(["test", "--workspace", str(main / "src")]) == 0

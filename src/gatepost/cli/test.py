@@ -46,6 +46,8 @@ def main(arguments: Namespace) -> int:
     if arguments.policy and os.path.abspath(arguments.policy).endswith(f"/{PROJECT_POLICY}"):
         fix = "leave out `--policy` to test it as a project's file"
         note("warning: `--policy` lets this file grant, and in use it can only restrict", fix)
+    for warning in policy.status().warnings:
+        note(f"warning: {warning}")
     with progress("testing") as counted:
         results = list(counted(_run_tests(policy, workspace, arguments.sandboxed), "tests run"))
     failures = [result for result in results if not result.passed]
@@ -66,7 +68,7 @@ def _run_tests(policy: FilePolicy, workspace: str, sandboxed: bool) -> Iterator[
     for layer in policy.status().layers:
         source = Source(layer.document.path)
         for test in layer.document.tests:
-            judgement = checker_for(test.mode).judge(Record(tool=test.tool, input=dict(test.input)))
+            judgement = checker_for(test.mode).judge(Record(tool=test.tool, input=dict(test.input), cwd=layer.folder))
             verdict = judgement.verdict
             # A malformed call is denied whatever the rules say, so it must not pass a test that expects a deny.
             passed = verdict.decision == test.expect and judgement.call is not None and not verdict.deciding.fault

@@ -12,7 +12,7 @@ from gatepost.audit import default_redactor
 from gatepost.engine.judging import Judgement
 from gatepost.engine.state import ToolCall
 from gatepost.gate import Gate
-from gatepost.hosts.agents import HOSTS, host_tools
+from gatepost.hosts.agents import HOSTS, find_host, host_tools
 from gatepost.paths.workspace import find_workspace, within
 from gatepost.policies.policy import Policy
 from gatepost.text import brief
@@ -59,7 +59,8 @@ def host_of(tool: str) -> str | None:
     """The host that has a tool of this name. None if no host has, or if it is one of gatepost's own tools."""
     if tool in BUILT_IN_TOOLS:
         return None
-    return next((host for host in HOSTS if any(own.name == tool for own in host_tools(host))), None)
+    hosts = (host for host in map(find_host, HOSTS) if tool not in host.borrowed)
+    return next((host.name for host in hosts if any(own.name == tool for own in host.tools)), None)
 
 
 def summarise_call(tool: str, input: Any, limit: int = 100) -> str:

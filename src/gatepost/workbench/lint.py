@@ -23,9 +23,10 @@ from gatepost.policies.documents import Document
 from gatepost.policies.layers import Layer, LayeredPolicy, Status
 from gatepost.policies.source_text import Source
 from gatepost.rules.command_patterns import STAR
+from gatepost.rules.mistakes import mistakes_in
 from gatepost.rules.rule import Rule
-from gatepost.rules.syntax import parse_target, parse_tool_name
-from gatepost.rules.targets import Command, Paths, Target, ToolName
+from gatepost.rules.syntax import parse_target
+from gatepost.rules.targets import Command, MiswrittenRule, Paths, Target, ToolName
 from gatepost.shell.catalogue import Catalogue
 from gatepost.shell.syntax import RESERVED
 from gatepost.text import brief
@@ -36,9 +37,7 @@ from gatepost.workbench.overlap import Overlap
 Kind: TypeAlias = Literal["shadowed", "redundant", "never-matches", "unknown-tool", "ignored-grant", "runs-anything"]
 _Found: TypeAlias = tuple[Kind, str, str]
 """A kind, a problem and its fix."""
-_UNDESCRIBED_TOOLS = """WebSearch Skill SlashCommand LSP LS MultiEdit NotebookRead TodoRead BashOutput KillShell
-    EnterWorktree ExitWorktree SendMessage CronCreate CronDelete CronList ListMcpResourcesTool ReadMcpResourceTool
-    google_web_search save_memory activate_skill"""
+_UNDESCRIBED_TOOLS = "ReadMcpResourceTool save_memory"
 """Hosts' tools, of today or of earlier versions, that the gate has no description of."""
 
 # Invisible characters beside ASCII, and a typesetter's dashes and quotes at the start of a word.
@@ -112,8 +111,9 @@ def _ignored_in(layer: Layer, status: Status) -> Iterator[tuple[str, _Found]]:
 
 
 def _unknown_tools(rule: Rule, tools: set[str]) -> Iterator[_Found]:
-    names = (*(t for t in rule.targets if isinstance(t, ToolName)), *map(parse_tool_name, rule.tool))
-    for name in names:
+    for name in rule.tool_names:
+        if isinstance(name, MiswrittenRule) and (name.meant or name.head in tools):
+            continue  # That is reported with its own fix.
         fits = name.fits if rule.effect == "allow" else name.fits_generously
         may_be_mcp = name.glob.startswith(("mcp_", "*"))  # Only its server knows what an MCP tool is called.
         if not (may_be_mcp or any(map(fits, tools)) or (name.names_actions and rule.effect != "allow")):
@@ -135,6 +135,7 @@ def _never_matches(rule: Rule, state: GateState, overlap: Overlap) -> Iterator[_
     for text, target in zip(rule.match, rule.targets, strict=True):
         if found := _mistyped(text, target) or _unmatchable(target, rule, state, overlap):
             yield "never-matches", f"`{brief(text)}` {found[0]}", found[1]
+    yield from (("never-matches", mistake.problem, mistake.fix) for mistake in mistakes_in(rule, state.tools))
     tools = [state.tools.get(name) for name in rule.tool]
     if not tools or not all(tools):
         return
@@ -142,11 +143,6 @@ def _never_matches(rule: Rule, state: GateState, overlap: Overlap) -> Iterator[_
     commands_only = rule.targets and all(isinstance(target, Command) for target in rule.targets)
     if commands_only and not any(tool and tool.command for tool in tools):
         yield "never-matches", f"{names} runs no command, so `match` never fits", "remove `tool`"
-    schemas = [(tool.input_schema or {}).get("properties") for tool in tools if tool]
-    fields = sorted({field for schema in schemas for field in schema or ()})
-    for field, condition in (rule.when or {}).items() if all(schemas) else ():
-        if field.partition(".")[0] not in fields and "not" not in condition:
-            yield "never-matches", f"the input of {names} has no `{field}`", f"use one of {', '.join(fields)}"
 
 
 def _mistyped(text: str, target: Target) -> tuple[str, str] | None:
