@@ -120,8 +120,8 @@ def test_the_set_up_needs_no_superuser(postgres):
 
 
 def test_another_version_is_refused(postgres):
-    sql(postgres.owner, "UPDATE version SET number = 2")
-    with pytest.raises(StoreError, match="has version 2"):
+    sql(postgres.owner, "UPDATE version SET number = 3")
+    with pytest.raises(StoreError, match="has version 3"):
         open_store(postgres.agent).grants()
 
 
@@ -130,7 +130,7 @@ def test_a_newer_store_says_so_whatever_its_tables(postgres, connected):
     store = open_store(postgres.agent)
     if connected:
         assert store.grants() == []
-    sql(postgres.owner, "UPDATE version SET number = 2")
+    sql(postgres.owner, "UPDATE version SET number = 3")
     sql(postgres.owner, "ALTER TABLE grants RENAME body TO terms")
     for use in (store.grants, lambda: set_up(postgres.owner)):
         with pytest.raises(StoreError, match=r"(?s)the store is from a newer release.*upgrade gatepost"):

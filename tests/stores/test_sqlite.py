@@ -37,13 +37,13 @@ def test_a_version_1_store_still_works():
 
 
 def test_another_version_is_refused():
-    load("PRAGMA user_version = 2")
-    with pytest.raises(StoreError, match="has version 2"):
+    load("PRAGMA user_version = 3")
+    with pytest.raises(StoreError, match="has version 3"):
         open_store().grants()
 
 
 def test_a_newer_store_says_so_whatever_its_tables_and_is_left_alone():
-    load("CREATE TABLE grants (other); PRAGMA user_version = 2")
+    load("CREATE TABLE grants (other); PRAGMA user_version = 3")
     before = Path(local_path()).read_bytes()
     with pytest.raises(StoreError, match=r"(?s)the store is from a newer release.*upgrade gatepost"):
         open_store().grants()

@@ -15,6 +15,7 @@ from gatepost.inbox import Desk, Entry
 from gatepost.inbox.descriptions import grant_terms, length_of
 from gatepost.session import display
 from gatepost.stores import existing_store, open_store, shared_url
+from gatepost.stores.store import VERSION
 from gatepost.text import visible
 
 
@@ -33,6 +34,7 @@ def configure(parser: ArgumentParser) -> None:
         answer.add_argument("id", metavar="ID")
         answer.add_argument("--note", default="", help="for the model to read")
     action("setup", "make the tables and logins of a shared store")
+    action("migrate", "bring a shared store's tables up to date")
 
 
 def main(arguments: Namespace) -> int:
@@ -48,8 +50,10 @@ def main(arguments: Namespace) -> int:
     elif arguments.action == "deny":
         Desk().deny(arguments.id, note=arguments.note)
         print(f"Denied {visible(arguments.id)}")
+    elif arguments.action == "setup":
+        _set_up(_owners_url())
     else:
-        _set_up()
+        _migrate(_owners_url())
     return 0
 
 
@@ -89,11 +93,22 @@ def _show(entry: Entry) -> None:
         print_line(("  its process is gone; an answer is kept for its next try at this call", "dim"))
 
 
-def _set_up() -> None:
+def _owners_url() -> str:
     url = shared_url()
     if url is None:
         raise UsageError("`GATEPOST_STORE` is not set", help="set it to the PostgreSQL URL of the database's owner")
     open_store(url)  # This gives a clear error if psycopg is missing.
+    return url
+
+
+def _migrate(url: str) -> None:
+    from gatepost.stores.roles import migrate
+
+    found = migrate(url)
+    print(f"The store already has version {VERSION}." if found == VERSION else f"Migrated to version {VERSION}.")
+
+
+def _set_up(url: str) -> None:
     from gatepost.stores.roles import set_up
 
     for whom, login in zip(("agents", "approvers"), set_up(url), strict=True):

@@ -17,13 +17,12 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from gatepost.errors import StoreDown, StoreError
-from gatepost.stores.store import Database, Notify, Run
+from gatepost.stores.store import VERSION, Database, Notify, Run
 from gatepost.text import visible
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
-VERSION = 1
 STATEMENT_TIMEOUT = 10.0
 """Seconds that the server gets to answer a statement."""
 _LISTENER_CHECK_INTERVAL = 20.0
@@ -31,6 +30,7 @@ _LISTENER_CHECK_INTERVAL = 20.0
 _LOCK_PREFIX = 0x6770 << 48
 """All users of a database share its advisory locks, so ours have a prefix. A request's id fills the other 48 bits."""
 _DEFAULTS = {"connect_timeout": "4", "application_name": "gatepost"}
+_NOT_IN_SCHEMA = (psycopg.errors.UndefinedTable, psycopg.errors.UndefinedColumn, psycopg.errors.UndefinedFunction)
 _SETTINGS = """
     SET search_path = gatepost, pg_temp; SET default_transaction_isolation = 'read committed';
     SET idle_in_transaction_session_timeout = '30s';
@@ -39,7 +39,10 @@ _SETTINGS = """
 
 
 class Postgres(Database):
-    """A claim on a request is an advisory lock. Changes are noticed through `LISTEN`."""
+    """A claim on a request is an advisory lock. Changes are noticed through `LISTEN`.
+
+    Only the database's owner can migrate it. Until then, all works that needs nothing of the newer schema.
+    """
 
     shared = True
 
@@ -97,6 +100,16 @@ class Postgres(Database):
                 self._connection.close()
             self._connection = None
 
+    def migrate(self, connection: Connection) -> int:
+        """Take the missing steps inside the caller's transaction, and return the version that the schema had."""
+        # Appending an event takes this lock first too, so the two cannot deadlock.
+        found = int(connection.execute("SELECT number FROM version FOR UPDATE").fetchall()[0][0])
+        self.check_version(found)
+        for version in range(found + 1, VERSION + 1):
+            connection.execute(read_sql(f"schema-{version}.sql").encode())
+            connection.execute("UPDATE version SET number = %s", [version])
+        return found
+
     def may_answer(self) -> bool:
         return bool(self.run("SELECT has_table_privilege('grants', 'INSERT')")[0][0])
 
@@ -152,7 +165,7 @@ class Postgres(Database):
         try:
             with _deadline(connection):
                 connection.execute(_SETTINGS)
-                self.check_version(self._version(connection), VERSION)
+                self.check_version(self._version(connection))
                 for id in self._claims:
                     connection.execute("SELECT pg_try_advisory_lock(%s)", [_lock_key(id)])
         except BaseException as error:
@@ -171,14 +184,21 @@ class Postgres(Database):
             with connection.transaction():
                 connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK_PREFIX - 1])
                 if connection.execute(exists).rowcount == 0:
-                    connection.execute(read_sql("schema.sql").encode())
+                    connection.execute(read_sql("schema-1.sql").encode())
+                    self.migrate(connection)
         return int(connection.execute("SELECT max(number) FROM gatepost.version").fetchall()[0][0])
 
     def _statement_error(self, error: psycopg.Error) -> StoreError:
-        """Explain a failed statement. The cause may be that the store was upgraded since this process connected."""
+        """Explain a failed statement. The store may have been upgraded meanwhile, or may not have been yet."""
+        found = VERSION
         if self._connection:
             with suppress(psycopg.Error), _deadline(self._connection):
-                self.check_version(self._version(self._connection), VERSION)
+                self.check_version(found := self._version(self._connection))
+        if found < VERSION and isinstance(error, _NOT_IN_SCHEMA):
+            problem = f"this needs version {VERSION} of the store, which has version {found}"
+            return StoreError(
+                problem, place=self.name, help="as the database's owner, run `gatepost approvals migrate`"
+            )
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             fix = "set `GATEPOST_STORE` to an approver's URL"
             return StoreError(f"this login may not do that: {self._message_of(error)}", place=self.name, help=fix)

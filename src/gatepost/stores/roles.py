@@ -1,8 +1,10 @@
-"""Sets up a shared store with one login for agents and one for approvers."""
+"""Sets up a shared store with one login for agents and one for approvers, and migrates it."""
 
 from __future__ import annotations
 
 import secrets
+from collections.abc import Callable
+from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
 import psycopg
@@ -11,6 +13,8 @@ from psycopg import sql
 
 from gatepost.errors import StoreError
 from gatepost.stores.postgres import Connection, Postgres, read_sql
+
+T = TypeVar("T")
 
 _LONGEST_NAME = 63
 
@@ -25,32 +29,66 @@ class Login(Struct, frozen=True):
 
 def set_up(url: str) -> tuple[Login, Login]:
     """Make the tables and the two roles, through the owner's `url`. Returns the agents' login and the approvers'."""
-    database = Postgres(url)
 
-    def work(connection: Connection) -> tuple[Login, Login]:
-        # All databases of a server share its roles, so a store's roles are named after its database.
-        name = connection.info.dbname
-        if len(f"{name}_approver".encode()) > _LONGEST_NAME:
+    def work(database: Postgres, connection: Connection) -> tuple[Login, Login]:
+        roles = _role_names(connection)
+        if len(roles["approver"].encode()) > _LONGEST_NAME:
             raise StoreError("the database's name is too long to name roles after", place=database.name)
-        try:
-            with connection.transaction():
-                agent, approver = (_login(connection, f"{name}_{kind}", url) for kind in ("agent", "approver"))
-                names = {"agent": sql.Identifier(agent.role), "approver": sql.Identifier(approver.role)}
-                connection.execute(sql.SQL(read_sql("roles.sql")).format(**names))
-        except psycopg.errors.InsufficientPrivilege:
-            fix = "use a login that owns the database and has CREATEROLE"
-            raise StoreError("this login may not set the store up", place=database.name, help=fix) from None
+        database.migrate(connection)
+        agent, approver = (_login(connection, role, url) for role in roles.values())
+        connection.execute(sql.SQL("GRANT {} TO {}").format(*map(sql.Identifier, roles.values())))
+        _give_privileges(connection)
         return agent, approver
 
+    return _as_owner(url, work, "set the store up", "use a login that owns the database and has CREATEROLE")
+
+
+def migrate(url: str) -> int:
+    """Bring the schema up to date, with the privileges of its roles if it has any. Returns the version that it had."""
+
+    def work(database: Postgres, connection: Connection) -> int:
+        found = database.migrate(connection)
+        if all(_exists(connection, role) for role in _role_names(connection).values()):
+            _give_privileges(connection)
+        return found
+
+    return _as_owner(url, work, "migrate the store", "use the login that owns the database")
+
+
+def _as_owner(url: str, work: Callable[[Postgres, Connection], T], job: str, fix: str) -> T:
+    """Do `work` in one transaction, so that a process that is killed midway changes nothing."""
+    database = Postgres(url)
+
+    def in_transaction(connection: Connection) -> T:
+        try:
+            with connection.transaction():
+                return work(database, connection)
+        except psycopg.errors.InsufficientPrivilege:
+            raise StoreError(f"this login may not {job}", place=database.name, help=fix) from None
+
     try:
-        return database.with_connection(work)
+        return database.with_connection(in_transaction)
     finally:
         database.disconnect()
 
 
+def _role_names(connection: Connection) -> dict[str, str]:
+    """All databases of a server share its roles, so a store's roles are named after its database."""
+    return {kind: f"{connection.info.dbname}_{kind}" for kind in ("agent", "approver")}
+
+
+def _exists(connection: Connection, role: str) -> bool:
+    return bool(connection.execute("SELECT FROM pg_roles WHERE rolname = %s", [role]).rowcount)
+
+
+def _give_privileges(connection: Connection) -> None:
+    names = {kind: sql.Identifier(role) for kind, role in _role_names(connection).items()}
+    connection.execute(sql.SQL(read_sql("roles.sql")).format(**names))
+
+
 def _login(connection: Connection, role: str, url: str) -> Login:
     """Create `role` with a random password, unless it exists. Its URL is the owner's `url` with the login replaced."""
-    if connection.execute("SELECT FROM pg_roles WHERE rolname = %s", [role]).rowcount:
+    if _exists(connection, role):
         return Login(role, None)
     password = secrets.token_hex(24)
     # The password is hashed here, so that the server's log cannot hold it.

@@ -4,14 +4,15 @@ GRANT SELECT ON version, grants TO {agent};
 GRANT SELECT (id, login, digest, summary, session, call_id, created, changed, expires, answer, ending, taker),
     INSERT (id, digest, call, summary, session, call_id, expires),
     UPDATE (ending, taker) ON requests TO {agent};
+GRANT SELECT (request, approver, created) ON partial_approvals TO {agent};
 GRANT EXECUTE ON FUNCTION append_event TO {agent};
 DROP POLICY IF EXISTS own ON requests;
 CREATE POLICY own ON requests TO {agent} USING (login = current_user);
 
--- An approver also sees the calls, answers them, makes and revokes grants, and reads events.
-GRANT {agent} TO {approver};
+-- An approver is a member of the agents' role. It also sees the calls, answers them, makes and revokes grants, and reads events.
 GRANT SELECT, UPDATE (answer, expires), DELETE ON requests TO {approver};
 GRANT INSERT, DELETE ON grants TO {approver};
+GRANT SELECT, INSERT ON partial_approvals TO {approver};
 GRANT SELECT ON events TO {approver};
 DROP POLICY IF EXISTS every ON requests;
 CREATE POLICY every ON requests TO {approver} USING (true);

@@ -12,43 +12,19 @@ from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
 from gatepost.errors import StoreDown, StoreError
-from gatepost.stores.store import Database, Notify, Run
+from gatepost.stores.sqlite_schema import MIGRATIONS
+from gatepost.stores.store import VERSION, Database, Notify, Run
 from gatepost.text import visible
 
 T = TypeVar("T")
 
-VERSION = 1
 _BUSY_TIMEOUT = 10.0
 """Seconds to wait for another process's write."""
 _POLL_INTERVAL = 0.05
-_NOW = "((julianday('now') - 2440587.5) * 86400)"
-_SCHEMA = (
-    f"""CREATE TABLE requests (
-        id TEXT PRIMARY KEY, digest TEXT, call TEXT, summary TEXT NOT NULL, session TEXT NOT NULL,
-        call_id TEXT NOT NULL, created REAL NOT NULL DEFAULT {_NOW}, changed REAL NOT NULL DEFAULT {_NOW},
-        expires REAL, answer TEXT, ending TEXT, taker TEXT)""",
-    "CREATE INDEX requests_by_digest ON requests (digest) WHERE digest IS NOT NULL",
-    "CREATE INDEX requests_open ON requests (created) WHERE ending IS NULL",
-    "CREATE INDEX requests_by_change ON requests (changed)",
-    f"""CREATE TRIGGER erase AFTER UPDATE OF answer, ending ON requests BEGIN
-        UPDATE requests SET call = NULL, digest = CASE WHEN NEW.ending IS NULL THEN digest END,
-            changed = CASE WHEN OLD.answer IS NULL THEN {_NOW} ELSE changed END WHERE id = NEW.id; END""",
-    """CREATE TABLE grants (
-        id TEXT PRIMARY KEY, project TEXT NOT NULL, session TEXT NOT NULL, request TEXT, body TEXT NOT NULL,
-        created REAL NOT NULL, expires REAL)""",
-    "CREATE TABLE changes (count INTEGER NOT NULL)",
-    "INSERT INTO changes VALUES (0)",
-    *(
-        f"CREATE TRIGGER {table}_{event.lower()} AFTER {event} ON {table}"
-        " BEGIN UPDATE changes SET count = count + 1; END"
-        for table, event in (("requests", "INSERT"), ("requests", "UPDATE"), ("grants", "INSERT"), ("grants", "DELETE"))
-    ),
-    f"PRAGMA user_version = {VERSION}",
-)
 
 
 class Sqlite(Database):
-    """A claim on a request is a lock on a file named after it. Changes are noticed by polling a counter."""
+    """A claim on a request is a lock on a file named after it. Changes are noticed by polling a table of them."""
 
     shared = False
 
@@ -95,20 +71,24 @@ class Sqlite(Database):
         return found
 
     def listen(self, notify: Notify, wanted: Callable[[], bool]) -> None:
-        seen: object = None
+        last: tuple[int, str] | None = None
         while wanted():
             try:
-                count: object = self.run("SELECT count FROM changes")
+                rows = self.run("SELECT number, topic FROM changes WHERE number >= ?", last[0]) if last else ()
+                if rows and rows[0] == last:
+                    topics = [topic for _, topic in rows[1:]]
+                else:  # This is the first look, or changes were missed, or the file is another one.
+                    rows, topics = self.run("SELECT number, topic FROM changes ORDER BY number DESC LIMIT 1"), [None]
+                last = rows[-1] if rows else None
             except StoreError:
-                count = object()  # Watchers are woken, so that they meet the error themselves.
+                last, topics = None, [None]  # Watchers are woken, so that they meet the error themselves.
                 time.sleep(10 * _POLL_INTERVAL)
-            if count != seen:
-                seen = count
-                notify(None)
+            for topic in dict.fromkeys(topics):
+                notify(topic)
             time.sleep(_POLL_INTERVAL)
 
     def _connect(self) -> sqlite3.Connection:
-        """Open the file, creating it and its tables if they are not there yet."""
+        """Open the file, creating it if it is not there yet, and migrating it if an earlier release wrote it."""
         if not os.path.exists(self._path):
             os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
             os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600))
@@ -117,12 +97,9 @@ class Sqlite(Database):
             connection.create_function("epoch", 0, time.time)
             # With this setting and no write-ahead log, an erased call is left in no file.
             connection.execute("PRAGMA secure_delete = ON")
-            if _version(connection) == 0:
-                connection.execute("BEGIN IMMEDIATE")
-                for statement in _SCHEMA if _version(connection) == 0 else ():  # Another process may have been first.
-                    connection.execute(statement)
-                connection.commit()
-            self.check_version(_version(connection), VERSION)
+            if 0 <= _version(connection) < VERSION:
+                _migrate(connection)
+            self.check_version(_version(connection))
         except BaseException:
             connection.close()
             raise
@@ -142,6 +119,16 @@ class Sqlite(Database):
 
 def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    """Take the missing steps in one transaction, so that a process that is killed midway changes nothing."""
+    connection.execute("BEGIN IMMEDIATE")
+    for version in range(_version(connection), VERSION):  # Another process may have been first.
+        for statement in MIGRATIONS[version]:
+            connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {version + 1}")
+    connection.commit()
 
 
 def _try_lock(fd: int, kind: int) -> bool:

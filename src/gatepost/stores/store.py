@@ -23,6 +23,8 @@ from gatepost.text import brief
 
 T = TypeVar("T")
 
+VERSION = 2
+"""The version of the schema, in both kinds of database."""
 DAY = 86_400.0
 ANSWER_LIFETIME = DAY
 """How long an answer waits for an agent that has crashed."""
@@ -70,11 +72,11 @@ class Database(Protocol):
         """Run one statement on its own, and return its rows."""
         return self.perform(lambda run: run(sql, *values))
 
-    def check_version(self, found: int, known: int) -> None:
+    def check_version(self, found: int) -> None:
         """Refuse a schema that this release does not know, before any of its tables is used."""
-        if found > known:
-            raise StoreError(from_newer_release("the store", found, known), place=self.name, help=UPGRADE)
-        if found != known:
+        if found > VERSION:
+            raise StoreError(from_newer_release("the store", found, VERSION), place=self.name, help=UPGRADE)
+        if found < 1:
             raise StoreError(f"the store is damaged: it has version {found}, which no release wrote", place=self.name)
 
 

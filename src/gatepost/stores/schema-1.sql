@@ -1,4 +1,5 @@
--- Version 1 of the shared store. roles.sql says who may do what with it.
+-- Version 1 of the shared store, which never changes: a new store starts with it, and then takes each later step.
+-- roles.sql says who may do what with it.
 CREATE SCHEMA gatepost;
 SET LOCAL search_path = gatepost, pg_temp;
 
