@@ -81,19 +81,39 @@ class Gate:
             self._state = state
         return state
 
-    def check(self, tool: str, input: Mapping[str, Any], *, cwd: PathLike | None = None) -> Verdict:
+    def check(
+        self,
+        tool: str,
+        input: Mapping[str, Any],
+        *,
+        cwd: PathLike | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> Verdict:
         """Judge a call without running, asking or recording anything. `cwd` is where its relative paths start."""
-        return run_blocking(judge(ToolCall(tool, input, cwd), self.state())).verdict
+        return run_blocking(judge(ToolCall(tool, input, cwd), self.state().with_context(context))).verdict
 
-    async def acheck(self, tool: str, input: Mapping[str, Any], *, cwd: PathLike | None = None) -> Verdict:
+    async def acheck(
+        self,
+        tool: str,
+        input: Mapping[str, Any],
+        *,
+        cwd: PathLike | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> Verdict:
         """`check`, for a policy with async code in it."""
-        return (await run_async(judge(ToolCall(tool, input, cwd), self.state()))).verdict
+        return (await run_async(judge(ToolCall(tool, input, cwd), self.state().with_context(context)))).verdict
 
     def judge(
-        self, call: ToolCall, *, sandboxed: bool = False, fetch_grants: Callable[[], Sequence[Grant]] | None = None
+        self,
+        call: ToolCall,
+        *,
+        sandboxed: bool = False,
+        fetch_grants: Callable[[], Sequence[Grant]] | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Judgement:
         """`check` for a front end, which says whether commands would be sandboxed and where grants are kept."""
-        return run_blocking(judge(call, replace(self.state(), sandboxed=sandboxed, fetch_grants=fetch_grants)))
+        state = replace(self.state(), sandboxed=sandboxed, fetch_grants=fetch_grants)
+        return run_blocking(judge(call, state.with_context(context)))
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
         """The whole pipeline, for async code: judge, ask, audit, run."""

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gatepost import Gate, PolicyError, Rule, UsageError, policy
+from gatepost import Gate, PolicyError, Rule, Tool, UsageError, policy
 
 ABSENT = ...  # JSON has no such value
 
@@ -64,6 +64,45 @@ HOLDS, FAILS, DOUBT, CASE = "allow deny", "ask allow", "ask ask", "ask deny"
         ({"not": {"equals": "x"}}, ABSENT, DOUBT),
         ({"not": {"equals": "x"}}, 5, DOUBT),
         ({"not": {"not": {"equals": "x"}}}, "x", HOLDS),
+        ({"gt": 200}, 200, FAILS),
+        ({"gt": 200}, 200.01, HOLDS),
+        ({"ge": 200}, "200.00", HOLDS),
+        ({"lt": 0}, "-1", HOLDS),
+        ({"lt": 0.1}, "0.1", FAILS),
+        ({"le": 0.1}, "0.1", HOLDS),
+        ({"le": 200}, "1e3", FAILS),
+        ({"le": 200}, "200.0000000000000000000000000000001", FAILS),
+        ({"le": 2**53}, 2**53 + 1, FAILS),
+        ({"le": 200}, ABSENT, FAILS),
+        *(({"le": 200}, value, DOUBT) for value in (True, None, [1], float("nan"), float("-inf"))),
+        *(({"le": 200}, text, DOUBT) for text in ("", "nan", "1,000", "1_0", "0x10", "010", "$5", "5\n", "\u0665")),
+        ({"gt": 0, "le": 200}, 200, HOLDS),
+        ({"gt": 0, "le": 200}, -5, FAILS),
+        ({"gt": 0, "le": 200}, 201, FAILS),
+        ({"endsWith": "@corp.example"}, "kim@corp.example", HOLDS),
+        ({"endsWith": "@corp.example"}, "kim@CORP.example", CASE),
+        ({"endsWith": "@corp.example"}, "kim@corp.example.test", FAILS),
+        ({"endsWith": "@corp.example"}, ["kim@corp.example"], DOUBT),
+        ({"exists": True}, 0, HOLDS),
+        ({"exists": True}, None, FAILS),
+        ({"exists": True}, ABSENT, FAILS),
+        ({"exists": False}, ABSENT, HOLDS),
+        ({"exists": False}, "", FAILS),
+        ({"not": {"exists": True}}, ABSENT, HOLDS),
+        ({"exists": True, "not": {"equals": "x"}}, ABSENT, FAILS),
+        ({"length": {"le": 2}}, "ab", HOLDS),
+        ({"length": {"le": 2}}, [1, 2, 3], FAILS),
+        ({"length": {"le": 2}}, 12, DOUBT),
+        ({"every": {"gt": 0}}, [1, 2], HOLDS),
+        ({"every": {"gt": 0}}, [1, 0], FAILS),
+        ({"every": {"gt": 0}}, [], HOLDS),
+        ({"every": {"gt": 0}}, [1, "x"], DOUBT),
+        ({"every": {"gt": 0}}, 1, DOUBT),
+        ({"every": {"gt": 0}}, ABSENT, FAILS),
+        ({"some": {"gt": 0}}, [0, "x", 1], HOLDS),
+        ({"some": {"gt": 0}}, [], FAILS),
+        ({"some": {"gt": 0}}, [0, "x"], DOUBT),
+        ({"some": {"not": {"endsWith": ".example"}}}, ["a.example", "b.test"], HOLDS),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -75,6 +114,47 @@ def test_a_condition(workspace, condition, value, decisions):
 def test_a_path_through_the_wrong_type_is_doubt(workspace, a, decision):
     gate = Gate(workspace, policy(rules=[Rule("deny", when={"a.b": {"equals": "x"}})]))
     assert gate.check("t", {"a": a}).decision == decision
+
+
+@pytest.mark.parametrize(
+    ("items", "decisions"),
+    [
+        ([{"n": 1}, {"n": 2}], HOLDS),
+        ([{"n": 1}, {"n": 9}], "ask deny"),
+        ([{"n": 0}, {"n": 9}], FAILS),  # each operator holds for one item, but none passes both
+        ([{"n": 1}, {}], "ask deny"),
+        ([], FAILS),
+        ([{"n": 9}, "text"], DOUBT),
+        ({"*": {"n": 1}}, DOUBT),
+    ],
+)
+def test_with_a_star_an_allow_needs_every_item_and_a_deny_any(workspace, items, decisions):
+    when = {"items.*.n": {"gt": 0, "le": 5}}
+    policies = policy(rules=[Rule("allow", when=when)], default="ask"), policy(rules=[Rule("deny", when=when)])
+    assert " ".join(Gate(workspace, each).check("t", {"items": items}).decision for each in policies) == decisions
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        {"paths": {"glob": "code/**"}},
+        {"paths.*": {"glob": "code/**"}},
+        {"paths": {"some": {"glob": "code/**"}}},
+        {"paths": {"glob": "code/**", "not": {"glob": "*.md"}}},
+    ],
+)
+def test_a_deny_sees_each_declared_path_of_a_list_as_it_was_given(workspace, when):
+    gate = Gate(workspace, policy(rules=[Rule("deny", when=when)]), tools=[Tool(name="t", reads="paths")])
+    assert gate.check("t", {"paths": ["notes.txt", "./code/app.py"]}).decision == "deny"
+    assert gate.check("t", {"paths": ["notes.txt", "docs/a.md"]}).decision == "allow"
+
+
+@pytest.mark.parametrize(
+    ("command", "decision"), [("git push", "deny"), ("git push -n", "allow"), ("git $x", "ask"), ("ls", "allow")]
+)
+def test_several_operators_on_a_command(workspace, command, decision):
+    rule = Rule("deny", when={"command": {"startsWith": "git push", "not": {"contains": " -n"}}})
+    assert Gate(workspace, policy(rules=[rule])).check("bash", {"command": command}).decision == decision
 
 
 def test_all_keys_must_hold_and_a_list_takes_an_index(workspace):
@@ -186,8 +266,15 @@ def test_a_finding_carries_the_rule_s_id_and_the_model_reads_its_description(wor
         ({"effect": "deny"}, "says nothing"),
         ({"effect": "deny", "where": True}, "must be a function"),
         ({"effect": "deny", "when": {}}, "must map fields"),
-        ({"effect": "deny", "when": {"a": "x"}}, "when.a: a condition has exactly one operator"),
-        ({"effect": "deny", "when": {"a": {"equals": 1, "in": []}}}, "exactly one"),
+        ({"effect": "deny", "when": {"a": "x"}}, "when.a: a condition is a table of operators"),
+        ({"effect": "deny", "when": {"a": {}}}, "a table of operators"),
+        ({"effect": "deny", "when": {"a": {"gt": "many"}}}, "`gt` takes a number"),
+        ({"effect": "deny", "when": {"a": {"le": True}}}, "`le` takes a number"),
+        ({"effect": "deny", "when": {"a": {"lt": float("nan")}}}, "`lt` takes a number"),
+        ({"effect": "deny", "when": {"a": {"exists": "yes"}}}, "takes true or false"),
+        ({"effect": "deny", "when": {"a": {"length": 3}}}, "a table of operators"),
+        ({"effect": "deny", "when": {"a": {"sameAs": "users.*"}}}, "a key of the context"),
+        ({"effect": "deny", "context": {"role": "intern"}}, "context.role: a condition is a table"),
         ({"effect": "deny", "when": {"a": {"starts_with": "x"}}}, "did you mean `startsWith`"),
         ({"effect": "deny", "when": {"a": {"b": {"equals": 1}}}}, '"a.b"'),
         ({"effect": "deny", "when": {"a": {"regex": "(?=x)"}}}, "regex is not valid"),

@@ -19,7 +19,7 @@ Redactor: TypeAlias = Callable[[Any], Any]
 
 # Only the gate fills these fields. Any other field may hold a user's or a model's text, and is redacted.
 _NEVER_REDACTED = frozenset({"time", "session", "decision", "by", "outcome", "mode", "simulated", "host"})
-_OPTIONAL = frozenset({"approver", "note", "workspace", "host"})
+_OPTIONAL = frozenset({"approver", "note", "workspace", "host", "context"})
 
 
 def _now() -> str:
@@ -48,6 +48,7 @@ class Event(Struct, frozen=True, kw_only=True):
     note: str | None = None
     workspace: str | None = None
     host: str | None = None
+    context: Any = None
 
 
 class AuditSink(Protocol):

@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import nullcontext
 from typing import Any
 
-from gatepost.cli.common import add_options, add_policy_options, open_gate, starting_folder
+from gatepost.cli.common import add_options, add_policy_options, context_of, open_gate, starting_folder
 from gatepost.cli.messages import note
 from gatepost.engine.grants import Grant
 from gatepost.engine.judging import Judgement, denial
@@ -48,11 +48,12 @@ class _CallJudge:
     def __init__(self, gate: Gate, arguments: Namespace) -> None:
         self._gate, self._cwd, self._sandboxed = gate, starting_folder(gate), arguments.sandboxed
         self._may_hint_at_host = not arguments.host
+        self._context = context_of(arguments.context)
         self.malformed = 0
 
     def judge(self, tool: Any, input: Any, cwd: str | None = None) -> Judgement:
         call = ToolCall(tool, input, canonical(cwd, self._cwd) if cwd else self._cwd)
-        judgement = self._gate.judge(call, sandboxed=self._sandboxed, fetch_grants=self._grants)
+        judgement = self._gate.judge(call, sandboxed=self._sandboxed, fetch_grants=self._grants, context=self._context)
         is_unknown = isinstance(tool, str) and tool not in judgement.state.tools
         if self._may_hint_at_host and is_unknown and (host := host_of(tool)):
             self._may_hint_at_host = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from gatepost.cli.messages import note
@@ -12,6 +13,8 @@ from gatepost.gate import Gate
 from gatepost.paths.places import default_audit_log
 from gatepost.paths.workspace import canonical, find_workspace, within
 from gatepost.policies.layers import FilePolicy, permission_file_policy, single_file_policy
+from gatepost.text import brief
+from gatepost.tools.inputs import copy_context
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
@@ -22,6 +25,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--policy": {"metavar": "FILE", "help": "use this file instead of the user's and the project's"},
     "--workspace": {"metavar": "DIR", "help": "the project's folder; default: the nearest one with .gatepost or .git"},
     "--mode": {"help": "plan, default, accept-edits or bypass-permissions"},
+    "--context": {
+        "action": "append",
+        "metavar": "KEY=VALUE",
+        "help": "what rules are told about the run, such as user=ada; repeat it, or give a JSON object",
+    },
     "--sandboxed": {"action": "store_true", "help": "judge as if commands ran in a sandbox"},
     "--json": {"action": "store_true", "help": "print JSON"},
     "--inbox": {"action": "store_true", "help": "leave asks in the inbox, for `gatepost approvals`"},
@@ -36,11 +44,11 @@ def add_options(parser: ArgumentParser, *flags: str) -> None:
 
 
 def add_policy_options(parser: ArgumentParser) -> None:
-    add_options(parser, "--policy", "--workspace", "--mode")
+    add_options(parser, "--policy", "--workspace", "--mode", "--context")
 
 
 def session_options(arguments: Namespace) -> SessionOptions:
-    """What `--audit`, `--inbox` and `--expires` ask of a session."""
+    """What `--audit`, `--context`, `--inbox` and `--expires` ask of a session."""
     inbox = None
     if arguments.inbox:
         from gatepost.inbox import Inbox
@@ -49,7 +57,30 @@ def session_options(arguments: Namespace) -> SessionOptions:
         inbox = Inbox(expires=arguments.expires, on_request=lambda id: note(waiting.format(id)))
     elif arguments.expires is not None:
         raise UsageError("`--expires` goes with `--inbox`")
-    return {"audit": arguments.audit or default_audit_log(), "on_approval": inbox}
+    return {
+        "audit": arguments.audit or default_audit_log(),
+        "on_approval": inbox,
+        "context": context_of(arguments.context),
+    }
+
+
+def context_of(options: Sequence[str] | None) -> dict[str, Any]:
+    """The context that `--context` options give. No variable gives one, since an agent could set that."""
+    context: dict[str, Any] = {}
+    for text in options or ():
+        key, equals, value = text.partition("=")
+        if text.lstrip().startswith("{"):
+            from gatepost.hosts.hooks.json_text import read_json
+
+            try:
+                context |= read_json(text)
+            except ValueError as error:
+                raise UsageError(str(error), place="--context") from error
+        elif key.strip() and equals:
+            context[key.strip()] = value
+        else:
+            raise UsageError(f"`{brief(text)}` is not KEY=VALUE", place="--context", help="write `--context user=ada`")
+    return copy_context(context)
 
 
 def add_host_argument(parser: ArgumentParser) -> None:

@@ -49,7 +49,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     where = arguments.policy, arguments.workspace, arguments.mode
-    return serve(arguments.host, *where, arguments.deadline, arguments.inbox)
+    return serve(arguments.host, *where, arguments.deadline, arguments.inbox, arguments.context)
 
 
 def serve(
@@ -59,6 +59,7 @@ def serve(
     mode: str | None = None,
     deadline: float = DEADLINE,
     inbox: bool = False,
+    context: list[str] | None = None,
 ) -> NoReturn:
     """Answer one event, and end the process."""
     try:
@@ -68,7 +69,7 @@ def serve(
         signal.setitimer(signal.ITIMER_REAL, deadline)
         gc.disable()  # nearly all that this process builds, it needs to the end
         _load_msgspec()
-        answer = _answer(host, policy_file, workspace, mode, inbox)
+        answer = _answer(host, policy_file, workspace, mode, inbox, context)
         signal.setitimer(signal.ITIMER_REAL, 0)
         sys.stdout.buffer.write(answer)
         sys.stdout.flush()
@@ -104,10 +105,12 @@ def _defer(name: str, **known: object) -> None:
     sys.modules.setdefault(name, stand_in)
 
 
-def _answer(name: str, policy_file: str | None, workspace: str | None, mode: str | None, inbox: bool) -> bytes:
+def _answer(
+    name: str, policy_file: str | None, workspace: str | None, mode: str | None, inbox: bool, context: list[str] | None
+) -> bytes:
     import warnings
 
-    from gatepost.cli.common import policy_for, workspace_of
+    from gatepost.cli.common import context_of, policy_for, workspace_of
     from gatepost.gate import Gate
     from gatepost.hosts.agents import find_host
     from gatepost.hosts.hooks import hook
@@ -119,7 +122,7 @@ def _answer(name: str, policy_file: str | None, workspace: str | None, mode: str
     policy = policy_for(policy_file, root)
     gate = Gate(root, policy, mode=mode, tools=host.tools)
     layers = None if mode else policy.status().layers
-    return hook.respond(host, event, gate, layers, on_approval=_inbox() if inbox else None)
+    return hook.respond(host, event, gate, layers, on_approval=_inbox() if inbox else None, context=context_of(context))
 
 
 def _inbox() -> Approver:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
-from gatepost.cli.common import add_host_argument, policy_for, workspace_of
+from gatepost.cli.common import add_host_argument, add_options, context_of, policy_for, workspace_of
 from gatepost.cli.messages import note
 from gatepost.cli.output import home_path
 from gatepost.hosts.agents import find_host
@@ -20,20 +21,22 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--project", action="store_true", help="this project's settings, instead of the user's")
     if parser.get_default("subcommand") == "install":
         parser.add_argument("--inbox", action="store_true", help="leave asks in the inbox, for up to ten minutes each")
+        add_options(parser, "--context")
 
 
 def main(arguments: Namespace) -> int:
     host = find_host(arguments.host)
     settings = SettingsFile(host.settings.path(workspace_of(None) if arguments.project else None), host.settings)
     if arguments.subcommand == "install":
-        _install(host, settings, workspace_of(None), inbox=arguments.inbox)
+        context_of(arguments.context)  # A mistake in it would make the hook block every call.
+        _install(host, settings, workspace_of(None), inbox=arguments.inbox, context=arguments.context or ())
     else:
         _uninstall(host, settings)
     return 0
 
 
-def _install(host: Host, settings: SettingsFile, workspace: str, *, inbox: bool) -> None:
-    installation.install(host, settings, inbox=inbox)
+def _install(host: Host, settings: SettingsFile, workspace: str, *, inbox: bool, context: Sequence[str]) -> None:
+    installation.install(host, settings, inbox=inbox, context=context)
     installation.require_launchable()
     started = starter.create(places.user_policy(), starter.INSTALL_POLICY, folder_mode=0o700)
     changed = settings.save()

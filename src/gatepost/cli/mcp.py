@@ -18,7 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--url", help="a server that speaks streamable HTTP")
     parser.add_argument("--token-env", metavar="VARIABLE", help="with --url: the variable that holds a bearer token")
     parser.add_argument("--name", help="the server's name in rules; default: from its command or host")
-    add_options(parser, "--policy", "--workspace", "--mode", "--inbox", "--expires")
+    add_options(parser, "--policy", "--workspace", "--mode", "--context", "--inbox", "--expires")
     parser.add_argument("--cwd", metavar="DIR", help="where the server starts relative paths; they then stay relative")
     add_options(parser, "--audit")
 

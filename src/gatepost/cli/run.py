@@ -21,7 +21,7 @@ NOT_ALLOWED = 126
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = f"Exits as the command did, or {NOT_ALLOWED} if it was not allowed."
     parser.add_argument("command", metavar="COMMAND", help="a shell line, in quotes")
-    add_options(parser, "--policy", "--workspace", "--mode", "--inbox", "--expires", "--audit")
+    add_options(parser, "--policy", "--workspace", "--mode", "--context", "--inbox", "--expires", "--audit")
     parser.add_argument("--sandbox", action="store_true", help="run it in a sandbox built from the policy")
     parser.add_argument("--sandbox-with", choices=("bubblewrap", "srt"), help="run it in this sandbox")
 

@@ -68,7 +68,8 @@ def _run_tests(policy: FilePolicy, workspace: str, sandboxed: bool) -> Iterator[
     for layer in policy.status().layers:
         source = Source(layer.document.path)
         for test in layer.document.tests:
-            judgement = checker_for(test.mode).judge(Record(tool=test.tool, input=dict(test.input), cwd=layer.folder))
+            record = Record(tool=test.tool, input=dict(test.input), cwd=layer.folder, context=test.context)
+            judgement = checker_for(test.mode).judge(record)
             verdict = judgement.verdict
             # A malformed call is denied whatever the rules say, so it must not pass a test that expects a deny.
             passed = verdict.decision == test.expect and judgement.call is not None and not verdict.deciding.fault

@@ -36,6 +36,7 @@ class _Risk(StrEnum):
 _LOOKS_ONLY = {"approvals": ("list",), "grants": ("list",)}
 _CHANGES_THE_GATE = frozenset(("approvals", "grants", "install", "uninstall", "serve", "init"))
 _RUNS_CALLS = frozenset(("run", "mcp", "hook"))
+_SETS_THE_TERMS = ("--policy", "--mode", "--workspace", "--context")
 _LAUNCHERS = r"(?:python|pypy)[\d.]*|uvx?|pipx|poetry|pdm|hatch|pixi|pipenv|conda|mamba|micromamba"
 
 
@@ -226,10 +227,10 @@ def _gatepost_command(words: tuple[str, ...], run: Run | None) -> tuple[Decision
         return "deny", "an agent may not answer approvals, change grants or change how the gate is installed"
     if command in _RUNS_CALLS:
         options = [word.partition("=")[0] for word in words if word.startswith("--") and len(word) > 2]
-        another = any(name.startswith(option) for option in options for name in ("--policy", "--mode", "--workspace"))
+        another = any(name.startswith(option) for option in options for name in _SETS_THE_TERMS)
         moved = run is not None and any(name.startswith(("GATEPOST_", "XDG_", "HOME")) for name, _ in run.env)
         if another or moved:
-            return "deny", "an agent may not run gatepost under another policy"
+            return "deny", "an agent may not run gatepost under another policy or context"
     if doubt and (isinstance(command, Dynamic) or command in _RUNS_CALLS):
         return "ask", "a word is not known in advance, and could make gatepost change the gate"
     return None

@@ -22,6 +22,7 @@ from gatepost.shell.catalogue import BUILT_IN, Catalogue
 from gatepost.signals import Signal
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.tools.effects import Effects
+from gatepost.tools.inputs import copy_context
 from gatepost.tools.spec import UNKNOWN_TOOL, Input, Tool
 from gatepost.verdicts import Mode
 
@@ -62,6 +63,8 @@ class GateState(Struct, frozen=True, kw_only=True):
     grants: tuple[Grant, ...] = ()
     fetch_grants: Callable[[], Sequence[Grant]] | None = None
     """Gets the grants in a store. That may block, so the engine asks for them only when a call would ask."""
+    context: Input = {}
+    """What the application, and never the model, says about the run: who is asking, say."""
     policy_only: bool = False
     """Only the policy can ask, and no rule lifts its asks. Path safety still refuses."""
 
@@ -93,6 +96,9 @@ class GateState(Struct, frozen=True, kw_only=True):
 
     def in_mode(self, chosen: Mode | None) -> GateState:
         return replace(self, chosen_mode=chosen, root_mode=self.policy.mode(chosen) or "default")
+
+    def with_context(self, context: Mapping[str, Any] | None) -> GateState:
+        return self if context is None else replace(self, context=copy_context(context))
 
     def with_tools(self, tools: Iterable[Tool]) -> GateState:
         """This state with more tools, which replace any of the same name."""
@@ -136,5 +142,6 @@ class GateState(Struct, frozen=True, kw_only=True):
             tools=self.tools,
             catalogue=self.catalogue,
             protected=self.protected,
+            context=self.context,
             walker=walker,
         )

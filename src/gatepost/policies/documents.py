@@ -28,9 +28,9 @@ MAX_KEY_DOTS = 64
 """The time and memory that tomllib takes grow with the square of this."""
 _SETTINGS = ("version", "mode", "default", "dry_run", "sealed", "roots", "trust_annotations", "$schema")
 KEYS = (*_SETTINGS, "allow", "ask", "deny", "rules", "tools", "commands", "tests")
-RULE_KEYS = ("effect", "match", "tool", "when", "except", "id", "description")
+RULE_KEYS = ("effect", "match", "tool", "when", "context", "except", "id", "description")
 TOOL_KEYS = ("kind", "side_effect", "destructive", "description", "cwd", *ROLES)
-TEST_KEYS = ("name", "command", "tool", "input", "mode", "expect")
+TEST_KEYS = ("name", "command", "tool", "input", "mode", "context", "expect")
 
 
 class PolicyTest(Struct, frozen=True):
@@ -42,6 +42,7 @@ class PolicyTest(Struct, frozen=True):
     place: str
     name: str | None = None
     mode: Mode | None = None
+    context: Mapping[str, Any] = {}
 
 
 class Document(Struct, frozen=True):
@@ -240,6 +241,7 @@ def _rule(value: object) -> Rule:
         _field(table, "match", _some_texts, ()),
         tool=_field(table, "tool", _some_texts, ()),
         when=_field(table, "when", _table, None),
+        context=_field(table, "context", _table, None),
         unless=_field(table, "except", _texts, ()),
         id=_field(table, "id", _text, None),
         description=_field(table, "description", _text, None),
@@ -279,4 +281,5 @@ def _test(value: object, place: str) -> PolicyTest:
         place=place,
         name=_field(table, "name", _text, None),
         mode=_field(table, "mode", parse_mode, None),
+        context=_field(table, "context", _table, {}),
     )

@@ -50,6 +50,7 @@ class PolicyQuery(Struct, frozen=True):
             actions=call.actions,
             mode=self.mode,
             signal=self.signal or Signal(),
+            context=copy_input(call.context),
             _query=self,
         )
 
@@ -67,6 +68,8 @@ class Request(Struct, frozen=True, kw_only=True):
     actions: tuple[Action, ...]
     mode: Mode
     signal: Signal
+    context: Input = {}
+    """What the application says about the run."""
     _query: PolicyQuery
 
 

@@ -52,6 +52,8 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
     """All that the gate knows, by name."""
     catalogue: Catalogue = BUILT_IN
     protected: Protected = Protected()
+    context: Input = {}
+    """What the application says about the run."""
     walker: Walker = field(default_factory=Walker)
     reach_within: str = ""
     """If set, a recursive action counts as reaching only the files in this folder."""

@@ -1,212 +1,308 @@
-"""`when`: conditions on a call's input."""
+"""Conditions on a value: those of `when`, on a call's input, and those of `context`."""
 
 from __future__ import annotations
 
+import operator
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property, reduce
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from gatepost.errors import PolicyError, nearest
 from gatepost.paths.globs import PathGlob
-from gatepost.paths.workspace import Workspace, fold
+from gatepost.paths.workspace import fold
+from gatepost.rules.call import Call
 from gatepost.rules.matching import CERTAIN, Match, both, either, maybe
+from gatepost.rules.values import MISSING, WRONG_TYPE, as_number, checked_path, equal, exists, json_type, value_at
 from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import InvalidInput
 
-OPERATORS = ("glob", "regex", "equals", "in", "startsWith", "contains", "not")
-MISSING: Any = object()
-_NOT_A_CONTAINER: Any = object()
-_WRONG_TYPE = maybe("a field is not of the type that the rule expects")
 _ABSENT = maybe("a field that the rule needs is missing")
-_MAX_NOTS = 8
+_MAX_DEPTH = 8
 
 
-def value_at(input: Any, path: str) -> Any:
-    """What is at a dot-path; `MISSING` if nothing is."""
-    for name in path.split("."):
-        if type(input) is list and name.isascii() and name.isdigit():
-            input = input[int(name)] if int(name) < len(input) else MISSING
-        elif type(input) is dict:
-            input = input.get(name, MISSING)
-        else:
-            return MISSING if input is MISSING else _NOT_A_CONTAINER
-    return input
+class Terms(Struct, frozen=True):
+    """How a value is tested."""
+
+    call: Call
+    generous: bool
+    """As for a deny or an ask, which ignores letter case."""
+    is_path: bool = False
+    """The value is a declared path, so a glob is a path glob."""
 
 
 class Condition:
-    """One operator and its operand."""
+    """A table of operators, which must all hold."""
 
     def __init__(self, spec: object, depth: int = 0) -> None:
-        if not isinstance(spec, Mapping) or len(spec) != 1:
-            raise PolicyError("a condition has exactly one operator", help='write one such as `{ equals = "x" }`')
-        ((self.operator, self.operand),) = spec.items()
-        if self.operator not in OPERATORS:
-            raise PolicyError(f"`{self.operator}` is no operator", help=nearest(str(self.operator), OPERATORS))
-        if depth > _MAX_NOTS:
-            raise PolicyError(f"it is past the limit of {_MAX_NOTS} levels of `not`")
-        self.inner = Condition(self.operand, depth + 1) if self.operator == "not" else None
-        if self.operator in ("glob", "regex", "startsWith") and not isinstance(self.operand, str):
-            raise PolicyError(f"`{self.operator}` takes a string")
-        if self.operator == "in" and not isinstance(self.operand, list | tuple | set | frozenset):
-            raise PolicyError("`in` takes a list")
-        if self.operator == "regex":
-            self._regexes = _compile(self.operand), _compile(f"(?i){self.operand}")
-        elif not self.inner:
-            self.operand = _own_copy(list(self.operand) if self.operator == "in" else self.operand)
+        if not isinstance(spec, Mapping) or not spec:
+            raise PolicyError("a condition is a table of operators", help='write one such as `{ equals = "x" }`')
+        if depth > _MAX_DEPTH:
+            raise PolicyError(f"it is past the limit of {_MAX_DEPTH} levels of conditions")
+        self.operators = tuple(Operator(name, operand, depth) for name, operand in spec.items())
 
-    def test(self, value: Any, *, generous: bool, paths: Workspace | None = None) -> Match | None:
-        """Whether `value` passes. `paths` is given for a declared path field, where a glob is a path glob."""
-        if self.inner is not None:
-            found = _ABSENT if value is MISSING else self.inner.test(value, generous=not generous, paths=paths)
-            return CERTAIN if found is None else None if found.certain else found
-        if value is MISSING:
+    def test(self, value: Any, terms: Terms) -> Match | None:
+        return _all(each.test(value, terms) for each in self.operators)
+
+    def test_each(self, values: list[Any], terms: Terms) -> Match | None:
+        """An allow needs every one of `values` to pass, and a deny any. With no values, neither holds."""
+        matches = (self.test(value, terms) for value in values)
+        return _any(matches) if terms.generous or not values else _all(matches)
+
+    def walk(self) -> Iterator[Operator]:
+        """Its operators, at any depth."""
+        for each in self.operators:
+            yield each
+            yield from each.inner.walk() if each.inner else ()
+
+    def uses(self, *names: str) -> bool:
+        return any(each.name in names for each in self.walk())
+
+
+class Operator:
+    """One operator and its operand."""
+
+    def __init__(self, name: str, operand: Any, depth: int) -> None:
+        if name not in OPERATORS:
+            raise PolicyError(f"`{name}` is no operator", help=nearest(str(name), OPERATORS))
+        read, self._test = OPERATORS[name]
+        self.name, self.inner = name, None if read else Condition(operand, depth + 1)
+        try:
+            self.operand: Any = read(operand) if read else self.inner
+        except TypeError as wanted:
+            raise PolicyError(f"`{name}` takes {wanted}") from None
+
+    def test(self, value: Any, terms: Terms) -> Match | None:
+        if value is MISSING and self.name not in ("not", "exists"):
             return None
-        found = self._test(value, generous, paths)
-        if paths and type(value) is str and (paths.worktrees or paths.claimed):
-            in_root = paths.as_in_root(os.path.join(paths.root, value), claimed=generous)
-            found = either(found, self._test(paths.relative(in_root), generous, paths))
+        found, workspace = self._test(self, value, terms), terms.call.workspace
+        if terms.is_path and type(value) is str and not self.inner and (workspace.worktrees or workspace.claimed):
+            in_root = workspace.as_in_root(os.path.join(workspace.root, value), claimed=terms.generous)
+            found = either(found, self._test(self, workspace.relative(in_root), terms))
         return found
-
-    def _test(self, value: Any, generous: bool, paths: Workspace | None) -> Match | None:
-        if self.operator == "equals":
-            return _equal(value, self.operand, generous)
-        if self.operator == "in":
-            # Beside a choice of the value's type, one of another is no cause for doubt.
-            alike = [choice for choice in self.operand if _json_type(choice) is _json_type(value)]
-            return _any(_equal(value, choice, generous) for choice in alike or self.operand)
-        if self.operator == "contains" and type(value) is list:
-            return self._list_contains(value, generous)
-        if type(value) is not str or not isinstance(self.operand, str):
-            return _WRONG_TYPE
-        return self._test_text(value, generous, paths)
 
     @cached_property
     def head(self) -> str:
         """What all text that passes starts with, folded."""
-        if self.operator not in ("startsWith", "equals", "glob") or not isinstance(self.operand, str):
+        if self.name not in ("startsWith", "equals", "glob") or not isinstance(self.operand, str):
             return ""
-        return fold(re.split(r"[*?\[]", self.operand)[0] if self.operator == "glob" else self.operand)
+        return fold(re.split(r"[*?\[]", self.operand)[0] if self.name == "glob" else self.operand)
 
     def could_hold_after(self, start: str) -> bool:
         """Whether some text that begins with `start` could pass."""
         return self.head.startswith(fold(start)) or fold(start).startswith(self.head)
 
-    def _list_contains(self, items: list[Any], generous: bool) -> Match | None:
-        """An allow needs an item that equals the operand. For a deny, it is enough that an item's text holds it."""
-        found = _any(_equal(item, self.operand, generous) for item in items)
-        if not generous or not isinstance(self.operand, str):
-            return found
-        texts, wanted = [fold(item) for item in items if type(item) is str], fold(self.operand)
-        if any(wanted in text for text in texts):
-            return CERTAIN
-        return found or (maybe("a list's items spell it together") if wanted in " ".join(texts) else None)
-
-    def _test_text(self, text: str, generous: bool, paths: Workspace | None) -> Match | None:
-        operand = self.operand
-        if self.operator == "regex":
-            return self._search(text, generous)
-        if self.operator == "glob" and paths is not None:
-            path = text if text.startswith("/") else paths.root if text == "." else f"{paths.root}/{text}"
-            glob = self._path_glob
-            return CERTAIN if (glob.generous(paths)(path) if generous else glob.matches(path, paths)) else None
-        holds = _TEXT_TESTS[self.operator]
-        return CERTAIN if holds(text, operand) or (generous and holds(fold(text), fold(operand))) else None
-
     @cached_property
-    def _path_glob(self) -> PathGlob:
+    def path_glob(self) -> PathGlob:
         return PathGlob(self.operand)
 
-    def _search(self, text: str, generous: bool) -> Match | None:
-        try:
-            exact, any_case = self._regexes
-            return CERTAIN if exact.search(text) or (generous and any_case.search(text)) else None
-        except UnicodeError:
-            return maybe("a field is not valid Unicode")
 
-
-_TEXT_TESTS: Mapping[str, Callable[[str, str], bool]] = {
-    "startsWith": str.startswith,
-    "contains": str.__contains__,
-    "glob": lambda text, glob: fnmatchcase(text, glob) or (glob.startswith("**/") and fnmatchcase(text, glob[3:])),
-}
-
-
-def parse_conditions(when: object) -> dict[str, Condition]:
-    if not isinstance(when, Mapping) or not when:
-        raise PolicyError("it must map fields to conditions", place="when", help='write `{ op = { glob = "get_*" } }`')
+def parse_conditions(table: object, key: str) -> dict[str, Condition]:
+    """The conditions of a rule's `when` or `context`, by dot-path."""
+    if not isinstance(table, Mapping) or not table:
+        raise PolicyError("it must map fields to conditions", place=key, help='write `{ op = { glob = "get_*" } }`')
     conditions = {}
-    for path, spec in when.items():
+    for path, spec in table.items():
         try:
-            if not isinstance(path, str) or not all(path.split(".")):
-                raise PolicyError("that is not a dot-path", help="write one such as `to.iban`")
-            conditions[path] = Condition(spec)
+            conditions[checked_path(path)] = Condition(spec)
         except PolicyError as error:
             nested = isinstance(spec, Mapping) and all(isinstance(v, Mapping) for v in spec.values()) and spec
             if nested and not set(spec) & set(OPERATORS):
                 error.help = f'quote a dot-path, as in `"{path}.{next(iter(spec))}"`'
-            raise error.within(f"when.{path}") from None
+            raise error.within(f"{key}.{path}") from None
     return conditions
-
-
-def test_each(condition: Condition, values: list[Any], generous: bool, paths: Workspace | None) -> Match | None:
-    """A declared field's list: an allow needs every item to pass, and a deny any."""
-    result: Match | None = None if generous or not values else CERTAIN
-    for value in values:
-        result = (either if generous else both)(result, condition.test(value, generous=generous, paths=paths))
-    return result
 
 
 def _any(matches: Iterable[Match | None]) -> Match | None:
     return reduce(either, matches, None)
 
 
-def _own_copy(operand: object) -> Any:
+def _all(matches: Iterable[Match | None]) -> Match | None:
+    result: Match | None = CERTAIN
+    for match in matches:
+        if (result := both(result, match)) is None:
+            break
+    return result
+
+
+# Each of these reads an operand, or raises a `TypeError` that says what it takes.
+
+
+def _json(operand: object) -> Any:
     try:
         return copy_input({"operand": operand})["operand"]
     except InvalidInput as error:
         raise PolicyError(f"the value cannot be compared with input: {error}") from None
 
 
-def _equal(value: Any, wanted: Any, generous: bool) -> Match | None:
-    if _json_type(value) is not _json_type(wanted):
-        return _WRONG_TYPE
-    if isinstance(wanted, list | tuple):
-        same = len(value) == len(wanted)
-        pairs = zip(value, wanted, strict=False)
-    elif isinstance(wanted, Mapping):
-        same = value.keys() == wanted.keys()
-        pairs = zip(map(value.get, wanted), wanted.values(), strict=True)
-    else:
-        return CERTAIN if value == wanted or (generous and type(value) is str and fold(value) == fold(wanted)) else None
-    result: Match | None = CERTAIN if same else None
-    for item, other in pairs:
-        result = result and both(result, _equal(item, other, generous))
-    return result
+def _string(operand: object) -> str:
+    if not isinstance(operand, str):
+        raise TypeError("a string")
+    return operand
 
 
-def _json_type(value: object) -> type:
-    kinds: tuple[tuple[Any, type], ...] = (
-        (bool, bool),
-        (int | float, float),
-        (str, str),
-        (list | tuple, list),
-        (Mapping, dict),
-    )
-    return next((kind for types, kind in kinds if isinstance(value, types)), type(value))
+def _choices(operand: object) -> Any:
+    if not isinstance(operand, list | tuple | set | frozenset):
+        raise TypeError("a list")
+    return _json(list(operand))
 
 
-def _compile(pattern: str) -> Any:
+def _number(operand: object) -> Any:
+    if (number := as_number(operand)) is None:
+        raise TypeError("a number")
+    return number
+
+
+def _flag(operand: object) -> bool:
+    if not isinstance(operand, bool):
+        raise TypeError("true or false")
+    return operand
+
+
+def _context_key(operand: object) -> str:
+    if not isinstance(operand, str) or "*" in checked_path(operand).split("."):
+        raise TypeError("the name of a key of the context")
+    return operand
+
+
+def _regexes(operand: object) -> tuple[Any, Any]:
+    """The pattern as it is, and for any letter case."""
     import re2
 
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.compile(pattern, options)
+        return re2.compile(_string(operand), options), re2.compile(f"(?i){operand}", options)
     except (re2.error, UnicodeError) as error:
         detail = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else "not valid Unicode"
         raise PolicyError(
             f"the regex is not valid: {detail}", help="RE2 has no look-around or back-references"
         ) from None
+
+
+# Each of these tests a value. It returns `CERTAIN`, None for no match, or `maybe(why)` if it cannot tell.
+
+_Test = Callable[[Operator, Any, Terms], Match | None]
+
+
+def _equals(own: Operator, value: Any, terms: Terms) -> Match | None:
+    return equal(value, own.operand, terms.generous)
+
+
+def _is_in(own: Operator, value: Any, terms: Terms) -> Match | None:
+    # Beside a choice of the value's type, one of another is no cause for doubt.
+    alike = [choice for choice in own.operand if json_type(choice) is json_type(value)]
+    return _any(equal(value, choice, terms.generous) for choice in alike or own.operand)
+
+
+def _on_text(holds: Callable[[str, str], bool]) -> _Test:
+    def test(own: Operator, value: Any, terms: Terms) -> Match | None:
+        if type(value) is not str or not isinstance(own.operand, str):
+            return WRONG_TYPE
+        found = holds(value, own.operand) or (terms.generous and holds(fold(value), fold(own.operand)))
+        return CERTAIN if found else None
+
+    return test
+
+
+_has_text = _on_text(str.__contains__)
+_fits_glob = _on_text(lambda text, glob: fnmatchcase(text, glob) or (glob[:3] == "**/" and fnmatchcase(text, glob[3:])))
+
+
+def _contains(own: Operator, value: Any, terms: Terms) -> Match | None:
+    """In a list, an allow needs an item that equals the operand. For a deny, it is enough that an item holds it."""
+    if type(value) is not list:
+        return _has_text(own, value, terms)
+    found = _any(equal(item, own.operand, terms.generous) for item in value)
+    if not terms.generous or not isinstance(own.operand, str):
+        return found
+    texts, wanted = [fold(item) for item in value if type(item) is str], fold(own.operand)
+    if any(wanted in text for text in texts):
+        return CERTAIN
+    return found or (maybe("a list's items spell it together") if wanted in " ".join(texts) else None)
+
+
+def _glob(own: Operator, value: Any, terms: Terms) -> Match | None:
+    if not terms.is_path or type(value) is not str:
+        return _fits_glob(own, value, terms)
+    workspace, glob = terms.call.workspace, own.path_glob
+    path = value if value.startswith("/") else workspace.root if value == "." else f"{workspace.root}/{value}"
+    return CERTAIN if (glob.generous(workspace)(path) if terms.generous else glob.matches(path, workspace)) else None
+
+
+def _regex(own: Operator, value: Any, terms: Terms) -> Match | None:
+    if type(value) is not str:
+        return WRONG_TYPE
+    try:
+        exact, any_case = own.operand
+        return CERTAIN if exact.search(value) or (terms.generous and any_case.search(value)) else None
+    except UnicodeError:
+        return maybe("a field is not valid Unicode")
+
+
+def _on_number(holds: Callable[[Any, Any], bool]) -> _Test:
+    def test(own: Operator, value: Any, terms: Terms) -> Match | None:
+        if (number := as_number(value)) is None:
+            return maybe("a field is not a number")
+        return CERTAIN if holds(number, own.operand) else None
+
+    return test
+
+
+def _exists(own: Operator, value: Any, terms: Terms) -> Match | None:
+    found = exists(value)
+    return WRONG_TYPE if found is None else CERTAIN if found == own.operand else None
+
+
+def _length(own: Operator, value: Any, terms: Terms) -> Match | None:
+    length: Condition = own.operand
+    return length.test(len(value), terms) if type(value) in (str, list, dict) else WRONG_TYPE
+
+
+def _on_items(combine: Callable[[Iterable[Match | None]], Match | None]) -> _Test:
+    def test(own: Operator, value: Any, terms: Terms) -> Match | None:
+        return combine(own.operand.test(item, terms) for item in value) if type(value) is list else WRONG_TYPE
+
+    return test
+
+
+def _not(own: Operator, value: Any, terms: Terms) -> Match | None:
+    inner: Condition = own.operand
+    if value is MISSING and not any(each.name == "exists" for each in inner.operators):
+        return _ABSENT
+    found = inner.test(value, replace(terms, generous=not terms.generous))
+    return CERTAIN if found is None else None if found.certain else found
+
+
+def _same_as(own: Operator, value: Any, terms: Terms) -> Match | None:
+    wanted = value_at(terms.call.context, own.operand)
+    if not exists(wanted) or wanted == "":  # an empty name must not pass for the name of nobody
+        return maybe(f"the context has no `{own.operand}`")
+    return equal(value, wanted, terms.generous)
+
+
+OPERATORS: Mapping[str, tuple[Callable[[object], Any] | None, _Test]] = {
+    "glob": (_string, _glob),
+    "regex": (_regexes, _regex),
+    "equals": (_json, _equals),
+    "in": (_choices, _is_in),
+    "startsWith": (_string, _on_text(str.startswith)),
+    "endsWith": (_string, _on_text(str.endswith)),
+    "contains": (_json, _contains),
+    "gt": (_number, _on_number(operator.gt)),
+    "ge": (_number, _on_number(operator.ge)),
+    "lt": (_number, _on_number(operator.lt)),
+    "le": (_number, _on_number(operator.le)),
+    "exists": (_flag, _exists),
+    "sameAs": (_context_key, _same_as),
+    "length": (None, _length),
+    "every": (None, _on_items(_all)),
+    "some": (None, _on_items(_any)),
+    "not": (None, _not),
+}
+"""For each operator: how to read its operand, or None if that is a condition, and how to test a value."""

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 from gatepost.actions import Action, Dynamic, Run, Unknown
 from gatepost.paths.disk import lexical
 from gatepost.rules.call import Call
-from gatepost.rules.conditions import MISSING, Condition, test_each, value_at
-from gatepost.rules.matching import CERTAIN, Match, Predicate, either, maybe
+from gatepost.rules.conditions import Condition, Operator, Terms
+from gatepost.rules.matching import CERTAIN, Match, Predicate, both, either, maybe
 from gatepost.rules.targets import covered
+from gatepost.rules.values import MISSING, values_at
 from gatepost.steps import Step, Steps, guarded
-from gatepost.tools.inputs import copy_input, strings_in
+from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import PATH_ROLES, Input
 
 
@@ -22,36 +24,57 @@ def allowing(field: str, condition: Condition, action: Action, call: Call) -> bo
     """Whether an allow rule's condition certainly holds for `action`."""
     if _role(field, call) != "command":
         return call.remember(condition, lambda: _on_field(field, condition, call, generous=False)) is CERTAIN
-
-    def holds(run: Run) -> bool:
-        texts = _strict_texts(run)
-        if condition.inner:
-            # Another spelling could hide from `not` what it looks for, so every spelling must pass.
-            texts = [*texts, *_generous_texts(run)] if all(type(word) is str for word in run.argv) else []
-        return bool(texts) and all(condition.test(text, generous=False) is CERTAIN for text in texts)
-
-    return covered(action, call, condition, holds, lambda _: condition.operator == "equals")
+    return all(_allows_command(operator, action, call) for operator in condition.operators)
 
 
 def restricting(field: str, condition: Condition, action: Action, call: Call) -> Match | None:
     """How well a deny or ask rule's condition holds for `action`."""
-    found = call.remember(condition, lambda: _on_field(field, condition, call, generous=True))
     if _role(field, call) != "command":
-        return found
+        return call.remember(condition, lambda: _on_field(field, condition, call, generous=True))
+    return reduce(both, (_restricts_command(field, operator, action, call) for operator in condition.operators))
+
+
+def on_context(conditions: Mapping[str, Condition], call: Call, *, generous: bool) -> Match | None:
+    """How well a rule's `context` holds."""
+    terms = Terms(call, generous)
+    matches = (condition.test_each(_values(call.context, key, terms), terms) for key, condition in conditions.items())
+    found = reduce(both, matches)
+    return maybe("the context lacks a key, or has a value of another type") if found and not found.certain else found
+
+
+def _allows_command(operator: Operator, action: Action, call: Call) -> bool:
+    def holds(run: Run) -> bool:
+        texts, is_literal = _strict_texts(run), all(type(word) is str for word in run.argv)
+        if operator.name == "not":
+            # Another spelling could hide from `not` what it looks for, so every spelling must pass.
+            texts = [*texts, *_generous_texts(run)] if is_literal else []
+        return bool(texts) and all(operator.test(text, Terms(call, False)) is CERTAIN for text in texts)
+
+    return covered(action, call, operator, holds, lambda _: operator.name == "equals")
+
+
+def _restricts_command(field: str, operator: Operator, action: Action, call: Call) -> Match | None:
+    terms, negates = Terms(call, True), operator.name == "not"
+
+    def on_whole_lines() -> Match | None:
+        lines = _items(_values(call.view, field, terms))
+        return reduce(either, (operator.test(line, terms) for line in lines), None)
+
+    found = call.remember(operator, on_whole_lines)
     if isinstance(action, Unknown):
         return either(found, maybe(action.why))
-    if not isinstance(action, Run) or (action.free and condition.inner):
+    if not isinstance(action, Run) or (action.free and negates):
         return found
     for text in _generous_texts(action):
-        found = either(found, condition.test(text, generous=True))
-    if found or condition.inner:
+        found = either(found, operator.test(text, terms))
+    if found or negates:
         return found
     first = next((at for at, word in enumerate(action.argv) if isinstance(word, Dynamic)), None)
-    if first and any(condition.could_hold_after(f"{text} ") for text in _plain_texts(action, first)):
+    if first and any(operator.could_hold_after(f"{text} ") for text in _plain_texts(action, first)):
         return maybe("a word is not known in advance")
-    program = condition.head.partition(" ")[0]
+    program = operator.head.partition(" ")[0]
     for words, at in call.spelled_by(action).programs.get(program, ()) if action.opaque else ():
-        if condition.test(_line((program, *words[at + 1 : at + 64])), generous=True):
+        if operator.test(_line((program, *words[at + 1 : at + 64])), terms):
             return maybe(f"its arguments spell a `{program}` command")
     return None
 
@@ -91,26 +114,42 @@ def consult(where: Callable[[Input], Any], call: Call, *, allows: bool) -> Steps
 
 
 def _role(field: str, call: Call) -> str | None:
-    return next((role for name, role in call.tool.fields if name == field), None)
+    declared = field.replace(".*", "")  # a tool's own dot-paths go through lists with no `*`
+    return next((role for name, role in call.tool.fields if name == declared), None)
 
 
 def _on_field(field: str, condition: Condition, call: Call, *, generous: bool) -> Match | None:
-    view, role = call.view, _role(field, call)
-    value = value_at(view, field)
-    if value is MISSING and generous:
-        value = view.get(field, MISSING)  # a field whose own name has a dot
-    paths = call.workspace if role in PATH_ROLES else None
-    if role and type(value) is list:
-        found = test_each(condition, value, generous, paths)
-    else:
-        found = condition.test(value, generous=generous, paths=paths)
-    if paths and generous and not condition.inner:
+    role = _role(field, call)
+    terms = Terms(call, generous, role in PATH_ROLES)
+
+    def test(values: list[Any]) -> Match | None:
+        # A declared field may hold one path or a list of them, and a condition on a path is then about each.
+        is_about_items = role and not condition.uses("every", "some", "length", "exists")
+        return condition.test_each(_items(values) if is_about_items else values, terms)
+
+    found = test(_values(call.view, field, terms))
+    if terms.is_path and generous and any(operator.name != "not" for operator in condition.operators):
         # As with path rules, a deny also sees a path as it was given, before its links were followed.
-        for _, path in strings_in(value_at(call.input, field)):
-            given = paths.relative(lexical(os.path.expanduser(path), call.cwd))
-            if condition.test(given, generous=True, paths=paths) is CERTAIN:
-                return CERTAIN
+        given = [_as_given(value, call) for value in values_at(call.input, field) if value is not MISSING]
+        return CERTAIN if test(given) is CERTAIN else found
     return found
+
+
+def _values(input: Mapping[str, Any], field: str, terms: Terms) -> list[Any]:
+    values = values_at(input, field)
+    if terms.generous and field in input and all(value is MISSING for value in values):
+        return [input[field]]  # a field whose own name has a dot
+    return values
+
+
+def _items(values: list[Any]) -> list[Any]:
+    return [item for value in values for item in (value if type(value) is list else [value])]
+
+
+def _as_given(paths: Any, call: Call) -> Any:
+    if type(paths) is list:
+        return [_as_given(path, call) for path in paths]
+    return call.workspace.relative(lexical(os.path.expanduser(paths), call.cwd)) if type(paths) is str else paths
 
 
 def _strict_texts(run: Run) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from gatepost.actions import Action, FileAction, Run, Unknown
 from gatepost.errors import PolicyError, nearest
@@ -17,6 +17,9 @@ from gatepost.steps import Steps
 from gatepost.tools.spec import Input, Tool
 from gatepost.verdicts import STRICTNESS, Decision
 
+if TYPE_CHECKING:
+    from gatepost.rules.conditions import Condition
+
 Strings = str | Iterable[str]
 
 
@@ -27,6 +30,7 @@ class Rule:
     match: tuple[str, ...]
     tool: tuple[str, ...]
     when: Mapping[str, Any] | None
+    context: Mapping[str, Any] | None
     where: Callable[[Input], Any] | None
     unless: tuple[str, ...]
     id: str | None
@@ -46,11 +50,12 @@ class Rule:
         unless: Strings = (),
         id: str | None = None,
         description: str | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> None:
         self.effect = parse_effect(effect)
         self.match, self.tool, self.unless = strings(match, "match"), strings(tool, "tool"), strings(unless, "except")
-        self.when, self.where, self.id, self.description = when, where, id, description
-        if not (self.match or self.tool or when is not None or where is not None):
+        self.when, self.context, self.where, self.id, self.description = when, context, where, id, description
+        if not (self.match or self.tool or when is not None or context is not None or where is not None):
             raise PolicyError("the rule says nothing of what it is about", help='give it `match`, or `tool = "*"`')
         for key, given in (("match", match), ("tool", tool)):
             if isinstance(given, list | set | frozenset) and not given:  # left out, it would mean everything
@@ -60,11 +65,7 @@ class Rule:
         for key, text in (("id", id), ("description", description)):
             if text is not None and not isinstance(text, str):
                 raise PolicyError(f"`{key}` must be a string")
-        self._conditions = {}
-        if when is not None:
-            from gatepost.rules.conditions import parse_conditions
-
-            self._conditions = parse_conditions(when)
+        self._conditions, self._on_context = _parsed(when, "when"), _parsed(context, "context")
         self._tools = tuple(map(parse_tool_name, self.tool))
         self._exceptions = tuple(parse_target(text, "deny") for text in self.unless)
         self.targets = tuple(parse_target(text, self.effect) for text in self.match)
@@ -82,13 +83,19 @@ class Rule:
         """How findings and the audit log refer to it."""
         parts = [", ".join(self.match or self.tool)]
         parts += [f"when {', '.join(self._conditions)}"] if self._conditions else []
+        parts += [f"for context {', '.join(self._on_context)}"] if self._on_context else []
         parts += [f"where {getattr(self.where, '__name__', '…')}"] if self.where else []
         return self.id or " ".join(filter(None, parts))
 
     @property
     def is_plain(self) -> bool:
         """Whether `match` is all that it says."""
-        return not (self.tool or self.when or self.where or self.unless)
+        return not (self.tool or self.is_conditional)
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether it may leave alone a call that its `match` and `tool` fit."""
+        return bool(self.when or self.context or self.where or self.unless)
 
     @property
     def tool_names(self) -> tuple[ToolName, ...]:
@@ -105,7 +112,7 @@ class Rule:
         """The call as this deny or ask rule sees it from each folder that it is anchored at."""
         if self._folder is not None:
             return [call if self._folder == "." else call.seen_from(self._folder)]
-        if not call.workspace.enclosing or any(condition.inner for condition in self._conditions.values()):
+        if not call.workspace.enclosing or any(condition.uses("not") for condition in self._conditions.values()):
             return [call]  # seen from above, all of the workspace would fit a `not`
         anchored = self._conditions or any(isinstance(t, Paths) and t.glob.is_anchored for t in self.targets)
         return [call, *map(call.seen_from, call.workspace.enclosing if anchored else ())]
@@ -118,7 +125,9 @@ class Rule:
                     break
             else:
                 return False
-        return not (self._tools or self._conditions or self._exceptions) or self._other_parts_allow(action, call)
+        return not (self._tools or self._conditions or self._exceptions or self._on_context) or self._other_parts_allow(
+            action, call
+        )
 
     def names(self, action: Action, path: str, call: Call) -> bool:
         """Whether this allow rule spells the very file at `path`, for what `action` does to it."""
@@ -149,7 +158,7 @@ class Rule:
 
             for field, condition in self._conditions.items():
                 found = found and both(found, restricting(field, condition, action, call) or self._doubt(field, call))
-        return found
+        return found and both(found, self._in_session(call)) if self._on_context else found
 
     def absent_fields(self, tools: Mapping[str, Tool]) -> list[str]:
         """The fields in `when` that none of the tools which this names can have, going by their schemas."""
@@ -163,9 +172,9 @@ class Rule:
 
     def _doubt(self, field: str, call: Call) -> Match | None:
         """A condition that does not hold is in doubt if it never could, as its field is misspelt."""
-        from gatepost.rules.conditions import MISSING, value_at
+        from gatepost.rules.values import MISSING, values_at
 
-        if value_at(call.view, field) is MISSING and field in self.absent_fields(call.tools):
+        if MISSING in values_at(call.view, field) and field in self.absent_fields(call.tools):
             return maybe(f"it has a condition on `{field}`, which the tool's input does not have")
         return None
 
@@ -184,7 +193,15 @@ class Rule:
 
             if not all(allowing(field, condition, action, call) for field, condition in self._conditions.items()):
                 return False
+        if self._on_context and self._in_session(call) is not CERTAIN:
+            return False
         return not any(_exception_may_apply(target, action, call) for target in self._exceptions)
+
+    def _in_session(self, call: Call) -> Match | None:
+        """How well the parts hold that are about the session, and so are the same for each action."""
+        from gatepost.rules.field_matching import on_context
+
+        return call.remember(self, lambda: on_context(self._on_context, call, generous=self.effect != "allow"))
 
     def _without_exceptions(self, found: Match, action: Action, call: Call) -> Match | None:
         """What is left of a match once the rule's exceptions, which must certainly match, are carved out."""
@@ -242,6 +259,14 @@ def strings(value: object, key: str) -> tuple[str, ...]:
     if not isinstance(value, Iterable) or isinstance(value, Mapping | bytes):
         raise PolicyError(f"`{key}` must be a string or a list of strings")
     return tuple(value)
+
+
+def _parsed(conditions: object, key: str) -> dict[str, Condition]:
+    if conditions is None:
+        return {}
+    from gatepost.rules.conditions import parse_conditions
+
+    return parse_conditions(conditions, key)
 
 
 def _exception_may_apply(target: Target, action: Action, call: Call) -> bool:

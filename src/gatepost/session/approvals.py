@@ -48,6 +48,8 @@ class ApprovalRequest(Struct, frozen=True, kw_only=True):
     """The same for an answer with a `rule` of its own. Empty if no rule can lift the ask."""
     rules: tuple[str, ...]
     """The allow rules that a scope beyond once would save. If there are none, `session` remembers this exact call."""
+    context: dict[str, Any] = {}
+    """Its own copy of what the application says about the run."""
     signal: Signal
     subject: Subject
 

@@ -49,6 +49,7 @@ def build_request(
         scopes=with_rule if rules else tuple(scope for scope in lookup.scopes if scope in ("once", "session")),
         scopes_with_rule=with_rule if len(with_rule) > 1 else (),
         rules=rules,
+        context=copy_input(call.context),
         signal=running.signal,
         subject=Subject(call, setup.host, fingerprint(asks, call), masked, is_granted),
     )

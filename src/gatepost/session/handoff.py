@@ -14,6 +14,7 @@ from gatepost.errors import UPGRADE, PolicyError, UsageError, from_newer_release
 from gatepost.policies.modes import strictest_mode
 from gatepost.rules.rule import Rule
 from gatepost.session.tree import SessionTree
+from gatepost.tools.inputs import copy_context
 from gatepost.verdicts import AddRules, Decision, Mode
 
 VERSION = 1
@@ -31,6 +32,7 @@ class _Handoff(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The rules that people granted for the session."""
     remembered: list[str]
     """The fingerprints of the exact calls that people approved for the session."""
+    context: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
     expiring: tuple[Grant, ...] = ()
     gate_mode: Mode | None = None
     """The mode that the session started in."""
@@ -47,6 +49,7 @@ def save(tree: SessionTree, gate: GateState, dry_run: bool) -> dict[str, Any]:
         rules=[(entry.rule.effect, entry.rule.match[0]) for entry in tree.root.rules.entries],
         granted=list(dict.fromkeys(text for grant in lasting for text in grant.rules)),
         remembered=sorted({grant.fingerprint for grant in lasting if grant.fingerprint}),
+        context=tree.context or msgspec.UNSET,
         expiring=tuple(grant for grant in tree.grants if grant.expires is not None),
         gate_mode=gate.chosen_mode,
     )
@@ -64,6 +67,7 @@ def restore(saved: Mapping[str, Any], gate: GateState) -> tuple[SessionTree, boo
         # A gate that was given another mode than the last one means it, and saved state does not loosen that.
         same_mode = gate.chosen_mode == handoff.gate_mode
         tree = SessionTree(handoff.session, strictest_mode(handoff.mode, None if same_mode else gate.chosen_mode))
+        tree.context = copy_context(handoff.context or {})
         for effect, text in handoff.rules:
             tree.root.change_rules(AddRules(effect, (text,)))
         tree.grants = (

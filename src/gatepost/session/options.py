@@ -38,6 +38,8 @@ class SessionOptions(TypedDict, total=False):
     """The agent host that the calls come from, for the audit log."""
     session_id: str | None
     """The host's own name for the session. A random one if left out."""
+    context: Mapping[str, Any] | None
+    """What the application, and never the model, says about the run: who is asking, say."""
     resume: Mapping[str, Any] | None
     """What another session's `handoff` returned."""
 

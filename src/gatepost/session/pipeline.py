@@ -268,6 +268,7 @@ class CallPipeline:
             cwd=self._cwd,
             workspace=state.workspace.root,
             host=self._setup.host,
+            context=state.context or None,
             decision=verdict.decision,
             by=ending.by,
             outcome=ending.outcome,

@@ -95,4 +95,6 @@ def _share(url: str, record: dict[str, Any]) -> None:
 
 def _as_plain_denial(event: Event, reason: str) -> dict[str, Any]:
     """`event` as a denial, without the text that only the session's own redactor may pass."""
-    return to_record(replace(event, input=None, rules=(), note=None, by="auto", outcome="denied", reason=reason))
+    return to_record(
+        replace(event, input=None, rules=(), note=None, context=None, by="auto", outcome="denied", reason=reason)
+    )

@@ -19,6 +19,7 @@ from gatepost.session.pipeline import CallPipeline
 from gatepost.session.results import Result
 from gatepost.session.setup import SessionSetup
 from gatepost.session.tree import ENCLOSING, RunningCall, SessionNode, enclosing
+from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import Mode
 
@@ -69,6 +70,11 @@ class _BaseSession:
     @property
     def agent(self) -> str:
         return self._node.agent
+
+    @property
+    def context(self) -> Mapping[str, Any]:
+        """A copy of what the application said about the run. Children share it."""
+        return copy_input(self._tree.context)
 
     @property
     def mode(self) -> Mode:

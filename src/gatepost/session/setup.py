@@ -16,6 +16,7 @@ from gatepost.session.options import SessionOptions
 from gatepost.session.recording import Recorder
 from gatepost.session.tree import SessionNode, SessionTree
 from gatepost.stores import shared_url
+from gatepost.tools.inputs import copy_context
 
 
 class SessionSetup:
@@ -31,6 +32,8 @@ class SessionSetup:
             from gatepost.session.handoff import restore
 
             self.tree, dry_run = restore(saved, gate_state())
+        if (context := options.get("context")) is not None:
+            self.tree.context = copy_context(context)
         self.dry_run = bool(options.get("dry_run", dry_run))
         self.grants = GrantLookup(self.tree, self.host, store_url, options.get("scopes"))
         self._protected: dict[tuple[Protected, tuple[str, ...]], Protected] = {}
@@ -48,6 +51,7 @@ class SessionSetup:
             protected=self._protected[key],
             session_rules=root.rules,
             children=children,
+            context=self.tree.context,
             grants=self.grants.in_session(),
         )
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -119,6 +119,7 @@ class SessionTree:
         self.lock = threading.RLock()
         self.grants: tuple[Grant, ...] = ()
         """What people have approved for the session."""
+        self.context: dict[str, Any] = {}
         self._calls: list[RunningCall] = []
         self._queue: list[tuple[RunningCall, Latch]] = []
         self._lingering: dict[Latch, str] = {}

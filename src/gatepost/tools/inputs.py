@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from gatepost.errors import UsageError
 from gatepost.tools.spec import Input, InvalidInput
 
 MAX_DEPTH = 64
@@ -26,6 +27,16 @@ def copy_input(input: object) -> Input:
     if not isinstance(input, Mapping):
         raise InvalidInput(f"`input` must be an object, not {type_name(input)}")
     copied: Input = _copy(input, MAX_DEPTH, [MAX_VALUES])
+    return copied
+
+
+def copy_context(context: object) -> Input:
+    """A copy of what an application gives as a context. It holds only JSON, as events and handoffs keep it."""
+    try:
+        copied: Input = msgspec.json.decode(msgspec.json.encode(copy_input(context)))
+    except (InvalidInput, TypeError, ValueError) as error:
+        fix = 'write one such as `{"user": "ada"}`'
+        raise UsageError("the context must map names to values that JSON can hold", help=fix) from error
     return copied
 
 

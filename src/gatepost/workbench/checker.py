@@ -47,7 +47,8 @@ class Checker:
             gate = self._gate(workspace, record.host or host_of(record.tool))
         except ValueError:  # The workspace is not a valid path. Given as `cwd`, it makes the engine deny the call.
             gate, cwd = self._gate(self._default_workspace, None), workspace
-        return gate.judge(ToolCall(record.tool, record.input, cwd or None), sandboxed=self._sandboxed)
+        call = ToolCall(record.tool, record.input, cwd or None)
+        return gate.judge(call, sandboxed=self._sandboxed, context=record.context)
 
     def _open_gate(self, workspace: str, host: str | None) -> Gate:
         with warnings.catch_warnings(action="ignore"):  # `gatepost lint` reports these.

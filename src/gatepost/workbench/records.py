@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -45,6 +45,7 @@ class Record(Struct, frozen=True, kw_only=True):
     cwd: str | None = None
     workspace: str | None = None
     host: str | None = None
+    context: Mapping[str, Any] | None = None
     decision: Decision | None = None
     """What the gate said at the time, if a gate was there."""
     rules: tuple[str, ...] = ()
@@ -152,6 +153,7 @@ def _from_event(event: Event, place: str) -> Record:
         cwd=event.cwd,
         workspace=event.workspace,
         host=event.host,
+        context=event.context if isinstance(event.context, dict) else None,
         decision=event.decision,
         rules=event.rules,
         approved=event.by == "user" and event.outcome == "allowed",

@@ -53,7 +53,13 @@ def _is_project(folder: str) -> bool:
 
 
 def respond(
-    host: Host, event: HookEvent, gate: Gate, layers: tuple[Layer, ...] | None, *, on_approval: Approver | None = None
+    host: Host,
+    event: HookEvent,
+    gate: Gate,
+    layers: tuple[Layer, ...] | None,
+    *,
+    on_approval: Approver | None = None,
+    context: dict[str, Any] | None = None,
 ) -> bytes:
     """Judge and audit the call, and give what to print. With `on_approval`, asks go there and not to the host."""
     host_asks = on_approval is None and host.can_ask()
@@ -64,6 +70,7 @@ def respond(
         scopes=None if event.session_id else ("once", "project", "always"),  # the next hook could not find its grant
         audit=places.default_audit_log(),
         on_approval=on_approval,
+        context=context,
     )
     result = session.authorize(event.tool, event.input, cwd=event.cwd, call_id=event.call_id, defer=deferral)
     decision = deferral.decision(result)

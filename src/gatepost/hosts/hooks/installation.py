@@ -9,7 +9,7 @@ import shutil
 import site
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gatepost.errors import UsageError
 from gatepost.hosts.hooks import json_text
@@ -57,11 +57,17 @@ def find(host: Host, settings: SettingsFile) -> list[InstalledHook]:
     return found
 
 
-def install(host: Host, settings: SettingsFile, *, inbox: bool = False) -> None:
-    """Leave `settings.text` with one hook of ours, for every tool. Options that a person gave it stay."""
+def install(host: Host, settings: SettingsFile, *, inbox: bool = False, context: Sequence[str] = ()) -> None:
+    """Leave `settings.text` with one hook of ours, for every tool. Options that a person gave it stay.
+
+    `context` holds values for `--context`, which replace any that the hook has.
+    """
     layout, event = host.settings, host.event
     found = find(host, settings)
     options = found[0].options if found else ""
+    if context:
+        options = re.sub(rf" --context[ =](?:{_WORD}|=)++", "", options)
+        options += "".join(f" --context {shlex.quote(text)}" for text in context)
     least = layout.minute * (_INBOX_MINUTES if inbox else 1)
     if inbox and "--inbox" not in options.split():
         options += " --inbox"

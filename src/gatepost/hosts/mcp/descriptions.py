@@ -70,7 +70,7 @@ def is_wholly_denied(tool: Tool, state: GateState) -> bool:
     entries = list(state.policy.entries())
     if finding.rule:
         rules = (entry.rule for entry in entries if entry.name == finding.rule and entry.rule.effect == "deny")
-        return any(not (rule.when or rule.where or rule.unless) and _is_about(rule, bare) for rule in rules)
+        return any(not rule.is_conditional and _is_about(rule, bare) for rule in rules)
     spared = any(entry.rule.effect != "deny" and _is_about(entry.rule, tool) for entry in entries)
     if finding.cause is Cause.MODE:  # plan mode spares only commands
         return not (tool.command and spared)
