@@ -59,6 +59,8 @@ _PURE_FUNCTIONS = _set(
     """
 )
 """Functions that only work out a value, besides those that sqlglot has a class for."""
+_NEED_NO_SEMICOLON = _set("DELETE SHUTDOWN COMMIT ROLLBACK RECONFIGURE REVERT SETUSER CHECKPOINT EXEC EXECUTE")
+"""In `SELECT 1 DELETE FROM t`, sqlglot sees an alias, and SQL Server a second statement."""
 _TABLES_OF_FILES = _set("fsdir zipfile csv tsv json parquet")
 _IMPURE_CLASSES = ("Read", "NextValue")
 _WRITING_NODES = (exp.DML, exp.DDL, exp.Into, exp.Lock, exp.Command, exp.PropertyEQ)
@@ -78,6 +80,16 @@ def effect_of(text: str, dialect: str = "") -> Effect:
         return max(effect, Effect.NOT_KNOWN)
     # Whether a backslash ends a string, and whether comments nest, depends on the server.
     return max(effect, Effect.CHANGES) if re.search(r"\\['\"]", text) or text.count("/*") > 1 else effect
+
+
+def effect_on_any_server(text: str) -> Effect:
+    """What `text` would do on a server whose dialect is not known."""
+    effects = (effect_of(text, dialect) for dialect in ("postgres", "mysql", "sqlite", "tsql"))
+    # Dialects disagree on where these quotes and comments end, so one could hide a statement from another.
+    if re.search(r"[`$#\[\\]|--|/\*|(?i:\bn?q')|'''|\"\"\"", re.sub(r"`\w+`|\[\w+\]|\$\d+", "", text)):
+        return max(effects)
+    first = next(effects)
+    return Effect.READS if first is Effect.READS or Effect.READS in effects else first
 
 
 def _unquoted(tokens: Sequence[Token], text: str) -> str:
@@ -128,6 +140,8 @@ def _effect_of_query(statement: exp.Expr, dialect: str) -> Effect:
             return Effect.DESTROYS
         if isinstance(node, exp.Update) and not node.args.get("where") and not isinstance(node.parent, exp.When):
             return Effect.DESTROYS
+        if isinstance(node, exp.Identifier) and not node.quoted and node.name.upper() in _NEED_NO_SEMICOLON:
+            return Effect.NOT_KNOWN
         if isinstance(node, _WRITING_NODES) or _may_have_effects(node, dialect):
             effect = Effect.CHANGES
     return effect

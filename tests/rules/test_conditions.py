@@ -157,6 +157,37 @@ def test_several_operators_on_a_command(workspace, command, decision):
     assert Gate(workspace, policy(rules=[rule])).check("bash", {"command": command}).decision == decision
 
 
+@pytest.mark.parametrize(
+    ("sql", "decision"),
+    [
+        ("SELECT id FROM orders WHERE note = 'drop table x; --' LIMIT 5;", "allow"),
+        ("with t as (select 1) select * from t; select 2", "allow"),
+        ("SELECT `id`, DATE_FORMAT(day, '%Y') FROM `orders` WHERE id = ?", "allow"),
+        ("SELECT total::int FROM orders WHERE id = $1", "allow"),
+        ("SELECT TOP 5 [id] FROM [orders]", "allow"),
+        ("SELECT 1 -- a comment", "allow"),
+        ("SELECT 1; DROP TABLE orders", "deny"),
+        ("WITH gone AS (DELETE FROM orders RETURNING id) SELECT * FROM gone", "deny"),
+        ("SELECT * INTO copied FROM orders", "deny"),
+        ("SELECT pg_terminate_backend(1)", "deny"),
+        ("EXPLAIN ANALYZE DELETE FROM orders", "deny"),
+        ("SELECT 1 # '\n; DROP TABLE orders; -- '", "deny"),
+        ("SELECT $$'$$; DROP TABLE orders; -- '", "deny"),
+        ("SELECT 1 /*! ; DROP TABLE orders */", "ask"),
+        ("SELECT 1 DELETE FROM orders", "ask"),
+        ("SELECT 1 DELETE orders", "ask"),
+        ("SELECT 1 SHUTDOWN", "ask"),
+        ("SELEC 1", "ask"),
+        ("SELECT " + "(" * 2000, "ask"),
+        (["SELECT 1"], "ask"),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_sql_that_only_reads(workspace, sql, decision):
+    assert as_allow_and_deny(workspace, {"not": {"sql": "read"}}, sql).split()[1] == decision
+    assert (as_allow_and_deny(workspace, {"sql": "read"}, sql) == HOLDS) == (decision == "allow")
+
+
 def test_all_keys_must_hold_and_a_list_takes_an_index(workspace):
     gate = Gate(workspace, policy(rules=[Rule("deny", when={"to.1": {"equals": "b"}, "n": {"equals": 1}})]))
     inputs = [{"to": ["a", "b"], "n": 1}, {"to": ["a", "b"], "n": 2}, {"to": ["b"], "n": 1}]

@@ -170,6 +170,12 @@ def _context_key(operand: object) -> str:
     return operand
 
 
+def _sql_kind(operand: object) -> str:
+    if operand != "read":
+        raise TypeError('only `"read"`')
+    return "read"
+
+
 def _regexes(operand: object) -> tuple[Any, Any]:
     """The pattern as it is, and for any letter case."""
     import re2
@@ -279,6 +285,21 @@ def _not(own: Operator, value: Any, terms: Terms) -> Match | None:
     return CERTAIN if found is None else None if found.certain else found
 
 
+def _only_reads(own: Operator, value: Any, terms: Terms) -> Match | None:
+    from gatepost.sql import Effect, effect_on_any_server
+
+    if type(value) is not str:
+        return WRONG_TYPE
+    effect = terms.call.remember(("sql", value), lambda: effect_on_any_server(value))
+    return (
+        CERTAIN
+        if effect is Effect.READS
+        else maybe("the SQL is not understood")
+        if effect is Effect.NOT_KNOWN
+        else None
+    )
+
+
 def _same_as(own: Operator, value: Any, terms: Terms) -> Match | None:
     wanted = value_at(terms.call.context, own.operand)
     if not exists(wanted) or wanted == "":  # an empty name must not pass for the name of nobody
@@ -299,6 +320,7 @@ OPERATORS: Mapping[str, tuple[Callable[[object], Any] | None, _Test]] = {
     "lt": (_number, _on_number(operator.lt)),
     "le": (_number, _on_number(operator.le)),
     "exists": (_flag, _exists),
+    "sql": (_sql_kind, _only_reads),
     "sameAs": (_context_key, _same_as),
     "length": (None, _length),
     "every": (None, _on_items(_all)),
