@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from gatepost import Approval, Gate, Tool, permission_file_policy, policy
+from gatepost import Approval, Gate, Tool, compose_policies, permission_file_policy, policy
 from gatepost.engine.grants import Grant
 from gatepost.errors import GatepostError, UsageError
 from gatepost.stores import existing_store
@@ -44,6 +44,58 @@ def test_a_project_s_grant_holds_in_its_worktrees_and_is_not_in_the_repository(l
     assert [path.name for name in ("main", "tree") for path in (top / name).iterdir()] == [".git", ".git"]
 
 
+def careful(request):
+    return "ask"
+
+
+class Careful:
+    def check(self, request):
+        return "ask"
+
+
+class Wary(Careful):
+    pass
+
+
+@pytest.mark.parametrize("scope", ["project", "always"])
+@pytest.mark.parametrize("through_the_inbox", [True, False])
+def test_a_lasting_grant_lifts_the_ask_of_no_callback_but_the_one_it_answered(local, scope, through_the_inbox):
+    callbacks = [
+        careful,
+        Careful(),
+        Wary(),
+        lambda request: "ask",
+        lambda request: "ask",
+    ]
+    for at, callback in enumerate([None, *callbacks]):
+        if through_the_inbox:
+            local.answered("make", local.session(callback), scope=scope)
+        else:
+            local.outcome("make", local.session(callback, on_approval=lambda _: Approval("allow", scope=scope)))
+        # The default asks as well, and its finding hides the callback's.
+        sessions = (local.session(compose_policies("default", each), on_approval=None) for each in callbacks)
+        assert [session.authorize("bash", {"command": "make"}).allowed for session in sessions] == [
+            own < at for own in range(len(callbacks))
+        ]
+
+
+def test_the_same_callback_in_another_program_or_subagent_asks_again(local):
+    local.answered("make", local.session(careful, host="shop"), scope="always")
+    shop, bank = (local.session(careful, host=host, on_approval=None) for host in ("shop", "bank"))
+    sessions = shop, shop.child("helper"), shop.child("helper", permission=careful), bank
+    assert [each.authorize("bash", {"command": "make"}).allowed for each in sessions] == [True, True, False, False]
+
+
+def test_a_grant_leaves_waiting_the_call_that_another_callback_asks_about(local):
+    waiting = local.start("make", local.session(careful))
+    (held,) = local.pending()
+    other = local.start("make")
+    local.desk.approve(next(entry.id for entry in local.pending(2) if entry.id != held.id), scope="always")
+    assert other.result(20).allowed
+    local.desk.deny(held.id)
+    assert waiting.result(20).outcome == "denied"
+
+
 def test_the_proposed_rule_covers_the_part_that_asked(local):
     local.start("git status && make test", local.session(policy(allow=["Bash(git status)"], default="ask")))
     (entry,) = local.pending()
@@ -55,7 +107,7 @@ def test_the_proposed_rule_covers_the_part_that_asked(local):
     ("permission", "command", "outcome"),
     [
         (policy(default="ask"), "make", "allowed"),
-        (lambda request: "ask", "make", "allowed"),
+        (lambda request: "ask", "make", "expired"),
         (policy(ask=["Bash(make *)"], default="ask"), "make", "expired"),
         (policy(deny=["Bash(make *)"], default="ask"), "make", "denied"),
         (policy(default="deny"), "make", "denied"),
@@ -64,7 +116,7 @@ def test_the_proposed_rule_covers_the_part_that_asked(local):
         ("plan", "make", "denied"),
     ],
 )
-def test_a_grant_lifts_what_a_session_s_allow_rule_lifts(local, permission, command, outcome):
+def test_what_a_grant_lifts(local, permission, command, outcome):
     local.desk.store.add_grant(Grant(scope="always", rules=("bash", "Read(./.env)")))
     assert local.outcome(command, permission=permission) == outcome
 

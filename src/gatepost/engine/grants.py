@@ -37,6 +37,14 @@ class Grant(Struct, frozen=True, kw_only=True):
     approver: str = ""
     created: float = 0
     expires: float | None = None
+    callbacks: tuple[str, ...] = ()
+    """The callbacks whose ask it answered. A grant that outlasts its session lifts the ask of no other."""
+
+
+def grants_that_answer(grants: Iterable[Grant], callbacks: Iterable[str]) -> list[Grant]:
+    """The grants that count for a call about which these callbacks ask."""
+    asking = set(callbacks)
+    return [grant for grant in grants if grant.scope == "session" or asking.issubset(grant.callbacks)]
 
 
 def apply_grants(findings: Iterable[Finding], call: Call, grants: Sequence[Grant]) -> list[Finding]:
@@ -64,10 +72,13 @@ def exact_grant(asks: Iterable[Finding], call: Call, grants: Sequence[Grant]) ->
 
 def fingerprint(asks: Iterable[Finding], call: Call) -> str:
     """A digest of the call and of what it asks for."""
+    return digest_of(call.name, call.input, call.cwd, [label(finding.action) for finding in asks])
+
+
+def digest_of(*values: Any) -> str:
     import hashlib
 
-    asked = [label(finding.action) for finding in asks]
-    return hashlib.sha256(exact_text([call.name, call.input, call.cwd, asked]).encode()).hexdigest()
+    return hashlib.sha256(exact_text(values).encode()).hexdigest()
 
 
 def exact_text(value: Any) -> str:

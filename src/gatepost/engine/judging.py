@@ -14,13 +14,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.actions import Use
-from gatepost.engine.grants import Grant, apply_grants, exact_grant
+from gatepost.engine.grants import Grant, apply_grants, digest_of, exact_grant, grants_that_answer
 from gatepost.engine.plan import is_planning
 from gatepost.engine.safety import safety_findings
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import describe
 from gatepost.paths.workspace import canonical
-from gatepost.policies.answers import Answers, InputRewritten, read_answer
+from gatepost.policies.answers import Answers, InputRewritten, lasting_name, read_answer
 from gatepost.policies.modes import under_ceiling
 from gatepost.policies.policy import Policy, PolicyQuery, Request
 from gatepost.rules.call import Call
@@ -41,6 +41,8 @@ class Judgement(Struct, frozen=True):
     """The denial also ends the running request."""
     approved_by: Grant | None = None
     """A person has already approved this exact call. The verdict stays `ask`, and nobody need be asked again."""
+    asking_callbacks: tuple[str, ...] = ()
+    """A digest for each callback that asks, of its name and of the agent that it belongs to."""
 
 
 def judge(given: ToolCall, state: GateState, answers: Answers | None = None) -> Steps[Judgement]:
@@ -113,8 +115,9 @@ def _decide(query: PolicyQuery, state: GateState) -> Steps[Judgement]:
         safety, findings = {}, [replace(finding, liftable=False) for finding in findings]
 
     grants: Sequence[Grant] = ()
+    callbacks = _asking_callbacks(query.answers, state)
     if (state.grants or state.fetch_grants) and strictest((*findings, *safety.values())).decision == "ask":
-        grants = yield from _grants_in_force(state)
+        grants = grants_that_answer((yield from _grants_in_force(state)), callbacks)
         findings = apply_grants(findings, call, grants)
     if is_planning(state):
         findings = [under_ceiling(finding, call) for finding in findings]
@@ -123,7 +126,8 @@ def _decide(query: PolicyQuery, state: GateState) -> Steps[Judgement]:
 
     verdict = _verdict(findings, call, state)
     approved_by = exact_grant(verdict.asks, call, grants) if grants and verdict.decision == "ask" else None
-    return Judgement(verdict, state, call, verdict.decision == "deny" and _interrupts(query.answers), approved_by)
+    interrupt = verdict.decision == "deny" and _interrupts(query.answers)
+    return Judgement(verdict, state, call, interrupt, approved_by, callbacks)
 
 
 def _tools_own_check(call: Call) -> Steps[Ask | Deny | None]:
@@ -140,6 +144,15 @@ def _grants_in_force(state: GateState) -> Steps[Sequence[Grant]]:
     except Exception as error:
         raise Fault(describe(error)) from error
     return (*state.grants, *stored)
+
+
+def _asking_callbacks(answers: Answers, state: GateState) -> tuple[str, ...]:
+    digests = []
+    for said in answers:
+        if isinstance(said.answer, Ask):
+            agent = state.children[said.depth - 1].agent if said.depth else "main"
+            digests.append(digest_of(state.host, agent, lasting_name(said.function))[:16])
+    return tuple(digests)
 
 
 def _interrupts(answers: Answers) -> bool:

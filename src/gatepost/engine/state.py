@@ -65,6 +65,8 @@ class GateState(Struct, frozen=True, kw_only=True):
     """Gets the grants in a store. That may block, so the engine asks for them only when a call would ask."""
     context: Input = {}
     """What the application, and never the model, says about the run: who is asking, say."""
+    host: str | None = None
+    """The name of the program that the calls come from."""
     policy_only: bool = False
     """Only the policy can ask, and no rule lifts its asks. Path safety still refuses."""
 

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from gatepost.audit import default_redactor
-from gatepost.engine.grants import Grant, Scope, granted_rules
+from gatepost.engine.grants import Grant, Scope, granted_rules, grants_that_answer
 from gatepost.errors import GatepostError, UsageError
 from gatepost.inbox.descriptions import timestamp
 from gatepost.inbox.shown_request import ShownRequest, read
@@ -99,6 +99,7 @@ class Desk:
                 project="" if scope == "always" else call.project,
                 session=entry.record.session if scope == "session" else "",
                 approver=self.approver,
+                callbacks=call.callbacks or (),
             )
         answer = Answer(decision="allow", approver=self.approver, scope=scope, note=_note(note))
         self.store.answer(entry.id, answer, grant, lifetime)
@@ -150,7 +151,11 @@ def _note(note: str) -> str:
 def _covers(grant: Grant, entry: Entry) -> bool:
     call = entry.call
     in_place = grant.project in ("", call.project) and grant.session in ("", entry.record.session)
-    if not in_place or grant.scope not in call.scopes_with_rule:
+    if (
+        not in_place
+        or grant.scope not in call.scopes_with_rule
+        or not grants_that_answer([grant], call.callbacks or ())
+    ):
         return False
     asks, unpacked = call.actions.unpack(call.tool, call.input)
     return all(granted_rules((grant,)).permission(action, unpacked, {}) for action in asks)

@@ -56,6 +56,8 @@ class ShownRequest(Struct, frozen=True, kw_only=True):
     fingerprint: str = ""
     """A digest of the input itself, which JSON cannot always hold as it is."""
     actions: StoredActions = msgspec.field(default=StoredActions(), name="outline")
+    callbacks: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
+    """The callbacks that ask, as a grant records them."""
 
     @property
     def command(self) -> str | None:
@@ -104,6 +106,7 @@ def write(request: ApprovalRequest, requester: str, *, whole: bool = True) -> st
         rules=request.rules,
         fingerprint=subject.fingerprint,
         actions=pack(asks, subject.call, whole=whole) if request.scopes_with_rule else StoredActions(),
+        callbacks=(whole and subject.callbacks) or msgspec.UNSET,
     )
     # A second pass mends lone surrogates in any text, such as a path that is not UTF-8.
     data = msgspec.json.encode(jsonable(msgspec.to_builtins(shown, enc_hook=str)), order="sorted")

@@ -6,7 +6,10 @@ kept, so that a callback or a validation runs again only for input that it has n
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -35,6 +38,7 @@ class CallbackAnswer(Struct, frozen=True):
     answer: Allow | Ask | Deny
     depth: int
     """Which session the callback belongs to: 0 for the root, 1 for its child, and so on."""
+    function: object
 
 
 class Answers:
@@ -70,7 +74,7 @@ class Answers:
         if earlier and _is_same(earlier.input, call.input):
             return earlier.answer
         answer = read_answer((yield from guarded(step)), step.name)
-        self._by_callback[callback] = CallbackAnswer(call.input, answer, depth)
+        self._by_callback[callback] = CallbackAnswer(call.input, answer, depth, step.function)
         if not isinstance(answer, Allow) or answer.updated_input is None or callback in self._rewriters:
             return answer
         input = copy_input(answer.updated_input)
@@ -81,8 +85,24 @@ class Answers:
         if self._rewriters and order.index(callback) < order.index(self._rewriters[-1]):
             raise Fault(f"{step.name} and a later callback keep rewriting each other's input")
         self._rewriters.append(callback)
-        self._by_callback[callback] = CallbackAnswer(input, answer, depth)
+        self._by_callback[callback] = CallbackAnswer(input, answer, depth, step.function)
         raise InputRewritten(input)
+
+
+def lasting_name(function: Any) -> str:
+    """A name for a callback that is the same in each process that runs it, and differs for another callback."""
+    while isinstance(function, partial):
+        function = function.func
+    function = getattr(function, "__wrapped__", function)
+    # One method may serve many classes, so an object goes by its own class.
+    owner = getattr(function, "__self__", function)
+    named = owner if hasattr(owner, "__qualname__") else type(owner)
+    module, name = named.__module__, named.__qualname__
+    if module == "__main__":
+        module = getattr(sys.modules.get(module), "__file__", module)
+    if name.endswith("<lambda>"):
+        name += f":{function.__code__.co_firstlineno}"
+    return f"{module}:{name}" if owner is function else f"{module}:{name}.{function.__name__}"
 
 
 def _is_same(first: Input, second: Input) -> bool:

@@ -26,6 +26,8 @@ class Subject(Struct, frozen=True):
     """For a `StoredApprover`, the input as the audit log would hold it."""
     is_granted: Callable[[], bool]
     """Whether a grant has come to cover the call. It may block."""
+    callbacks: tuple[str, ...] = ()
+    """The callbacks that ask, as a grant records them."""
 
 
 class ApprovalRequest(Struct, frozen=True, kw_only=True):

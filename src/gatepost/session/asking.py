@@ -6,7 +6,8 @@ import time
 
 from msgspec.structs import replace
 
-from gatepost.engine.grants import Grant, apply_grants, exact_grant, fingerprint
+from gatepost.engine.grants import Grant, apply_grants, exact_grant, fingerprint, grants_that_answer
+from gatepost.engine.judging import Judgement
 from gatepost.engine.proposals import rules_for
 from gatepost.errors import GatepostError, UsageError, describe
 from gatepost.rules.call import Call
@@ -23,16 +24,18 @@ from gatepost.verdicts import Verdict
 
 
 def build_request(
-    setup: SessionSetup, running: RunningCall, verdict: Verdict, call: Call, approver: Approver
+    setup: SessionSetup, running: RunningCall, judgement: Judgement, approver: Approver
 ) -> Steps[ApprovalRequest]:
     """What the approver is shown, with only the scopes that would take effect."""
+    verdict, call, callbacks = judgement.verdict, judgement.call, judgement.asking_callbacks
+    assert call is not None
     lookup, asks, is_stored = setup.grants, verdict.asks, isinstance(approver, StoredApprover)
     liftable = all(finding.liftable for finding in asks)
     with_rule = (yield from lookup.scopes_for_rules(answered_in_store=is_stored)) if liftable else ()
     rules = _proposed_rules(verdict, call) if liftable else ()
 
     def is_granted() -> bool:
-        grants = (*lookup.in_session(), *lookup.in_store(verdict.workspace))
+        grants = grants_that_answer((*lookup.in_session(), *lookup.in_store(verdict.workspace)), callbacks)
         lifted = all(finding.decision == "allow" for finding in apply_grants(asks, call, grants))
         return lifted or exact_grant(asks, call, grants) is not None
 
@@ -51,7 +54,7 @@ def build_request(
         rules=rules,
         context=copy_input(call.context),
         signal=running.signal,
-        subject=Subject(call, setup.host, fingerprint(asks, call), masked, is_granted),
+        subject=Subject(call, setup.host, fingerprint(asks, call), masked, is_granted, callbacks),
     )
 
 
@@ -98,7 +101,8 @@ def make_grant(
         return replace(grant, expires=time.time() + lifetime) if lifetime else replace(grant, id="", approver="")
     if not rules:
         raise Fault(f"no rule can be saved for the call as it now is, so it cannot have the scope `{approval.scope}`")
-    grant = replace(grant, summary=summary_of((yield from setup.recorder.masked(call.input))))
+    summary = summary_of((yield from setup.recorder.masked(call.input)))
+    grant = replace(grant, summary=summary, callbacks=request.subject.callbacks)
     yield BlockingStep("the store", setup.grants.keep_in_store, (grant, verdict.workspace, lifetime))
     return None
 

@@ -213,7 +213,7 @@ class CallPipeline:
     def _prompt(self, approver: Approver) -> Flow[tuple[ApprovalRequest, Approval]]:
         from gatepost.session.asking import ask, build_request
 
-        request = yield from build_request(self._setup, self._running, self._judgement.verdict, self._call, approver)
+        request = yield from build_request(self._setup, self._running, self._judgement, approver)
         return request, (yield from ask(approver, request))
 
     def _without_host_lock(self, wait: Flow[T]) -> Flow[T]:

@@ -51,6 +51,7 @@ class SessionSetup:
             protected=self._protected[key],
             session_rules=root.rules,
             children=children,
+            host=self.host,
             context=self.tree.context,
             grants=self.grants.in_session(),
         )

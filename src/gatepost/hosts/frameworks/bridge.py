@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from hashlib import sha256
 from typing import Any, TypeAlias, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.engine.grants import exact_text
+from gatepost.engine.grants import digest_of
 from gatepost.engine.probes import strictest_folder
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import GatepostError, UsageError
@@ -74,7 +73,7 @@ class HostCall(Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        return _digest(self.name, self.input)
+        return digest_of(self.name, self.input)
 
 
 class AskedQuestion(Struct, frozen=True):
@@ -89,7 +88,7 @@ class AskedQuestion(Struct, frozen=True):
     @classmethod
     def of(cls, call: HostCall, verdict: Verdict) -> AskedQuestion:
         asks = sorted(label(finding.action) for finding in verdict.asks)
-        return cls(call.digest, _digest(verdict.input, asks), verdict.reason)
+        return cls(call.digest, digest_of(verdict.input, asks), verdict.reason)
 
 
 class Reply(Struct, frozen=True):
@@ -107,7 +106,7 @@ class Reply(Struct, frozen=True):
         """Whether this answers the question that the call now raises."""
         if self.shown and self.shown.call_digest == call.digest:
             return self.shown.asks_digest == AskedQuestion.of(call, verdict).asks_digest
-        return _digest(verdict.input) == _digest(call.input)  # the person wrote this input, or saw just it
+        return digest_of(verdict.input) == digest_of(call.input)  # the person wrote this input, or saw just it
 
 
 class BoundedDict(dict[K, V]):
@@ -218,7 +217,3 @@ def question(result: Result) -> dict[str, Any]:
 def approvers_note(result: Result) -> str:
     """What the model should read beside an allowed call's output."""
     return f"Note from the approver: {result.note}" if result.note else ""
-
-
-def _digest(*values: Any) -> str:
-    return sha256(exact_text(values).encode()).hexdigest()
