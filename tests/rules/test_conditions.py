@@ -188,6 +188,14 @@ def test_sql_that_only_reads(workspace, sql, decision):
     assert (as_allow_and_deny(workspace, {"sql": "read"}, sql) == HOLDS) == (decision == "allow")
 
 
+def test_a_field_beneath_a_star_is_held_against_the_tool_s_schema(workspace):
+    items = {"type": "array", "items": {"properties": {"price": {}}}}
+    tools = [Tool(name="t", input_schema={"properties": {"items": items}})]
+    with pytest.warns(UserWarning, match="items.*.prise"):
+        gate = Gate(workspace, policy(rules=[Rule("deny", "t", when={"items.*.prise": {"gt": 1}})]), tools=tools)
+    assert gate.check("t", {"items": [{"price": 2}]}).decision == "ask"
+
+
 def test_all_keys_must_hold_and_a_list_takes_an_index(workspace):
     gate = Gate(workspace, policy(rules=[Rule("deny", when={"to.1": {"equals": "b"}, "n": {"equals": 1}})]))
     inputs = [{"to": ["a", "b"], "n": 1}, {"to": ["a", "b"], "n": 2}, {"to": ["b"], "n": 1}]

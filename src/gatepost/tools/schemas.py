@@ -27,7 +27,7 @@ def lacks_field(schema: Mapping[str, Any] | None, path: str) -> bool:
         if part.get("additionalProperties") not in (None, False) or {"patternProperties", "if"} & part.keys():
             return False
         if not isinstance(properties := part.get("properties"), Mapping):
-            if "items" in part and names[0].isdigit():
+            if "items" in part and (names[0].isdigit() or names[0] == "*"):
                 return lacks(part["items"], names[1:])
             return bool(branches) or part.get("type") == "null"
         return ".".join(names) not in properties and (
