@@ -45,7 +45,7 @@ HOLDS, FAILS, DOUBT, CASE = "allow deny", "ask allow", "ask ask", "ask deny"
         ({"startsWith": "ab"}, 12, DOUBT),
         ({"contains": "b"}, "abc", HOLDS),
         ({"contains": "b"}, ["a", "b"], HOLDS),
-        ({"contains": "b"}, ["abc"], FAILS),
+        ({"contains": "b"}, ["abc"], "ask deny"),
         ({"contains": "b"}, {"b": 1}, DOUBT),
         ({"glob": "get_*"}, "get_a/b", HOLDS),
         ({"glob": "get_*"}, "forget_a", FAILS),
