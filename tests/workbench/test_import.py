@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 
 import pytest
@@ -31,6 +32,12 @@ def imported(cli, write):
         ("deny", "Bash(rm -rf $HOME)", "Bash(rm -rf $HOME)"),
         ("deny", "Read(secrets/**)", "Read(**/secrets/**)"),
         ("deny", "Read(.env)", "Read(.env)"),
+        ("deny", "Read(./.env)", "Read(**/.env)"),
+        ("ask", "Edit(./keys/**)", "Edit(**/keys/**)"),
+        ("deny", "Read(./**)", "Read(./**)"),
+        ("deny", "Read(./a/b)", "Read(./a/b)"),
+        ("allow", "Edit(./notes)", "Edit(./notes)"),
+        ("allow", "Bash(timeout 5 make:*)", "Bash(timeout 5 make *)"),
         ("deny", "Read(/a/**)", "Read(./a/**)"),
         ("deny", "Write(/prod/**)", "Edit(./prod/**)"),
         ("ask", "mcp__*", "mcp__*"),
@@ -152,7 +159,9 @@ def test_subagents_and_parameters_become_conditions(imported, decide):
 @pytest.mark.parametrize(
     ("mode", "table"),
     [
-        ("acceptEdits", {"mode": "accept-edits"}),
+        ("acceptEdits", {}),
+        ("default", {}),
+        ("plan", {"mode": "plan"}),
         ("dontAsk", {"default": "deny"}),
         ("auto", {}),
         ("bypassPermissions", {}),
@@ -194,3 +203,94 @@ def test_odd_files(cli, write, text, status, says):
     result = cli("import", write("s.json", text))
     assert result.status == status
     assert says in result.err
+
+
+@pytest.mark.parametrize("entry", ["Bash(timeout:*)", "Bash(timeout 60:*)", "Bash(nice *)", "Bash(env:*)"])
+def test_an_allow_of_a_bare_wrapper_is_reported_and_not_carried_as_a_rule_that_does_nothing(imported, entry):
+    result = imported(allow=[entry])
+    assert "allow" not in tomllib.loads(result.out)
+    assert "this would allow nothing" in result.err
+
+
+@pytest.mark.parametrize("deny", ["Task", "Agent", "Task(general-purpose)", "Agent(general-purpose)"])
+@pytest.mark.parametrize("tool", ["Task", "Agent"])
+def test_a_deny_of_a_subagent_holds_under_both_names_and_for_the_default_type(imported, decide, deny, tool):
+    assert decide(imported(deny=[deny]).out, tool, {"prompt": "go"}, "claude-code") == "deny"
+
+
+MINE = """# My policy.
+mode = "accept-edits"  # for now
+allow = [
+  # Tests
+  "Bash(pytest *)",  # fast
+  "Bash(make *)"
+]
+"deny" = ["Bash(rm *)"]
+
+# Pushing
+[[rules]]
+effect = "ask"
+match = "Bash(git push *)"
+
+[tools.lookup]
+kind = "readonly"  # really"""
+THEIRS = {
+    "allow": ["Bash(pytest:*)", "Bash(python:*)"],
+    "ask": ["Edit(./lock)"],
+    "deny": ["Read(./hr/**)", "Agent(Explore)"],
+    "additionalDirectories": ["../docs"],
+}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MINE,
+        "\ufeff" + MINE.replace("\n", "\r\n"),
+        '# Mine\nallow = ["Bash(make *)",]\nrules = [{ effect = "ask", match = "Bash(git push *)" }] # end',
+        '[[rules]] # only\neffect = "ask"\nmatch = "Bash(git push *)"\n'
+        '[[rules]]\neffect = "allow"\nmatch = "Bash(make *)"',
+    ],
+    ids=range(4),
+)
+def test_merging_keeps_all_that_the_policy_had_and_can_be_repeated(imported, write, decide, text):
+    path = write("../mine.toml", text)
+    result = imported("--into", path, **THEIRS)
+    merged = path.read_bytes().decode()
+    assert (result.status, result.out) == (0, "")
+    assert "hold wherever this policy does" in result.err
+    assert [note for note in re.findall(r"#[^\r\n]*", merged) if note in text] == re.findall(r"#[^\r\n]*", text)
+    assert ("\r\n" in merged, merged[0] == "\ufeff") == ("\r\n" in text, text[0] == "\ufeff")
+    lines = "make", "git push", "pytest", "cat a/hr/pay.csv"
+    assert [decide(merged, line) for line in lines] == ["allow", "ask", "allow", "deny"]
+    assert decide(merged, "Agent", {"subagent_type": "Explore"}, "claude-code") == "deny"
+    assert "# Risk: this amounts to running anything" in merged
+    assert not re.search(r"# Pushing\s+[^[\s]", merged)
+    assert "0 rules added" in imported("--into", path, **THEIRS).err
+    assert path.read_bytes().decode() == merged
+
+
+def test_merging_into_json_or_a_new_file(imported, write, project):
+    imported("--into", write("p.json", '{"deny": ["Bash(rm *)"]}'), deny=["Read(a)"])
+    imported("--into", project / "new/p.toml", deny=["Read(a)"])
+    assert json.loads((project / "p.json").read_text()) == {"deny": ["Bash(rm *)", "Read(a)"]}
+    assert tomllib.loads((project / "new/p.toml").read_text()) == {"deny": ["Read(a)"]}
+
+
+def test_merging_takes_the_stricter_mode_and_default(imported, write):
+    path = write("p.toml", 'mode = "yolo"\ndefault = "ask"\n')
+    for mode in ("plan", "dontAsk", "acceptEdits"):
+        imported("--into", path, defaultMode=mode)
+    assert tomllib.loads(path.read_text()) == {"mode": "plan", "default": "deny"}
+
+
+@pytest.mark.parametrize(("text", "deny", "status"), [("alow = []", "Read(a)", 2), ("# mine", "Bash(a | b)", 1)])
+def test_a_merge_that_fails_leaves_the_policy_as_it_was(imported, write, text, deny, status):
+    path = write("p.toml", text)
+    assert imported("--into", path, allow=["Bash(a)"], deny=[deny]).status == status
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize(("options", "decision"), [("--into p.toml", "deny"), ("--int=p.toml", "deny"), ("", "allow")])
+def test_an_agent_may_not_merge(decide, options, decision):
+    assert decide('default = "allow"', f"gatepost import s.json {options}") == decision

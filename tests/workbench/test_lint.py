@@ -110,6 +110,7 @@ def test_a_rule_that_a_stricter_one_covers(kinds, wide, narrow, dead):
         (lists(allow=["READ_FILE"], deny=["WRITE_FILE"]), [("allow[0]", "unknown-tool")]),
         (lists(deny=["Bash:ls*"]), [("deny[0]", "never-matches")]),
         ('rules = [{effect="deny", tool="Read", when={path={glob="hr/*"}}}]', [("rules[0]", "never-matches")]),
+        (lists(allow=["Bash(timeout *)"]), [("allow[0]", "never-matches")]),
         (lists(deny=["rm"]), [("deny[0]", "unknown-tool")]),
         (lists(deny=["mine"]) + "[tools.mine]", []),
         (lists(allow=["Bash(for f in *)"]), [("allow[0]", "never-matches")]),

@@ -286,3 +286,38 @@ def test_one_rule_is_suggested_once_with_all_its_risks(suggested, batch):
     text, rules = suggested(batch(["eslint a.js", "eslint b.js", "eslint tests/a.js", "eslint tests/b.js"] * 2))
     assert rules == ["Bash(eslint *)"]
     assert "cannot see what this program does; it runs the project's own code" in text
+
+
+@pytest.mark.parametrize("exists", [True, False])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "find src -name __pycache__ -exec rm -rf {} +",
+        "find src -name '*.pyc' -delete",
+        "find src -name '*.py' -exec sed -i s/a/b/ {} +",
+        "git clean -fd src",
+        "rm -rf src",
+        "mv src old",
+    ],
+)
+def test_no_rule_opens_a_whole_folder_of_sources(suggested, log, write, decide, command, exists):
+    if exists:
+        write("src/app.py", "")
+    log(command, times=3)
+    text, rules = suggested("--policy", write("../p.toml", 'allow = ["Bash(@known)"]\ndefault = "ask"'))
+    assert not [rule for rule in rules if rule.startswith(("Delete(", "Edit(./src"))]
+    assert decide(text, "delete_file", {"path": "src/app.py"}) == "ask"
+
+
+def test_build_output_and_single_files_still_get_a_rule(suggested, log, write):
+    log("rm -rf web/dist", times=3)
+    log(tool="delete_file", input={"path": "a.log"}, times=3)
+    policy = write("../p.toml", 'allow = ["Bash(@known)"]')
+    assert {"Delete(./a.log)", "Delete(./web/dist)"} <= set(suggested("--policy", policy)[1])
+
+
+def test_a_call_with_no_result_is_no_evidence(suggested, transcript):
+    path = transcript([("Bash", {"command": "make ship"}, None)] * 3)
+    assert suggested(path)[1] == ["Bash(make ship)"]
+    path.write_text("".join(line for line in path.read_text().splitlines(True) if "tool_result" not in line))
+    assert suggested(path)[1] == []

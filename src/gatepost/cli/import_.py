@@ -1,22 +1,26 @@
-"""`gatepost import`: print the rules of a Claude Code settings file as a policy."""
+"""`gatepost import`: print the rules of a Claude Code settings file as a policy, or add them to one."""
 
 from __future__ import annotations
 
 import os
+import tomllib
 from argparse import ArgumentParser, Namespace
 from json import JSONDecodeError
 from typing import Any
 
 from gatepost.cli.common import add_options, workspace_of
 from gatepost.cli.messages import fail, note
-from gatepost.cli.output import plural, print_file, print_json, progress
+from gatepost.cli.output import home_path, plural, print_file, print_json, progress
+from gatepost.edited_file import EditedFile
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.hosts.hooks.json_text import read_json
+from gatepost.paths.places import PROJECT_POLICY
 from gatepost.paths.workspace import canonical
 from gatepost.policies.documents import MAX_BYTES, parse_document
 from gatepost.policies.source_text import Source
-from gatepost.workbench.importing import Scope, import_settings
+from gatepost.workbench.importing import Imported, Scope, import_settings
+from gatepost.workbench.merging import merged
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,6 +28,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a settings.json or settings.local.json")
     scope = "whose settings they are, which decides where `/path` starts; default: user if the file is in ~/.claude"
     parser.add_argument("--scope", choices=("project", "user"), help=scope)
+    into = "add the rules to this policy file, and keep all that it has; default: print them"
+    parser.add_argument("--into", metavar="POLICY", help=into)
     parser.add_argument("--partial", action="store_true", help="print the rest even if a deny cannot be carried over")
     add_options(parser, "--workspace", "--json")
 
@@ -39,16 +45,32 @@ def main(arguments: Namespace) -> int:
         level = "error" if each.fatal else "warning"
         note(f"{level}: {each.place}: `{each.entry}` is not carried over: {each.why}", each.help)
     failed = not arguments.partial and any(each.fatal for each in imported.skipped)
+    count = f"{plural(imported.rules, 'rule')} imported"
+    if arguments.into and not failed:
+        count = _merge(imported, arguments.into, arguments.scope or scope)
     if arguments.json:
         print_json(imported, policy=None if failed else imported.policy)
-    elif not failed:
+    elif not (failed or arguments.into):
         print_file(imported.policy)
     if failed:
         fix = "mend those entries, or pass `--partial` and write them by hand"
         fail("nothing is imported, as the policy would let through what the settings stop", fix)
     else:
-        note(f"{plural(imported.rules, 'rule')} imported, {len(imported.skipped):,} left out")
+        note(f"{count}, {len(imported.skipped):,} left out")
     return int(failed)
+
+
+def _merge(imported: Imported, path: str, scope: Scope) -> str:
+    """Add the rules to the policy file at `path`, and say what came of it."""
+    file, addition = EditedFile(path), tomllib.loads(imported.policy)
+    file.text, added = merged(file.text, path, addition, imported.notes)
+    file.save()
+    grants = {"allow", "roots"} & addition.keys() or any(r["effect"] == "allow" for r in addition.get("rules", ()))
+    if grants and canonical(path).endswith(f"/{PROJECT_POLICY}"):
+        note("warning: a project's policy can only restrict, so its allow rules and roots are ignored")
+    elif grants and scope == "project":
+        note("warning: these were one project's allow rules, and now hold wherever this policy does")
+    return f"{plural(added, 'rule')} added to {home_path(path)}, {imported.rules - added:,} already there"
 
 
 def _read_settings(path: str) -> Any:

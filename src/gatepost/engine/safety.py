@@ -225,12 +225,14 @@ def _gatepost_command(words: tuple[str, ...], run: Run | None) -> tuple[Decision
     doubt = any(isinstance(word, Dynamic) for word in words)
     if command in _CHANGES_THE_GATE and not (len(words) > 1 and words[1] in _LOOKS_ONLY.get(command, ())):
         return "deny", "an agent may not answer approvals, change grants or change how the gate is installed"
+    if command == "import" and any(word.startswith("--i") for word in words):
+        return "deny", "an agent may not add rules to a policy"
     if command in _RUNS_CALLS:
         options = [word.partition("=")[0] for word in words if word.startswith("--") and len(word) > 2]
         another = any(name.startswith(option) for option in options for name in _SETS_THE_TERMS)
         moved = run is not None and any(name.startswith(("GATEPOST_", "XDG_", "HOME")) for name, _ in run.env)
         if another or moved:
             return "deny", "an agent may not run gatepost under another policy or context"
-    if doubt and (isinstance(command, Dynamic) or command in _RUNS_CALLS):
+    if doubt and (isinstance(command, Dynamic) or command in (*_RUNS_CALLS, "import")):
         return "ask", "a word is not known in advance, and could make gatepost change the gate"
     return None

@@ -177,6 +177,20 @@ def analyse_line(state: GateState, line: str, tool: str = "bash") -> Call | None
         return None
 
 
+def idle_wrapper(rule: Rule, state: GateState) -> str | None:
+    """The wrapper in an allow such as `Bash(timeout *)`, which does not cover the command that the wrapper starts."""
+    for target in rule.targets:
+        words = target.pattern.all_words if isinstance(target, Command) else ()
+        if len(words) < 2 or words[-1] != STAR or any(STAR in word for word in words[:-1]):
+            continue
+        for rest in (("inner",), ("5", "inner")):
+            call = state.analyse("bash", {"command": shlex.join((*words[:-1], *rest))})
+            for run in call.actions:
+                if isinstance(run, Run) and run.argv == ("inner",) and run.parent and run.parent.free:
+                    return None if rule.allows(run, call) else words[0]
+    return None
+
+
 def with_all_hosts(state: GateState) -> GateState:
     """`state` with the tools of every host added, since a policy file may be used with any of them."""
     theirs = {tool.name: tool for host in reversed(HOSTS) for tool in host_tools(host)}

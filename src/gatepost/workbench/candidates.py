@@ -18,6 +18,7 @@ from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import quote
 from gatepost.rules.rule import Rule
 from gatepost.shell.catalogue import Catalogue
+from gatepost.shell.catalogue.invocation import Found
 from gatepost.workbench import arbitrary_code
 from gatepost.workbench.arbitrary_code import INFO_OPTIONS, interpreters_in, program_name
 from gatepost.workbench.toml_text import is_writable
@@ -41,6 +42,14 @@ _ACTS_ELSEWHERE = re.compile(
     r"|(?<!git )add|(?<= )(?:create|close|edit|comment|update|put|set|send|cp|mv|sync|stop|restart|config))$"
 )
 _RUNS_CODE = re.compile(r"(?i)(?:^|[_.-])(?:exec|execute|eval|evaluate|run|shell|bash|repl|script|terminal)(?:$|[_.-])")
+_PICKS_FILES = ("find", "fd", "git", "rsync", "tar", "unzip")
+_MADE_AGAIN = frozenset(
+    (
+        *("build", "dist", "out", "target", "node_modules", "coverage", "htmlcov", "__pycache__", ".cache"),
+        *(".next", ".turbo", ".tox", ".pytest_cache", ".mypy_cache", ".ruff_cache"),
+    )
+)
+"""The folders that may be deleted whole. A rule holds in every project, where any other name may be source code."""
 _TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "/private/tmp")
 
 
@@ -130,8 +139,30 @@ def _covers_too_much(path: str, call: Call) -> bool:
     return path.count("/") < 2 and not workspace.contains(path)
 
 
+def _changes_only_part(action: FileAction) -> bool:
+    """Whether this changes some of the files in a folder. A rule for the folder would cover them all.
+
+    The folder may have gone since, so this goes by the command as well as by what is on disk.
+    """
+    if isinstance(action, Read):
+        return False
+    tree, run = action.tree, action.by
+    if tree and (tree.partial or tree.include or tree.exclude or tree.exclude_dirs or tree.tracked or tree.max_depth):
+        return True
+    return run is not None and (run.shape.programs[0] in _PICKS_FILES or any(isinstance(w, Found) for w in run.argv))
+
+
+def _may_be_folder(action: FileAction) -> bool:
+    if action.tree or action.by is None:
+        return action.tree is not None
+    shape = action.by.shape
+    return shape.programs[0] not in ("rm", "unlink") or any("--recursive" in option.names for option in shape.options)
+
+
 def _for_file(action: FileAction, call: Call, approved: bool) -> Iterator[Candidate]:
     """Rules for the file itself, for its folder, and for the top folder of the workspace that it is in."""
+    if _changes_only_part(action):
+        return
     workspace, path = call.workspace, action.path
     inside = workspace.contains(path)
     temporary = not (inside or within(path, workspace.home)) and any(within(path, tmp) for tmp in _TEMPORARY_FOLDERS)
@@ -142,6 +173,9 @@ def _for_file(action: FileAction, call: Call, approved: bool) -> Iterator[Candid
     # Hidden files elsewhere, such as a shell's history, hold secrets under names that path safety does not know.
     plain_read = isinstance(action, Read) and "/." not in path
     may_name = inside or temporary or plain_read or (approved and not isinstance(action, Delete))
+    if isinstance(action, Delete) and _may_be_folder(action):
+        names = workspace.relative(path).split("/")
+        may_name &= temporary or names[0] in _MADE_AGAIN or names[-1] in _MADE_AGAIN
     if may_name and (exact := rule_for(action, workspace)):
         yield Candidate(exact, 0, risk)
     if isinstance(action, Delete) or not (inside or temporary or isinstance(action, Read)):

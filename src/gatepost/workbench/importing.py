@@ -13,26 +13,22 @@ from msgspec.structs import replace
 from gatepost.audit import default_redactor
 from gatepost.engine.state import GateState
 from gatepost.errors import PolicyError, nearest
+from gatepost.paths.globs import escape
 from gatepost.rules.rule import Rule
 from gatepost.shell.syntax import RESERVED
 from gatepost.text import brief
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.verdicts import Decision
 from gatepost.workbench import toml_text
-from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, with_all_hosts
+from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, idle_wrapper, with_all_hosts
 
 Scope = Literal["project", "user"]
 
 _EFFECTS: tuple[Decision, ...] = ("deny", "ask", "allow")
 _KEYS = (*_EFFECTS, "defaultMode", "additionalDirectories")
 _DENYING_KEY = re.compile(r"(?i)deny|denied|disallow|ignorePatterns")
-_MODES = {
-    "default": "default",
-    "manual": "default",
-    "plan": "plan",
-    "acceptEdits": "accept-edits",
-    "bypassPermissions": "bypass-permissions",
-}
+_HOSTS_OWN_MODES = ("default", "manual", "acceptEdits", "auto", "bypassPermissions")
+"""Claude Code goes on applying these. As a policy's mode, one would ask about commands that it runs unasked."""
 _WINDOWS_PATH = re.compile(r"(?<![\w/])(?:[A-Za-z]:(?:\\|/(?!/))|/{1,2}[a-zA-Z]/(?:Users|Program|Windows))|^//[c-e]/")
 _VARIABLES_ONLY = re.compile(r"""(?:[A-Za-z_]\w*=(?:"[^"]*"|'[^']*'|[^\s"'])*\s*)+\*?""")
 _EXPANSION = re.compile(r"(?<!\\)(?:\$[\w{(@*#?!'-]|`)")
@@ -65,6 +61,8 @@ class Imported(Struct, frozen=True):
     policy: str
     rules: int
     skipped: list[Skipped]
+    notes: dict[str, list[str]]
+    """The comments on rules in the text, by their `match`."""
 
 
 class _Translation(Struct, frozen=True):
@@ -78,6 +76,8 @@ class _Translation(Struct, frozen=True):
     is_exception: bool = False
     """It is a `!` rule, which makes an exception to the rules before it."""
     takes_exceptions: bool = False
+    is_relative: bool = False
+    """Its path starts at each of Claude Code's working directories."""
     exceptions: list[str] = field(default_factory=list)
 
 
@@ -87,24 +87,28 @@ def import_settings(settings: Any, name: str, scope: Scope, state: GateState) ->
     if not isinstance(permissions, dict):
         fix = 'the rules go in {"permissions": {"allow": […], "deny": […]}}'
         raise PolicyError("that is not a Claude Code settings file", place=name, help=fix)
-    skipped = list(_other_keys(settings, permissions))
+    state, skipped = with_all_hosts(state), list(_other_keys(settings, permissions))
     imported: list[_Translation] = []
     for effect in reversed(_EFFECTS):  # Allows come first, since a lost ask only matters if something is allowed.
         grants = bool(imported) or permissions.get("defaultMode") in ("acceptEdits", "bypassPermissions")
-        rules, lost = _rules(permissions.get(effect, []), effect, "~/.claude" if scope == "user" else ".", grants)
+        anchor = "~/.claude" if scope == "user" else "."
+        rules, lost = _rules(permissions.get(effect, []), effect, anchor, grants, state)
         imported += rules
         skipped += lost
     if permissions.get("defaultMode") == "dontAsk":  # This mode denies whatever would prompt.
         imported = [replace(rule, effect="deny") if rule.effect == "ask" else rule for rule in imported]
     table: dict[str, Any] = {"version": 1}
-    skipped += _mode(permissions.get("defaultMode"), scope, table)
+    skipped += _mode(permissions.get("defaultMode"), table)
     skipped += _roots(permissions.get("additionalDirectories", []), table)
+    imported += list(_in_each_root(imported, table.get("roots", ())))
     head = [f"Imported from {name}."]
     if scope == "project":
         head.append("Allow rules work only in your own policy, where they hold for every project.")
     head += (f"NOT ENFORCED: {each.place} `{each.entry}`: {each.why}." for each in skipped if each.fatal)
     text = toml_text.comment(head) + toml_text.lines(table)
-    return Imported(text + "".join(_as_toml(imported, with_all_hosts(state))), len(imported), skipped)
+    text += "".join(_as_toml(imported, state))
+    notes = {rule.match: own for rule in imported if rule.match and (own := _notes(rule, state))}
+    return Imported(text, len(imported), skipped, notes)
 
 
 def _shown(entry: Any) -> str:
@@ -136,7 +140,9 @@ def _denies_in(key: str, value: Any, depth: int = 3) -> Iterator[tuple[str, Any]
         yield from ((f"{brief(key)}.{place}", found) for place, found in _denies_in(inner, item, depth - 1))
 
 
-def _rules(entries: Any, effect: Decision, anchor: str, grants: bool) -> tuple[list[_Translation], list[Skipped]]:
+def _rules(
+    entries: Any, effect: Decision, anchor: str, grants: bool, state: GateState
+) -> tuple[list[_Translation], list[Skipped]]:
     """Translate one of the three lists. `grants` says whether the settings allow anything."""
     fatal = effect == "deny" or (effect == "ask" and grants)
     if not isinstance(entries, list):
@@ -146,6 +152,9 @@ def _rules(entries: Any, effect: Decision, anchor: str, grants: bool) -> tuple[l
     for at, entry in enumerate(entries):
         try:
             for found in _translate(entry, effect, anchor):
+                if effect == "allow" and found.match and (wrapper := idle_wrapper(Rule(effect, found.match), state)):
+                    why = f"gatepost judges the command that `{wrapper}` starts, so this would allow nothing"
+                    raise PolicyError(why, help=f"allow those commands; `{wrapper}` needs no rule")
                 if found.is_exception:
                     _add_exception(found.match, imported.values())
                 else:
@@ -173,16 +182,27 @@ def _applies_to(exception: str, match: str) -> bool:
     return head == other and (bool(name.strip("*")) or same_folder)
 
 
-def _mode(mode: Any, scope: Scope, table: dict[str, Any]) -> Iterator[Skipped]:
+def _mode(mode: Any, table: dict[str, Any]) -> Iterator[Skipped]:
     place = "permissions.defaultMode"
     if mode == "dontAsk":
         table["default"] = "deny"
-    elif mode == "bypassPermissions" and scope == "project":
-        yield Skipped(place, mode, "a project's settings cannot choose this mode")
-    elif isinstance(mode, str) and mode in _MODES:
-        table["mode"] = _MODES[mode]
+    elif mode == "plan":
+        table["mode"] = "plan"
+    elif mode in _HOSTS_OWN_MODES:
+        why = "Claude Code goes on applying it, and as a policy's `mode` it would add prompts"
+        yield Skipped(place, mode, why, "for another agent, write a `mode` yourself")
     elif mode is not None:
-        yield Skipped(place, _shown(mode), "gatepost has no such mode", nearest(_shown(mode), (*_MODES, "dontAsk")))
+        choices = (*_HOSTS_OWN_MODES, "plan", "dontAsk")
+        yield Skipped(place, _shown(mode), "gatepost has no such mode", nearest(_shown(mode), choices))
+
+
+def _in_each_root(rules: list[_Translation], roots: Iterable[str]) -> Iterator[_Translation]:
+    """Claude Code holds a deny or an ask on a relative path in each of its additional directories too."""
+    for rule in rules:
+        head, anchored, path = rule.match.partition("(./")
+        for root in roots if anchored and rule.is_relative and rule.effect != "allow" else ():
+            start = root if root.startswith(("/", "~")) else f"./{root}"
+            yield replace(rule, match=f"{head}({escape(start.rstrip('/'))}/{path}", exceptions=[])
 
 
 def _roots(folders: Any, table: dict[str, Any]) -> Iterator[Skipped]:
@@ -319,6 +339,8 @@ def _file(tool: str, body: str, effect: Decision, anchor: str) -> _Translation:
     if is_exception and (effect == "allow" or path.startswith(("/", "~"))):
         raise PolicyError("`!` works only on the relative paths of a deny or an ask")
     relative = not path.startswith(("/", "~/")) and path != "~"
+    if not grants and re.fullmatch(r"\./(?!\.{1,2}(?:/|$)|\*+(?:/|$))[^/]+(?:/|/\*\*)?", path):
+        path = f"**/{path[2:]}"  # Claude Code drops the `./`, and a bare name holds at any depth.
     if grants:
         path = path.replace("{", "\\{")  # Claude Code follows gitignore, which has no braces.
     if path.startswith("/") and not path.startswith("//"):
@@ -329,4 +351,6 @@ def _file(tool: str, body: str, effect: Decision, anchor: str) -> _Translation:
     note = f"Claude Code never matched this as `{tool}(…)`; here it holds." if tool in _UNMATCHED_TOOLS else ""
     takes_exceptions = relative and "*" in path.rpartition("/")[2]  # A folder that is denied as a whole has none.
     match = f"{_UNMATCHED_TOOLS.get(tool, tool)}({path})"
-    return _Translation(effect, match, note=note, is_exception=is_exception, takes_exceptions=takes_exceptions)
+    return _Translation(
+        effect, match, note=note, is_exception=is_exception, takes_exceptions=takes_exceptions, is_relative=relative
+    )

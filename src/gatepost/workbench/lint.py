@@ -31,7 +31,7 @@ from gatepost.shell.catalogue import Catalogue
 from gatepost.shell.syntax import RESERVED
 from gatepost.text import brief
 from gatepost.verdicts import STRICTNESS
-from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, with_all_hosts
+from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, idle_wrapper, with_all_hosts
 from gatepost.workbench.overlap import Overlap
 
 Kind: TypeAlias = Literal["shadowed", "redundant", "never-matches", "unknown-tool", "ignored-grant", "runs-anything"]
@@ -136,6 +136,9 @@ def _never_matches(rule: Rule, state: GateState, overlap: Overlap) -> Iterator[_
         if found := _mistyped(text, target) or _unmatchable(target, rule, state, overlap):
             yield "never-matches", f"`{brief(text)}` {found[0]}", found[1]
     yield from (("never-matches", mistake.problem, mistake.fix) for mistake in mistakes_in(rule, state.tools))
+    if rule.effect == "allow" and (wrapper := idle_wrapper(rule, state)):
+        problem = f"`{brief(rule.name)}` does not allow the command that `{wrapper}` starts"
+        yield "never-matches", problem, f"allow that command; `{wrapper}` needs no rule"
     tools = [state.tools.get(name) for name in rule.tool]
     if not tools or not all(tools):
         return

@@ -26,11 +26,16 @@ MAX_LINE = 32_000_000
 """Bytes in one line."""
 _MAX_AWAITING_RESULT = 200
 _MAX_PLACES = 3
+_MAX_REFUSAL = 5000
+"""How much of an error is searched for a refusal, which may come after a long path."""
 _OTHER_TRANSCRIPT_LINES = ("summary", "file-history-snapshot", "queue-operation")
 _REFUSAL = re.compile(
     r"The user doesn't want to|User rejected|Request interrupted by user"  # A person refused.
     r"|Permission to use|Permission for this|PreToolUse:\S+ (?:hook|denied)|denied by rule `"  # A rule or hook did.
+    r"|(?:denied|blocked) by (?:your )?permission|No such tool available|while in plan mode"
+    r"|requires? approval|held for approval|requested permissions? to|was blocked\. For security"  # Nobody said yes.
 )
+"""What the model is told. Older transcripts show a refusal in no other way, and newer ones for some tools."""
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -51,6 +56,8 @@ class Record(Struct, frozen=True, kw_only=True):
     rules: tuple[str, ...] = ()
     deferred: bool = False
     """It was left to a host's prompt, whose answer the log does not have."""
+    unanswered: bool = False
+    """A transcript has no result for it, as when a session is ended at the prompt."""
     approved: bool = False
     """A person let it run."""
     refused: bool = False
@@ -185,16 +192,23 @@ class _Transcript:
                 key = str(block.get("id", f"{place} {len(self.awaiting_result)}"))
                 if (earlier := self.awaiting_result.pop(key, None)) and earlier.input != call.input:
                     done.append(earlier)
-                self.awaiting_result[key] = replace(call, call_id=key, workspace=self._project, host="claude-code")
+                self.awaiting_result[key] = replace(
+                    call, call_id=key, workspace=self._project, host="claude-code", unanswered=True
+                )
             elif kind == "tool_result" and (asked := self.awaiting_result.pop(str(block.get("tool_use_id")), None)):
-                done.append(replace(asked, refused=_is_refusal(block)))
+                done.append(replace(asked, unanswered=False, refused=_is_refusal(block, line)))
         while len(self.awaiting_result) > _MAX_AWAITING_RESULT:
             done.append(self.awaiting_result.pop(next(iter(self.awaiting_result))))
         return done
 
 
-def _is_refusal(result: dict[str, Any]) -> bool:
+def _is_refusal(result: dict[str, Any], line: dict[str, Any]) -> bool:
+    decision = line.get("permissionDecision")
+    if isinstance(decision, dict) and decision.get("decision") not in (None, "accept"):
+        return True
+    if line.get("toolDenialKind") or line.get("toolRefusal"):
+        return True
     text = result.get("content")
     if isinstance(text, list):
         text = " ".join(str(part.get("text", "")) for part in text if isinstance(part, dict))
-    return isinstance(text, str) and result.get("is_error") is not False and bool(_REFUSAL.search(text[:200]))
+    return isinstance(text, str) and result.get("is_error") is not False and bool(_REFUSAL.search(text[:_MAX_REFUSAL]))

@@ -105,6 +105,8 @@ class _Evidence:
         self.prompts += asks
         if asks and record.refused:
             self.left["they were refused"] += 1
+        elif asks and record.unanswered:
+            self.left["the transcript does not show that they ran"] += 1
         elif asks and call:
             self._last_state = judgement.state
             self._add_prompt(record, call, judgement.verdict.asks)

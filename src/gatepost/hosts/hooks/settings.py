@@ -1,36 +1,22 @@
-"""A host's settings file: reading it, and saving it without losing anything."""
+"""A host's settings file, which holds JSON."""
 
 from __future__ import annotations
 
-import os
-import stat
-import tempfile
 from typing import Any
 
-from gatepost.errors import UsageError
+from gatepost.edited_file import EditedFile
 from gatepost.hosts.hooks import json_text
 from gatepost.hosts.hooks.host import SettingsLayout
 
-MAX_SETTINGS = 8_000_000
-"""Bytes."""
-BOM = "\ufeff"
 
-
-class SettingsFile:
+class SettingsFile(EditedFile):
     """A settings file as it was when it was read. One that is missing or blank holds an empty object."""
 
     def __init__(self, path: str, layout: SettingsLayout) -> None:
-        self.path, self._layout = path, layout
-        self._saved = self._read()
-        try:
-            text = self._saved.decode()
-        except UnicodeError as error:
-            raise self.refusal("it is not UTF-8 text", "save it as UTF-8") from error
-        self.has_bom = text.startswith(BOM)
-        text = text.removeprefix(BOM)
-        if not self._without_comments(text).strip():
-            text = f"{text.rstrip()}\n{{}}\n".lstrip()
-        self.text = self._original = text
+        super().__init__(path)
+        self._layout = layout
+        if not self._without_comments(self.text).strip():
+            self.text = self._original = f"{self.text.rstrip()}\n{{}}\n".lstrip()
         if not isinstance(self.data, dict):
             raise self.refusal("it is not a JSON object")
 
@@ -42,48 +28,5 @@ class SettingsFile:
         except ValueError as error:
             raise self.refusal(str(error)) from error
 
-    def refusal(self, problem: str, help: str = "mend it, and run this again") -> UsageError:
-        return UsageError(problem, place=self.path, help=f"{help}; the file was left as it is")
-
-    def save(self) -> bool:
-        """Put `text` in the file's place, in one step. False if there is nothing to change."""
-        if self.text == self._original:
-            return False
-        content = (BOM * self.has_bom + self.text).encode()
-        real = os.path.realpath(self.path)
-        old = os.stat(real) if os.path.exists(real) else None
-        if old and old.st_nlink > 1:
-            raise self.refusal("it has other hard links, which would not follow", "make it a copy or a symbolic link")
-        if old and not (old.st_mode & 0o222 and os.access(real, os.W_OK)):
-            raise self.refusal("it is read-only", "make it writable")
-        os.makedirs(os.path.dirname(real), exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(prefix=".gatepost-", dir=os.path.dirname(real))
-        try:
-            with open(descriptor, "wb") as file:
-                file.write(content)
-                file.flush()
-                if old:
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-                    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-                os.fsync(descriptor)
-            if self._read() != self._saved:
-                raise self.refusal("another program changed it meanwhile", "run this again")
-            os.replace(draft, real)
-        except BaseException:
-            os.unlink(draft)
-            raise
-        return True
-
     def _without_comments(self, text: str) -> str:
         return json_text.without_comments(text) if self._layout.has_comments else text
-
-    def _read(self) -> bytes:
-        if not os.path.exists(self.path):
-            return b""
-        if not os.path.isfile(self.path):
-            raise self.refusal("it is not a regular file")
-        with open(self.path, "rb") as file:
-            content = file.read(MAX_SETTINGS + 1)
-        if len(content) > MAX_SETTINGS:
-            raise self.refusal(f"it is past the limit of {MAX_SETTINGS:,} bytes")
-        return content
