@@ -268,7 +268,7 @@ def test_copilot_runs_a_projects_claude_code_hook_and_is_judged_by_its_own_field
     (agent.workspace / PAY).write_text("plain hunter2\n")
     assert agent.gatepost("install", "claude-code", "--project").returncode == 0
     agent.home.mkdir(parents=True, exist_ok=True)
-    (agent.home / "policy.toml").write_text('mode = "accept-edits"\ndeny = ["Read(hr/**)"]')
+    (agent.home / "policy.toml").write_text('mode = "accept-edits"\ndeny = ["Read(hr/**)"]\nallow = ["Bash(touch *)"]')
     agent.host = "copilot"
     agent.program = next(agent.packages.glob("@github/copilot-linux-*/copilot"), None)
     require(agent.program, "Copilot CLI")
@@ -287,7 +287,10 @@ def test_copilot_runs_a_projects_claude_code_hook_and_is_judged_by_its_own_field
         ("apply_patch", {"input": patch("made.txt")}),
         ("list_bash", {}),
     ]
-    results = agent.run(*denied, *allowed, arguments=[*ARGUMENTS["copilot"], "gpt-5.2-codex"])
+    touch = "bash", {"command": "touch forbidden", "description": "a command that only Copilot denies"}
+    arguments = [*ARGUMENTS["copilot"], "gpt-5.2-codex", "--deny-tool", "shell(touch)"]
+    by_its_own_rule, *results = agent.run(touch, *denied, *allowed, arguments=arguments)
+    assert "shell(touch)" in by_its_own_rule
     assert ["Read(hr/**)" in result for result in results] == [True] * len(denied) + [False] * len(allowed)
     assert ["plain notes" in result for result in results[-4:-2]] == [True, True]
     assert (agent.workspace / "made.txt").exists()

@@ -37,10 +37,10 @@ from gatepost.tools.spec import Input, InvalidInput, Tool, Touch
 from gatepost.verdicts import Decision
 
 # Allowing these would answer for the person a question that is meant for them.
-_QUESTIONS = ("AskUserQuestion", "ExitPlanMode", "ask_user", "exit_plan_mode")
+_QUESTIONS = ("AskUserQuestion", "ExitPlanMode")
 # The host may ask about these for what the gate cannot see, such as the commands in a skill.
 _HOST_KNOWS_MORE = (
-    *("Skill", "SlashCommand", "skill", "WebSearch", "web_search", "SendMessage", "EnterWorktree", "ExitWorktree"),
+    *("Skill", "SlashCommand", "WebSearch", "SendMessage", "EnterWorktree", "ExitWorktree"),
     *("TeamCreate", "TeamDelete", "CronCreate", "CronDelete", "ScheduleWakeup"),
 )
 # The hook's command holds this machine's paths, so in a project it goes in the file that is not committed.
@@ -56,10 +56,12 @@ _SETTINGS = SettingsLayout(
 
 def read_payload(payload: Payload) -> HookEvent:
     event = read_usual_payload(payload)
-    input = copilot_tools.plain_input(event.tool, event.input) if copilot_tools.is_calling(payload) else event.input
+    input = event.input
+    if copilot_tools.is_calling(payload):  # There, a hook's allow would override Copilot's own deny rules.
+        return replace(event, input=copilot_tools.plain_input(event.tool, input), may_allow=False)
     leaves_sandbox = isinstance(input, Mapping) and input.get("dangerouslyDisableSandbox") not in (None, False)
     may_allow = not leaves_sandbox and event.tool not in _QUESTIONS
-    return replace(event, input=input, may_allow=may_allow, host_knows_more=event.tool in _HOST_KNOWS_MORE)
+    return replace(event, may_allow=may_allow, host_knows_more=event.tool in _HOST_KNOWS_MORE)
 
 
 def answer(decision: Decision | None, reason: str = "", updated_input: Payload | None = None) -> dict[str, Any]:

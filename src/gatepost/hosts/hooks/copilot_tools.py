@@ -36,7 +36,8 @@ OWN_NAMED_TOOLS = (
 
 
 def is_calling(payload: Payload) -> bool:
-    return "COPILOT_CLI" in os.environ or ("timestamp" in payload and "tool_use_id" not in payload)
+    """No one sign is enough: a Claude Code that Copilot starts inherits the variable, and either may add a field."""
+    return sum(("COPILOT_CLI" in os.environ, "timestamp" in payload, "tool_use_id" not in payload)) >= 2
 
 
 def plain_input(tool: str, input: Any) -> Any:
