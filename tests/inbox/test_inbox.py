@@ -111,12 +111,17 @@ def test_an_async_session_waits_without_blocking_its_loop_and_withdraws_with_its
     assert (office.workspace / "new.txt").read_text() == "hi"
 
 
-def test_on_request_may_be_async_and_its_failure_withdraws_the_request(local):
+def test_on_request_may_be_async_and_its_failure_is_logged_and_leaves_the_request_waiting(local, caplog):
     async def page(id):
-        raise RuntimeError("no signal")
+        raise RuntimeError(f"no signal for {SECRET}")
 
-    assert "no signal" in local.start("make", local.session(inbox={"on_request": page})).result().text
-    assert [record.status for record in local.desk.store.recent(5)] == ["withdrawn"]
+    result = local.start("make", local.session(inbox={"on_request": page}))
+    (entry,) = local.pending()
+    assert eventually(lambda: caplog.messages) == [
+        f"`on_request` raised RuntimeError: no signal for __REDACTED__; the request {entry.id} waits"
+    ]
+    local.desk.approve(entry.id)
+    assert result.result(20).allowed
 
 
 def test_a_request_that_somebody_else_ended_is_made_again(office):

@@ -13,6 +13,7 @@ from gatepost.engine.grants import Grant
 from gatepost.errors import UsageError
 from gatepost.stores import open_store, store
 from gatepost.stores.records import Answer, Summary
+from gatepost.stores.watching import GRANTS_TOPIC
 
 SUMMARY = Summary(tool="bash", text="make", agent="main", requester="me@here", workspace="/w")
 YES, NO = Answer(decision="allow", approver="ada"), Answer(decision="deny", approver="bo", note="not now")
@@ -190,7 +191,7 @@ def test_old_history_is_dropped_and_what_is_pending_is_not(agent, approver, monk
 
 def test_a_watcher_hears_of_answers_and_grants(agent, approver):
     id, heard = left(agent), threading.Event()
-    with agent.watch(heard.set, (id, store.GRANTS_TOPIC)):
+    with agent.watch(heard.set, (id, GRANTS_TOPIC)):
         for change in (
             lambda: None,
             lambda: approver.answer(id, YES),

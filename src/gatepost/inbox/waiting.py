@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import logging
 import socket
-import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from weakref import WeakKeyDictionary
 
 from gatepost.audit import default_redactor
+from gatepost.engine.grants import Grant
+from gatepost.errors import describe
 from gatepost.inbox import shown_request
+from gatepost.paths.repository import project_of
 from gatepost.session.approvals import LIFTED, Approval, ApprovalRequest, StoredApproval, StoredApprover
-from gatepost.session.blocking_driver import finish
+from gatepost.session.blocking_driver import Cancelled, Flow, Wait, finish
+from gatepost.session.tree import Latch
 from gatepost.signals import Signal
+from gatepost.steps import BlockingStep
 from gatepost.stores import StoreDown, StoreError, open_store
 from gatepost.stores.grants import Duration, seconds, session_key, summary_of
 from gatepost.stores.records import Summary, local_user, new_id
-from gatepost.stores.store import GRANTS_TOPIC, Store
+from gatepost.stores.store import Store
 from gatepost.text import brief, visible
 
 OUTAGE = 20.0
@@ -40,71 +45,105 @@ class Inbox(StoredApprover):
         """`store` is a PostgreSQL URL, in place of `GATEPOST_STORE`. A request that waits for `expires` is `expired`.
 
         `requester` says where the agent runs, and is `user@machine` if left out. An answer holds for that name alone.
-        `on_request` is given the id of each request once it is in the store.
+        `on_request` is given the id of each request once it is in the store. If it raises, that is logged, and the
+        request waits all the same.
         """
         self.store_url, self._lifetime, self._on_request = store, seconds(expires), on_request
         self._requester = requester or f"{local_user()}@{socket.gethostname()}"
 
-    def __call__(self, request: ApprovalRequest) -> Approval:
-        store, call = open_store(self.store_url), shown_request.write(request, self._requester)
+    def flow(self, request: ApprovalRequest) -> Flow[Approval]:
+        asked = _FIRST_ASKED.setdefault(request.signal, time.monotonic())
+        deadline = None if self._lifetime is None else asked + self._lifetime
+        while True:  # a request that somebody else ended is made again
+            waiting = _WaitingCall(open_store(self.store_url), request, self._requester, deadline)
+            if approval := (yield from waiting.flow(self._on_request)):
+                return approval
+
+
+class _WaitingCall:
+    """One call's request, from when it is filed until it is over. Only its queries hold a thread."""
+
+    def __init__(self, store: Store, request: ApprovalRequest, requester: str, deadline: float | None) -> None:
+        self._store, self._request, self._requester, self._deadline = store, request, requester, deadline
+        self._session = session_key(request.subject.host, request.session)
+        self._id = self._call = self._project = ""
+        self._taker, self._woken, self._over = new_id(), Latch(), False
+        self._held = ExitStack()
+        """The claim on the request, and the watch on the store."""
+
+    def flow(self, on_request: Callable[[str], object] | None) -> Flow[Approval | None]:
+        """None if the request is gone."""
+        with self._held:
+            try:
+                yield BlockingStep("the inbox", self._file, (on_request,))
+                approval = yield from self._wait()
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                # After a failure of the store, the request stays, for the next try at the same call to find.
+                yield BlockingStep("the inbox", self._leave, (not isinstance(error, StoreError),))
+                raise
+        return approval
+
+    def _file(self, on_request: Callable[[str], object] | None) -> None:
+        store, request = self._store, self._request
+        self._project = project_of(request.verdict.workspace)
+        self._call = shown_request.write(request, self._requester)
         # What was filed or answered for this call before an upgrade still counts.
         if store.has_request(earlier := shown_request.write(request, self._requester, whole=False)):
-            call = earlier
+            self._call = earlier
         names = {"tool": request.tool_name, "agent": request.agent, "workspace": request.verdict.workspace}
         summary = Summary(
             **{name: brief(default_redactor(text), 300) for name, text in names.items()},
             text=summary_of(request.subject.masked_input),
             requester=visible(self._requester),
         )
-        session, call_id = session_key(request.subject.host, request.session), brief(request.call_id)
-        asked = _FIRST_ASKED.setdefault(request.signal, time.monotonic())
-        deadline = None if self._lifetime is None else asked + self._lifetime
-        while True:  # a request that somebody else ended is made again
-            lifetime = None if deadline is None else max(deadline - time.monotonic(), 0)
-            with store.request(call, summary, session=session, call_id=call_id, lifetime=lifetime) as id:
-                try:
-                    if self._on_request:
-                        finish(self._on_request(id), None)
-                    approval = _Wait(store, id, call, request, deadline).result()
-                except StoreError:  # it stays, for the next try at the same call to find
+        hold, call_id = self._held.enter_context, brief(request.call_id)
+        self._id = hold(
+            store.request(self._call, summary, session=self._session, call_id=call_id, lifetime=self._left())
+        )
+        hold(store.watch(self._wake, (self._id,)))
+        hold(store.watchers.watch_grants(self._wake_if_covered, self._project, self._session))
+        try:
+            if on_request:
+                finish(on_request(self._id), None)
+        except Exception as error:
+            why = brief(default_redactor(describe(error)), 300)
+            logging.getLogger("gatepost").warning("`on_request` raised %s; the request %s waits", why, self._id)
+
+    def _wait(self) -> Flow[Approval | None]:
+        down_since = None
+        while True:
+            self._woken = Latch()
+            if self._request.signal.cancelled:
+                raise Cancelled
+            try:
+                approval: Approval | None = yield BlockingStep("the inbox", self._look_and_leave, ())
+                if approval or self._over:
+                    return approval
+                down_since = None
+            except StoreDown:
+                down_since = down_since or time.monotonic()
+                if time.monotonic() - down_since >= OUTAGE or self._left() == 0:
                     raise
-                except BaseException:
-                    _withdraw(store, id)
-                    raise
-            if approval:
-                return approval
+            yield Wait(self._woken, 0.5 if down_since else self._left())
 
+    def _wake(self) -> None:
+        self._woken.open()
 
-class _Wait:
-    """One call's wait for the answer to its request."""
-
-    def __init__(self, store: Store, id: str, call: str, request: ApprovalRequest, deadline: float | None) -> None:
-        self._store, self._id, self._call, self._request, self._deadline = store, id, call, request, deadline
-        self._taker = new_id()
-        self._over = False
-
-    def result(self) -> Approval | None:
-        """None if the request is gone."""
-        woken, signal, down_since = threading.Event(), self._request.signal, None
-        with self._store.watch(woken.set, (self._id, GRANTS_TOPIC)), signal.on_cancel(woken.set):
-            while not self._over:
-                woken.clear()
-                if signal.cancelled:
-                    _withdraw(self._store, self._id)
-                    return Approval("deny")
-                try:
-                    if approval := self._look_for_answer():
-                        return approval
-                    down_since = None
-                except StoreDown:
-                    down_since = down_since or time.monotonic()
-                    if time.monotonic() - down_since >= OUTAGE or self._left() == 0:
-                        raise
-                woken.wait(0 if self._over else 0.5 if down_since else self._left())
-        return None
+    def _wake_if_covered(self, grants: Sequence[Grant]) -> None:
+        if self._request.subject.is_covered_by(grants):
+            self._wake()
 
     def _left(self) -> float | None:
         return None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
+
+    def _look_and_leave(self) -> Approval | None:
+        """Look for the answer and, if the wait is over, give up the claim, which may block too."""
+        approval = self._look_for_answer()
+        if approval or self._over:
+            self._held.close()
+        return approval
 
     def _look_for_answer(self) -> Approval | None:
         store, id = self._store, self._id
@@ -112,7 +151,7 @@ class _Wait:
         if record and not (record.answer or record.ending):
             if record.remaining is not None:  # one that was taken over keeps its own expiry
                 self._deadline = min(time.monotonic() + record.remaining, self._deadline or float("inf"))
-            lifted = self._request.subject.is_granted()
+            lifted = self._request.subject.is_covered_by(store.grants_for(self._project, self._session))
             if not lifted and self._left() != 0:
                 return None
             # An answer that got there first stands.
@@ -127,7 +166,7 @@ class _Wait:
         self._over = True
         return None
 
-
-def _withdraw(store: Store, id: str) -> None:
-    with suppress(StoreError):  # the call is cancelled all the same, and the inbox shows that nobody waits for it
-        store.end_request(id, "withdrawn")
+    def _leave(self, withdraw: bool) -> None:
+        with self._held, suppress(StoreError):  # the call ends all the same, and the inbox shows that nobody waits
+            if withdraw and self._id:
+                self._store.end_request(self._id, "withdrawn")

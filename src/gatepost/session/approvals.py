@@ -9,8 +9,9 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
-from gatepost.engine.grants import Scope
+from gatepost.engine.grants import Grant, Scope
 from gatepost.rules.call import Call
+from gatepost.session.blocking_driver import Cancelled, Flow, drive_alone
 from gatepost.signals import Signal
 from gatepost.verdicts import Finding, Verdict
 
@@ -24,8 +25,8 @@ class Subject(Struct, frozen=True):
     """Stands for this exact call, and for what it was found to do."""
     masked_input: Any
     """For a `StoredApprover`, the input as the audit log would hold it."""
-    is_granted: Callable[[], bool]
-    """Whether a grant has come to cover the call. It may block."""
+    is_covered_by: Callable[[Sequence[Grant]], bool]
+    """Whether these grants from the store, together with the session's own, cover the call."""
     callbacks: tuple[str, ...] = ()
     """The callbacks that ask, as a grant records them."""
 
@@ -96,8 +97,15 @@ class StoredApprover(ABC):
     store_url: str | None
 
     @abstractmethod
+    def flow(self, request: ApprovalRequest) -> Flow[Approval]:
+        """Get the answer in steps, so that an async session needs no thread while it waits."""
+
     def __call__(self, request: ApprovalRequest) -> Approval:
         """Blocks, and returns soon after the request's signal is set."""
+        try:
+            return drive_alone(self.flow(request), request.signal)
+        except Cancelled:
+            return Approval("deny")
 
 
 ApproverAnswer: TypeAlias = Literal["allow", "deny"] | Approval

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from gatepost.engine.proposals import rules_for
 from gatepost.errors import GatepostError, UsageError, describe
 from gatepost.rules.call import Call
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver, StoredApproval, StoredApprover, Subject
-from gatepost.session.blocking_driver import Cancelled
+from gatepost.session.blocking_driver import Cancelled, Flow
 from gatepost.session.diffs import diff_of
 from gatepost.session.setup import SessionSetup
 from gatepost.session.tree import RunningCall
@@ -34,8 +35,9 @@ def build_request(
     with_rule = (yield from lookup.scopes_for_rules(answered_in_store=is_stored)) if liftable else ()
     rules = _proposed_rules(verdict, call) if liftable else ()
 
-    def is_granted() -> bool:
-        grants = grants_that_answer((*lookup.in_session(), *lookup.in_store(verdict.workspace)), callbacks)
+    def is_covered_by(stored: Sequence[Grant]) -> bool:
+        in_scope = (grant for grant in stored if grant.scope in lookup.scopes)
+        grants = grants_that_answer((*lookup.in_session(), *in_scope), callbacks)
         lifted = all(finding.decision == "allow" for finding in apply_grants(asks, call, grants))
         return lifted or exact_grant(asks, call, grants) is not None
 
@@ -54,16 +56,19 @@ def build_request(
         rules=rules,
         context=copy_input(call.context),
         signal=running.signal,
-        subject=Subject(call, setup.host, fingerprint(asks, call), masked, is_granted, callbacks),
+        subject=Subject(call, setup.host, fingerprint(asks, call), masked, is_covered_by, callbacks),
     )
 
 
-def ask(approver: Approver, request: ApprovalRequest) -> Steps[Approval]:
+def ask(approver: Approver, request: ApprovalRequest) -> Flow[Approval]:
     """The approver's answer. Raises `Fault` if it gives none, or one that would not take effect as it was meant."""
     if isinstance(approver, StoredApprover):
-        # It is waited for even after a cancel, since it has a request to withdraw from the store.
         step: Step = BlockingStep("the inbox", approver, (request,))
-        answer = None if request.signal.cancelled else (yield step)
+        if request.signal.cancelled:
+            raise Cancelled
+        # A subclass's own `__call__` must be heard. It is waited for even after a cancel, to withdraw its request.
+        is_overridden = type(approver).__call__ is not StoredApprover.__call__
+        answer = (yield step) if is_overridden else (yield from approver.flow(request))
         if request.signal.cancelled:
             raise Cancelled
     else:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 from msgspec import Struct
 
 from gatepost.session.tree import Latch, RunningCall, SessionTree
+from gatepost.signals import Signal
 from gatepost.steps import Step, UncancellableStep
 
 T = TypeVar("T")
@@ -86,13 +87,33 @@ def drive(flow: Flow[T], tree: SessionTree, running: RunningCall) -> T:
             resume, value = flow.throw, error if isinstance(error, Cancelled) else as_fault(error)
 
 
+def drive_alone(flow: Flow[T], signal: Signal) -> T:
+    """Drive a flow of gatepost's own steps in this thread, outside any session."""
+    resume: Callable[[Any], Step | Wait] = flow.send
+    value: Any = None
+    while True:
+        try:
+            step = resume(value)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        try:
+            resume, value = flow.send, None
+            if isinstance(step, Wait):
+                _wait(step.latch, signal, step.timeout)
+            else:
+                value = step.function(*step.arguments)
+        except BaseException as error:
+            resume, value = flow.throw, error
+
+
 def _perform(step: Step | Wait, tree: SessionTree, running: RunningCall) -> Any:
     if isinstance(step, UncancellableStep):
         return finish(step.function(*step.arguments), None)
     if running.signal.cancelled:
         raise Cancelled
     if isinstance(step, Wait):
-        return _wait(step.latch, running, step.timeout)
+        return _wait(step.latch, running.signal, step.timeout)
     if isinstance(step, ToolStep):  # in the caller's own thread, as it would run without a gate
         value = finish(step.function(*step.arguments), running)
         if running.signal.cancelled:
@@ -100,7 +121,7 @@ def _perform(step: Step | Wait, tree: SessionTree, running: RunningCall) -> Any:
         return value
     thread = ThreadedStep(step, lambda value: finish(value, running))
     try:
-        _wait(thread.ended, running, None)
+        _wait(thread.ended, running.signal, None)
     except (Cancelled, KeyboardInterrupt):
         running.signal.cancel()
         try:
@@ -111,15 +132,15 @@ def _perform(step: Step | Wait, tree: SessionTree, running: RunningCall) -> Any:
     return thread.result()
 
 
-def _wait(latch: Latch, running: RunningCall | None, timeout: float | None) -> None:
+def _wait(latch: Latch, signal: Signal | None, timeout: float | None) -> None:
     woken = threading.Event()
     latch.then(woken.set)
-    if running is None:
+    if signal is None:
         woken.wait(timeout)
         return
-    with running.signal.on_cancel(woken.set):
+    with signal.on_cancel(woken.set):
         woken.wait(timeout)
-    if running.signal.cancelled:
+    if signal.cancelled:
         raise Cancelled
 
 

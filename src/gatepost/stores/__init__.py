@@ -6,7 +6,6 @@ A hook imports this for every call, so it loads nothing until there is a store t
 from __future__ import annotations
 
 import os
-from functools import cache
 from typing import TYPE_CHECKING
 
 from gatepost.errors import StoreDown, StoreError
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
     from gatepost.stores.store import Store
 
 __all__ = ["StoreDown", "StoreError", "existing_store", "local_path", "open_store", "shared_url"]
+
+_OPENED: dict[tuple[str, int], Store] = {}
 
 
 def shared_url() -> str | None:
@@ -29,7 +30,9 @@ def local_path() -> str:
 def open_store(url: str | None = None) -> Store:
     """The PostgreSQL store at `url` or `GATEPOST_STORE`, or else the local one. It connects when it is first used."""
     url = url or shared_url()
-    return _opened(url or local_path(), url is not None, os.getpid())
+    # Each process has its own, because a connection does not survive a fork. Threads that race must get the same one.
+    key = url or local_path(), os.getpid()
+    return _OPENED.get(key) or _OPENED.setdefault(key, _new_store(key[0], shared=url is not None))
 
 
 def existing_store(url: str | None = None) -> Store | None:
@@ -37,9 +40,7 @@ def existing_store(url: str | None = None) -> Store | None:
     return open_store(url) if url or shared_url() or os.path.exists(local_path()) else None
 
 
-@cache
-def _opened(location: str, shared: bool, process: int) -> Store:
-    """The one store for a location. Each process has its own, because a connection does not survive a fork."""
+def _new_store(location: str, *, shared: bool) -> Store:
     from gatepost.stores.store import Store
 
     if not shared:

@@ -17,7 +17,8 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from gatepost.errors import StoreDown, StoreError
-from gatepost.stores.store import VERSION, Database, Notify, Run
+from gatepost.stores.store import VERSION, Database, Run
+from gatepost.stores.watching import Notify
 from gatepost.text import visible
 
 T = TypeVar("T")

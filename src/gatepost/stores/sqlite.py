@@ -8,12 +8,13 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import TypeVar
 
 from gatepost.errors import StoreDown, StoreError
 from gatepost.stores.sqlite_schema import MIGRATIONS
-from gatepost.stores.store import VERSION, Database, Notify, Run
+from gatepost.stores.store import VERSION, Database, Run
+from gatepost.stores.watching import Notify
 from gatepost.text import visible
 
 T = TypeVar("T")
@@ -24,15 +25,18 @@ _POLL_INTERVAL = 0.05
 
 
 class Sqlite(Database):
-    """A claim on a request is a lock on a file named after it. Changes are noticed by polling a table of them."""
+    """A claim on a request is a lock on the byte of one file that its id names. Changes are polled for."""
 
     shared = False
 
     def __init__(self, path: str) -> None:
-        self._path, self._claims_folder = path, f"{path}.waiting"
+        self._path, self._claims_path = path, f"{path}.waiting/claims"
         self.name = visible(path)
         self._lock = threading.Lock()
-        self._claims: dict[str, int] = {}
+        self._claims_lock = threading.Lock()
+        # A process's own locks never stand in its way, so its claims are also kept here.
+        self._claims: set[str] = set()
+        self._claims_fd: int | None = None
 
     def perform(self, work: Callable[[Run], T], *, atomic: bool = False) -> T:
         # Threads queue here, which is fairer and quicker than SQLite's sleeping and trying again.
@@ -47,28 +51,31 @@ class Sqlite(Database):
         return True
 
     def claim(self, id: str) -> bool:
-        with self._as_store_errors():
-            os.makedirs(self._claims_folder, 0o700, exist_ok=True)
-            fd = os.open(f"{self._claims_folder}/{id}", os.O_RDWR | os.O_CREAT, 0o600)
-        if _try_lock(fd, fcntl.LOCK_EX):
-            self._claims[id] = fd
-            return True
-        os.close(fd)
+        # Listing requests holds a shared lock for an instant, so a claim tries more than once.
+        for pause in (0.002, 0.01, 0):
+            with self._claims_file() as fd:
+                if id in self._claims:
+                    return False
+                if _try_lock(fd, fcntl.LOCK_EX, id):
+                    self._claims.add(id)
+                    return True
+            time.sleep(pause)
         return False
 
     def release(self, id: str) -> None:
-        fd = self._claims.pop(id)
-        with suppress(OSError):
-            os.unlink(f"{self._claims_folder}/{id}")
-        os.close(fd)
+        with self._claims_file() as fd:
+            self._claims.discard(id)
+            _try_lock(fd, fcntl.LOCK_UN, id)
 
     def claimed(self, ids: Collection[str]) -> set[str]:
-        found = set()
-        for id in ids:
-            with suppress(OSError), open(f"{self._claims_folder}/{id}", "rb") as file:
-                if not _try_lock(file.fileno(), fcntl.LOCK_SH):
+        with self._claims_file() as fd:
+            found = {id for id in ids if id in self._claims}
+            for id in set(ids) - found:
+                if _try_lock(fd, fcntl.LOCK_SH, id):
+                    _try_lock(fd, fcntl.LOCK_UN, id)
+                else:
                     found.add(id)
-        return found
+            return found
 
     def listen(self, notify: Notify, wanted: Callable[[], bool]) -> None:
         last: tuple[int, str] | None = None
@@ -86,6 +93,21 @@ class Sqlite(Database):
             for topic in dict.fromkeys(topics):
                 notify(topic)
             time.sleep(_POLL_INTERVAL)
+
+    @contextmanager
+    def _claims_file(self) -> Iterator[int]:
+        """The process's one descriptor for claims. It stays open while there are any, as closing it would end them."""
+        with self._claims_lock, self._as_store_errors():
+            if self._claims_fd is None:
+                for folder in (os.path.dirname(self._path), os.path.dirname(self._claims_path)):
+                    os.makedirs(folder, 0o700, exist_ok=True)
+                self._claims_fd = os.open(self._claims_path, os.O_RDWR | os.O_CREAT, 0o600)
+            try:
+                yield self._claims_fd
+            finally:
+                if not self._claims:
+                    fd, self._claims_fd = self._claims_fd, None
+                    os.close(fd)
 
     def _connect(self) -> sqlite3.Connection:
         """Open the file, creating it if it is not there yet, and migrating it if an earlier release wrote it."""
@@ -131,13 +153,9 @@ def _migrate(connection: sqlite3.Connection) -> None:
     connection.commit()
 
 
-def _try_lock(fd: int, kind: int) -> bool:
-    """Try to lock a file. Listing requests holds a shared lock for an instant, so a claim tries more than once."""
-    for wait in (0.002, 0.01, 0) if kind == fcntl.LOCK_EX else (0,):
-        try:
-            fcntl.flock(fd, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(wait)
-        else:
-            return True
-    return False
+def _try_lock(fd: int, kind: int, id: str) -> bool:
+    try:
+        fcntl.lockf(fd, kind if kind == fcntl.LOCK_UN else kind | fcntl.LOCK_NB, 1, int(id, 16))
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

@@ -7,9 +7,8 @@ the database has done its part.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from hashlib import sha256
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -19,6 +18,7 @@ from msgspec.structs import replace
 from gatepost.engine.grants import Grant
 from gatepost.errors import UPGRADE, StoreError, UsageError, from_newer_release
 from gatepost.stores.records import Answer, Ending, PendingRequest, StoredRequest, Summary, new_id
+from gatepost.stores.watching import Notify, Watchers
 from gatepost.text import brief
 
 T = TypeVar("T")
@@ -31,8 +31,6 @@ ANSWER_LIFETIME = DAY
 SESSION_LIFETIME = 7 * DAY
 """No host says when a session is over, so its grants end after this at the latest."""
 HISTORY = 30 * DAY
-GRANTS_TOPIC = "grants"
-"""The topic under which `Store.watch` reports changes to grants. A request's topic is its id."""
 
 _COLUMNS = "id, session, call_id, summary, created, changed, expires - epoch(), answer, ending"
 _OPEN = "ending IS NULL AND answer IS NULL"
@@ -41,8 +39,6 @@ _UNREADABLE = Summary(tool="?", text="(unreadable)", agent="?", requester="?", w
 
 Run: TypeAlias = Callable[..., Sequence[Any]]
 """Runs one SQL statement, with a value for each `?` in it, and returns its rows."""
-Notify: TypeAlias = Callable[[str | None], None]
-"""Takes the topic that changed, or None if any may have."""
 
 
 class Database(Protocol):
@@ -85,9 +81,7 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
-        self._lock = threading.Lock()
-        self._watchers: dict[object, tuple[Callable[[], object], Collection[str] | None]] = {}
-        self._listening = False
+        self.watchers = Watchers(database.listen, self.grants)
 
     @contextmanager
     def request(
@@ -196,32 +190,11 @@ class Store:
         self.database.perform(work, atomic=True)
         return found[0]
 
-    @contextmanager
-    def watch(self, changed: Callable[[], object], topics: Collection[str] | None = None) -> Iterator[None]:
+    def watch(
+        self, changed: Callable[[], object], topics: Collection[str] | None = None
+    ) -> AbstractContextManager[None]:
         """Call `changed`, in another thread, after each change to these topics, and if one may have been missed."""
-        key = object()
-        with self._lock:
-            self._watchers[key] = changed, topics
-            if not self._listening:
-                threading.Thread(target=self.database.listen, args=(self._notify, self._wanted), daemon=True).start()
-            self._listening = True
-        try:
-            yield
-        finally:
-            with self._lock:
-                del self._watchers[key]
-
-    def _wanted(self) -> bool:
-        """Whether the listening thread must go on. If not, the next watcher starts another."""
-        with self._lock:
-            self._listening = bool(self._watchers)
-            return self._listening
-
-    def _notify(self, topic: str | None) -> None:
-        with self._lock:  # The lock ensures that nobody is called after their watch has ended.
-            for changed, topics in self._watchers.values():
-                if topic is None or topics is None or topic in topics:
-                    changed()
+        return self.watchers.watch(changed, topics)
 
     def _grants(self, condition: str, *values: object) -> list[Grant]:
         sql = f"SELECT body, created, expires FROM grants WHERE {condition} AND {_LIVE} ORDER BY created"
