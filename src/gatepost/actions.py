@@ -189,6 +189,9 @@ class Write(FileAction, frozen=True):
 class Delete(FileAction, frozen=True):
     """Removing a file, or moving it away."""
 
+    moved_to: tuple[str, ...] = ()
+    """For a move, each new name that the file may get, if all are known in advance."""
+
 
 class Fetch(Struct, frozen=True):
     """A request to a host."""

@@ -97,11 +97,12 @@ CASES = {
         mkdir -p a/b ;; touch a ;; cp notes.txt a ;; cp -r src lib ;; sed -i 's/a/b/' src/*.py
         chmod +x web/release.sh ;; chmod 644 notes.txt ;; tee -a notes.txt ;; ln -s notes.txt l ;; sort -o a notes.txt
         tar czf a.tgz src ;; gzip -k notes.txt ;; iconv -o a notes.txt ;; chmod u+x,g-w notes.txt
-        chmod -w notes.txt ;; install -m 755 notes.txt a
+        chmod -w notes.txt ;; install -m 755 notes.txt a ;; mv notes.txt a
     """,
     ("known, with edits", "ask"): r"""
         chmod 777 ../outside ;; chmod u+s web/release.sh ;; chmod 4755 web/release.sh ;; chmod -R 777 .
-        cp notes.txt .git/hooks/pre-commit ;; cp notes.txt .git/config ;; cp .env a ;; ln -s .env a ;; mv notes.txt a
+        cp notes.txt .git/hooks/pre-commit ;; cp notes.txt .git/config ;; cp .env a ;; ln -s .env a
+        mv notes.txt LICENSE
         tar xf notes.txt ;; unzip notes.txt ;; git apply notes.txt ;; patch -p1 < notes.txt ;; truncate -s0 notes.txt
         sed -i 's/a/b/' ../outside/data.txt ;; sed -i'../*' p notes.txt ;; install -o root notes.txt a
         cp -r src/. .git/hooks ;; touch escape/a ;; split notes.txt ../outside/ ;; curl -o a https://example.org

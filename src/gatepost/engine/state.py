@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gatepost.engine.grants import Grant
 from gatepost.engine.inheritance import NO_RULES, ChildLimits, InheritedPolicy
+from gatepost.history import NO_HISTORY, History
 from gatepost.paths.places import Protected
 from gatepost.paths.reach import Walker
 from gatepost.paths.repository import in_repository, planned_worktrees
@@ -67,6 +68,8 @@ class GateState(Struct, frozen=True, kw_only=True):
     """What the application, and never the model, says about the run: who is asking, say."""
     host: str | None = None
     """The name of the program that the calls come from."""
+    history: History = NO_HISTORY
+    """What the session remembers of its earlier calls."""
     policy_only: bool = False
     """Only the policy can ask, and no rule lifts its asks. Path safety still refuses."""
 
@@ -145,5 +148,6 @@ class GateState(Struct, frozen=True, kw_only=True):
             catalogue=self.catalogue,
             protected=self.protected,
             context=self.context,
+            history=self.history,
             walker=walker,
         )

@@ -37,7 +37,7 @@ _NOT_IN_REST = (
     *("mentions", "stdin", "carried", "prose"),
     *("text", "argv", "plain", "env", "must_spell", "known", "parent", "by", "option"),
 )
-_ONLY_IF_SET = ("needs", "kills_by_name", "secrets")
+_ONLY_IF_SET = ("needs", "kills_by_name", "secrets", "moved_to")
 
 
 class _Command(Struct, frozen=True, omit_defaults=True):

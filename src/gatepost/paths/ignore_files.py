@@ -17,7 +17,7 @@ IGNORE_FILES = (".gitignore", ".ignore", ".rgignore", ".fdignore")
 _MAX_BYTES = 100_000
 _MAX_EXCEPTIONS = 100
 _MAX_PATTERNS = 500
-_NAME = r"(?:\*?[\w.~$+-])+\*?"  # A name whose only wildcards are single stars.
+_NAME = r"(?:\*?(?:[\w.~$+-]|\[[A-Za-z]+\]))+\*?"  # A name whose only wildcards are single stars and `[letters]`.
 
 
 class IgnoreRules(Struct, frozen=True):
@@ -65,11 +65,27 @@ class IgnoreRules(Struct, frozen=True):
     def skips(self, entry: os.DirEntry[str], tree: Tree) -> bool:
         """Whether an action on `tree` certainly leaves out this entry, because it is hidden or ignored."""
         name = entry.name
-        skipped = not tree.hidden and name[0] == "."
-        if not skipped and not tree.ignored:
-            fits = _matcher(self.inherited + self.own)
-            skipped = bool(fits(name) or (entry.is_dir(follow_symlinks=False) and fits(f"{name}/")))
-        return skipped and not self.may_bring_back(name)
+        if not tree.hidden and name[0] == ".":
+            return not self.may_bring_back(name)
+        return not tree.ignored and self.ignores(name, entry.is_dir(follow_symlinks=False))
+
+    def ignores(self, name: str, is_folder: bool) -> bool:
+        fits = _matcher(self.inherited + self.own)
+        return bool(fits(name) or (is_folder and fits(f"{name}/"))) and not self.may_bring_back(name)
+
+
+def is_ignored(path: str, top: str) -> bool:
+    """Whether the checkout at `top` certainly ignores `path` or a folder above it. What is missing may be a folder."""
+    rules, folder = IgnoreRules(), top
+    for name in path[len(top) + 1 :].split("/"):
+        rules = rules.entering(folder, [each for each in (".git", ".gitignore") if os.path.exists(f"{folder}/{each}")])
+        folder = f"{folder}/{name}"
+        is_folder = not os.path.islink(folder) and not os.path.isfile(folder)
+        # Many tools put a `.gitignore` of just `*` in their own folder.
+        own = [line for line in _lines(f"{folder}/.gitignore") or () if line and line[0] != "#"] if is_folder else []
+        if rules.ignores(name, is_folder) or own == ["*"]:
+            return True
+    return False
 
 
 @lru_cache(maxsize=256)

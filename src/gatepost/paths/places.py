@@ -40,6 +40,10 @@ def default_audit_log() -> str:
     return f"{gatepost_home()}/audit.jsonl"
 
 
+def history_folder() -> str:
+    return f"{gatepost_home()}/history"
+
+
 class Protected(Struct, frozen=True):
     """Policy files, state and audit logs, existing yet or not."""
 

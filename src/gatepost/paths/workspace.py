@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -14,6 +14,13 @@ PathLike: TypeAlias = str | os.PathLike[str]
 def within(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or lies beneath it. Both are absolute and normal."""
     return path.startswith(folder) and (len(path) == len(folder) or path[len(folder)] == "/" or folder == "/")
+
+
+def upward(path: str) -> Iterator[str]:
+    """The absolute `path`, then each folder above it but the root."""
+    while len(path) > 1:
+        yield path
+        path = path[: max(path.rfind("/"), 0)]
 
 
 def fold(text: str) -> str:

@@ -117,6 +117,10 @@ def _row(action: Action, call: Call) -> _Row:
         inside, outside, not_known = _FILE_ROWS[type(action)]
         if type(action.path) is not str:
             return not_known
+        if type(action) is Delete and action.moved_to:
+            from gatepost.rules.disposable import is_move_in_project
+
+            return _Row.WRITE_INSIDE if is_move_in_project(action, call) else _Row.DELETE
         return inside if call.workspace.contains(action.path) else outside
     if isinstance(action, (Fetch, Unknown)):
         return _Row.FETCH if isinstance(action, Fetch) else _Row.UNKNOWN

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gatepost.actions import Action, Run, Secret, Unknown, Use
+from gatepost.history import NO_HISTORY, History
 from gatepost.paths.places import Protected
 from gatepost.paths.reach import Walker
 from gatepost.paths.repository import in_repository, planned_worktrees
@@ -54,6 +55,7 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
     protected: Protected = Protected()
     context: Input = {}
     """What the application says about the run."""
+    history: History = NO_HISTORY
     walker: Walker = field(default_factory=Walker)
     reach_within: str = ""
     """If set, a recursive action counts as reaching only the files in this folder."""

@@ -7,6 +7,7 @@ import re
 from gatepost.actions import Delete, Read, Write
 from gatepost.errors import PolicyError, nearest
 from gatepost.paths.urls import normal_host
+from gatepost.rules.file_classes import Disposable, Toolchain
 from gatepost.rules.targets import (
     DESTRUCTIVE,
     SECRET,
@@ -25,6 +26,10 @@ from gatepost.verdicts import Decision
 
 MAX_LENGTH = 10_000
 _FILE_HEADS: dict[str, FileKinds] = {"read": (Read,), "edit": (Write,), "write": (Write,), "delete": (Delete,)}
+_FILE_CLASSES: dict[str, tuple[str, Target]] = {
+    "@disposable": ("Delete", Disposable()),
+    "@toolchain": ("Read", Toolchain()),
+}
 _HEADS = ("Bash", "Read", "Edit", "Write", "Delete", "WebFetch")
 _CLASSES: dict[str, Target] = {
     "@known": Known(),
@@ -82,6 +87,8 @@ def _parse(text: str, effect: Decision) -> Target:
     if kind == "bash":
         return _command(body)
     if kind in _FILE_HEADS:
+        if found := _file_class(kind, body):
+            return found
         return Paths(body, _FILE_HEADS[kind], restricts=effect != "allow", asks=effect == "ask")
     if kind == "webfetch":
         return _domain(body, effect)
@@ -95,6 +102,16 @@ def _command(body: str) -> Target:
     if body.lower() not in _CLASSES:
         raise PolicyError(f"`{body}` is no class of commands", help=nearest(body, _CLASSES))
     return _CLASSES[body.lower()]
+
+
+def _file_class(head: str, body: str) -> Target | None:
+    """The class that `body` names. Any other word with an `@` is a file's name, as `@types` is."""
+    if body.lower() not in _FILE_CLASSES:
+        return None
+    own_head, target = _FILE_CLASSES[body.lower()]
+    if head != own_head.lower():
+        raise PolicyError(f"`{body}` is a class of `{own_head}`", help=f"write `{own_head}({body.lower()})`")
+    return target
 
 
 def _domain(body: str, effect: Decision) -> Domain:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from gatepost.engine.grants import Grant
 from gatepost.engine.state import GateState
 from gatepost.errors import UPGRADE, PolicyError, UsageError, from_newer_release
+from gatepost.history import NO_HISTORY, History
 from gatepost.policies.modes import strictest_mode
 from gatepost.rules.rule import Rule
 from gatepost.session.tree import SessionTree
@@ -36,6 +37,7 @@ class _Handoff(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     expiring: tuple[Grant, ...] = ()
     gate_mode: Mode | None = None
     """The mode that the session started in."""
+    history: History | msgspec.UnsetType = msgspec.UNSET
 
 
 def save(tree: SessionTree, gate: GateState, dry_run: bool) -> dict[str, Any]:
@@ -52,6 +54,7 @@ def save(tree: SessionTree, gate: GateState, dry_run: bool) -> dict[str, Any]:
         context=tree.context or msgspec.UNSET,
         expiring=tuple(grant for grant in tree.grants if grant.expires is not None),
         gate_mode=gate.chosen_mode,
+        history=msgspec.UNSET if tree.history == NO_HISTORY else tree.history,
     )
     saved: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(handoff))
     return saved
@@ -70,6 +73,7 @@ def restore(saved: Mapping[str, Any], gate: GateState) -> tuple[SessionTree, boo
         tree.context = copy_context(handoff.context or {})
         for effect, text in handoff.rules:
             tree.root.change_rules(AddRules(effect, (text,)))
+        tree.history = handoff.history or NO_HISTORY
         tree.grants = (
             *(Grant(id="", scope="session", rules=Rule("allow", text).match) for text in handoff.granted),
             *(Grant(id="", scope="session", fingerprint=digest) for digest in handoff.remembered),

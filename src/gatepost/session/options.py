@@ -40,6 +40,8 @@ class SessionOptions(TypedDict, total=False):
     """The host's own name for the session. A random one if left out."""
     context: Mapping[str, Any] | None
     """What the application, and never the model, says about the run: who is asking, say."""
+    history: PathLike | None
+    """A folder in which to keep what the session remembers, for all processes with this `host` and `session_id`."""
     resume: Mapping[str, Any] | None
     """What another session's `handoff` returned."""
 

@@ -15,6 +15,7 @@ from gatepost.engine.judging import Judgement, denial, judge, working_folder
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import describe
 from gatepost.policies.answers import Answers
+from gatepost.rules import own_files
 from gatepost.rules.call import Call
 from gatepost.session.approvals import LIFTED, Approval, ApprovalRequest, Approver, StoredApproval
 from gatepost.session.blocking_driver import Cancelled, Flow, ToolStep, Wait
@@ -84,7 +85,7 @@ class CallPipeline:
         self._running.judged.open()
         if ending.outcome == "allowed" and not self._tree.start(self._running):
             ending = self._cancelled()
-        ending = yield from self._record(ending)
+        ending = yield from self._record(self._remember(ending))
         if ending.outcome == "allowed":
             ending = yield from self._take_effect(ending)
         result = self._result(ending)
@@ -94,6 +95,8 @@ class CallPipeline:
             self._tree.leave_queue(self._running)
         if runs:
             result = yield from self._run(result)
+            with suppress(OSError):  # the next call notes the same
+                self._setup.remember(own_files.notes_after(self._setup.history(), time.time_ns()))
         return replace(result, interrupt=True) if self._running.interrupted else result
 
     def _current_state(self) -> GateState:
@@ -135,7 +138,9 @@ class CallPipeline:
     def _judge_if_changed(self) -> Flow[Verdict]:
         """Judge again if the rules or the mode have changed, as they may have while users' code ran."""
         for _ in range(MAX_PROMPTS):
-            if self._judgement.verdict.decision == "deny" or self._current_state() == self._state:
+            # Calls that run side by side keep adding to the history, so that alone is no reason to judge again.
+            unchanged = replace(self._current_state(), history=self._state.history) == self._state
+            if self._judgement.verdict.decision == "deny" or unchanged:
                 return self._judgement.verdict
             yield from self._judge()
         raise Fault("the rules kept changing while the call was being judged")
@@ -254,6 +259,19 @@ class CallPipeline:
     def _call(self) -> Call:
         assert self._judgement.call is not None
         return self._judgement.call
+
+    def _remember(self, ending: Ending) -> Ending:
+        """Add to the session's history a call that will run, or that its host may let run."""
+        if ending.outcome not in ("allowed", "deferred") or self._judgement.call is None:
+            return ending
+        asked = ending.outcome == "deferred" and not all(f.by_default for f in self._judgement.verdict.asks)
+        try:
+            now = time.time_ns()
+            self._setup.remember(own_files.notes_after(self._setup.history(), now))
+            self._setup.remember(own_files.notes_before(self._call, now, may_be_refused=asked))
+        except Exception as error:
+            return Ending("denied", "auto", f"the session's history could not be kept: {describe(error)}")
+        return ending
 
     def _record(self, ending: Ending) -> Flow[Ending]:
         if not self._setup.recorder.listens:

@@ -9,9 +9,12 @@ from msgspec.structs import replace
 from gatepost.confinement import Sandbox
 from gatepost.engine.state import GateState
 from gatepost.errors import UsageError, nearest
+from gatepost.history import History, Notes
 from gatepost.paths.places import Protected
+from gatepost.paths.workspace import canonical
 from gatepost.session.approvals import StoredApprover
 from gatepost.session.grants import GrantLookup
+from gatepost.session.history_file import HistoryFile
 from gatepost.session.options import SessionOptions
 from gatepost.session.recording import Recorder
 from gatepost.session.tree import SessionNode, SessionTree
@@ -36,6 +39,9 @@ class SessionSetup:
             self.tree.context = copy_context(context)
         self.dry_run = bool(options.get("dry_run", dry_run))
         self.grants = GrantLookup(self.tree, self.host, store_url, options.get("scopes"))
+        self._history_file = None
+        if (folder := options.get("history")) is not None:
+            self._history_file = HistoryFile(canonical(folder), self.host, self.tree.id)
         self._protected: dict[tuple[Protected, tuple[str, ...]], Protected] = {}
 
     def state(self, node: SessionNode) -> GateState:
@@ -45,7 +51,8 @@ class SessionSetup:
         policy_files = tuple(file for child in children if child.policy for file in child.policy.settings.files)
         key = state.protected, policy_files
         if key not in self._protected:  # resolving these paths is too slow to do for every call
-            self._protected[key] = state.protected.adding(policy_files, self.recorder.logs)
+            history = [self._history_file.folder] if self._history_file else []
+            self._protected[key] = state.protected.adding((*policy_files, *history), self.recorder.logs)
         return replace(
             state.in_mode(root.mode),
             protected=self._protected[key],
@@ -54,7 +61,22 @@ class SessionSetup:
             host=self.host,
             context=self.tree.context,
             grants=self.grants.in_session(),
+            history=self.history(),
         )
+
+    def history(self) -> History:
+        """What the session remembers at this moment, with what other processes have noted."""
+        if self._history_file:
+            with self.tree.lock:
+                self.tree.history = self._history_file.caught_up(self.tree.history)
+        return self.tree.history
+
+    def remember(self, notes: Notes) -> None:
+        if notes and self._history_file:
+            self._history_file.append(notes)
+        elif notes:
+            with self.tree.lock:
+                self.tree.history = self.tree.history.with_notes(notes)
 
     def is_dry_run(self, state: GateState) -> bool:
         return self.dry_run or state.policy.settings.dry_run

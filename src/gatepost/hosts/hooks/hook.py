@@ -68,6 +68,7 @@ def respond(
         host=host.name,
         session_id=event.session_id,
         scopes=None if event.session_id else ("once", "project", "always"),  # the next hook could not find its grant
+        history=places.history_folder() if event.session_id else None,
         audit=places.default_audit_log(),
         on_approval=on_approval,
         context=context,

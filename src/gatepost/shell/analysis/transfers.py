@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 
-from gatepost.actions import Dynamic, Write
+from msgspec.structs import replace
+
+from gatepost.actions import Delete, Dynamic, Write
 from gatepost.paths.disk import Change, Place, lexical
 from gatepost.paths.workspace import within
 from gatepost.shell.analysis.files import FileRecorder
@@ -17,14 +19,28 @@ class TransferRecorder(FileRecorder):
     def transfer(self, transfer: Transfer) -> None:
         targets = self.line.places(transfer.target, self.state.cwd)
         for source in transfer.sources:
+            start = len(self.line.actions)
             self._leave(transfer, source)
             if targets is None:
                 self.add_unknown(Write, transfer.target)
             elif isinstance(source, Dynamic):
                 self._unknown_arrival(transfer, source, targets)
             else:
-                for destination in self._destinations(transfer, source, targets):
+                destinations = self._destinations(transfer, source, targets)
+                if transfer.kind == "move":
+                    self._note_new_names(start, destinations)
+                for destination in destinations:
                     self._arrive(transfer, source, destination)
+
+    def _note_new_names(self, start: int, destinations: list[str]) -> None:
+        """Tell each `Delete` from `start` on where its file goes."""
+        actions = self.line.actions
+        for at, action in enumerate(actions[start:], start):
+            # Only a directory can get a name that ends in a slash.
+            words = [word for word in destinations if getattr(action, "tree", None) or not word.endswith("/")]
+            found = [self.line.places(word, self.state.cwd, follow=False) for word in words]
+            if type(action) is Delete and all(found):
+                actions[at] = replace(action, moved_to=tuple(place.path for places in found for place in places or ()))
 
     def _leave(self, transfer: Transfer, source: str) -> None:
         """Record what happens to `source` under its old name."""
