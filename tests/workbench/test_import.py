@@ -48,6 +48,22 @@ def test_rules_are_translated(imported, effect, theirs, ours):
     assert (result.status, tomllib.loads(result.out)) == (0, {"version": 1, effect: [ours]})
 
 
+@pytest.mark.parametrize(
+    ("theirs", "allowed", "held"),
+    [
+        ("git:*", "git commit -m a", "git reset --hard"),
+        ("git push:*", "git push origin topic", "git push -f"),
+        ("gh:*", "gh pr create", "gh auth token"),
+        ("npm run:*", "npm run build", "npm run db:reset"),
+        ("npx prisma:*", "npx prisma generate", "npx prisma migrate reset"),
+        ("git stash drop:*", "git stash drop stash@{1}", "git stash clear"),
+    ],
+)
+def test_accidents_are_carved_out_of_a_wildcard(imported, cli, write, theirs, allowed, held):
+    path = write("imported.toml", imported(allow=[f"Bash({theirs})"]).out)
+    assert [cli("check", "--policy", path, line).status for line in (allowed, held)] == [0, 3]
+
+
 def test_a_users_settings_anchor_in_their_own_folder(imported):
     for result in (
         imported(deny=["Read(/x)"], name="../home/.claude/settings.json"),

@@ -68,7 +68,22 @@ def test_a_sound_policy_has_no_findings(kinds):
     allow += ["Bash(pip install flask *)", "Bash(uv run which python)", "Bash(java)", "Bash(flask run *)"]
     allow += ["WebSearch", "Bash(docker exec app pytest *)"]
     deny = ["Bash(git push --force *)", "Read(./hr/**)", "Edit(src/gen/**)", "mcp__wiki__delete", "Bash(rm -rf *)"]
-    assert kinds(lists(allow=allow, ask=["Bash(git push *)", "Delete"], deny=deny)) == []
+    assert kinds(lists(allow=allow, ask=["Bash(git push *)", "Bash(@destructive)", "Delete"], deny=deny)) == []
+
+
+@pytest.mark.parametrize(
+    "pattern", ["git *", "git*", "git push *", "git stash:*", "gh pr *", "psql *", "sqlite3 *", "curl *", "fly *"]
+)
+def test_a_wildcard_that_covers_destructive_commands(kinds, pattern):
+    rule = f"Bash({pattern})"
+    assert kinds(lists(allow=[rule])) == [("allow[0]", "allows-destructive")]
+    assert kinds(lists(allow=[rule], ask=["Bash(@destructive)"])) == []
+    assert kinds(f'rules = [{{effect="allow", match="{rule}", except="Bash(@destructive)"}}]') == []
+
+
+@pytest.mark.parametrize("pattern", ["git log *", "git reset --hard *", "git -C * status *", "make *", "pkill *"])
+def test_a_wildcard_that_adds_nothing_destructive(kinds, pattern):
+    assert kinds(lists(allow=[f"Bash({pattern})"])) == []
 
 
 @pytest.mark.parametrize(
@@ -96,8 +111,8 @@ def test_a_sound_policy_has_no_findings(kinds):
     ],
 )
 def test_a_rule_that_a_stricter_one_covers(kinds, wide, narrow, dead):
-    assert kinds(lists(deny=[wide], allow=[narrow])) == [("allow[0]", "shadowed")] * dead
-    assert kinds(lists(ask=[wide], allow=[narrow])) == [("allow[0]", "shadowed")] * dead
+    assert kinds(lists(deny=[wide, "Bash(@destructive)"], allow=[narrow])) == [("allow[0]", "shadowed")] * dead
+    assert kinds(lists(ask=[wide, "Bash(@destructive)"], allow=[narrow])) == [("allow[0]", "shadowed")] * dead
 
 
 @pytest.mark.parametrize(

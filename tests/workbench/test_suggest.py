@@ -45,6 +45,16 @@ def test_the_fewest_and_narrowest_rules_are_chosen(suggested, batch, commands, r
 
 
 @pytest.mark.parametrize(
+    "before", ["", "[[rules]]\neffect = 'deny'\nmatch = 'x'", "rules = [{effect='deny', match='x'}]"]
+)
+def test_accidents_are_carved_out_of_a_wildcard(suggested, batch, cli, write, before):
+    log = batch([f"fly apps --org={name}" for name in "abc"])
+    path = write("new.toml", suggested(log, "--policy", write("old.toml", before))[0])
+    assert [cli("check", "--policy", path, f"fly apps {words}").status for words in ("--org=d", "destroy a")] == [0, 3]
+    assert cli("check", "--policy", path, "--tool", "x", "--input", "{}").status == (1 if before else 3)
+
+
+@pytest.mark.parametrize(
     "command",
     [
         "python -c 'print(1)'",

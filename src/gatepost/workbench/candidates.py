@@ -190,14 +190,14 @@ def _for_file(action: FileAction, call: Call, approved: bool) -> Iterator[Candid
 
 
 def _for_run(run: Run, call: Call, approved: bool) -> Iterator[Candidate]:
-    if arbitrary_code.runs_inline_code(run) or (run.destructive and not approved):
+    if arbitrary_code.runs_inline_code(run) or (call.is_destructive(run) and not approved):
         return
     if run.known:
         yield KNOWN
     words, risk = run.plain or run.argv, _risk(run, call)
     variables = [(name, value) for name, value in run.env if name in run.must_spell]
     variables = [pair for pair in variables if not any(word.startswith(f"{pair[0]}=") for word in words)]
-    if not words or _prints_secrets(words) or any(isinstance(value, Dynamic) for _, value in variables):
+    if not words or run.secrets or _prints_secrets(words) or any(isinstance(value, Dynamic) for _, value in variables):
         return
     assignments = [f"{name}={quote(value)}" for name, value in variables]
     if not any(isinstance(word, Dynamic) for word in words):
@@ -226,7 +226,7 @@ def command_prefix(words: tuple[str, ...], catalogue: Catalogue) -> tuple[str, .
         return None
     name, groups = os.path.basename(words[0]), _with_subcommands(catalogue)
     shape = catalogue.read((name, *words[1:])).shape
-    if end == 1 and catalogue.has(name) and name not in _TASK_RUNNERS and name not in groups:
+    if end == 1 and catalogue.read((name,)).understood and name not in _TASK_RUNNERS and name not in groups:
         return words[:1]
     path = next((path for path in shape.subcommands if path and words[1 : len(path) + 1] == path), ())
     if path and name not in _TASK_RUNNERS and not launcher and " ".join((name, *path)) not in groups:
@@ -248,7 +248,7 @@ def _can_widen(run: Run, prefix: tuple[str, ...], call: Call) -> bool:
     """Whether `PREFIX *` is safe to suggest. It would also allow destructive forms, and their deletes and fetches."""
     named = (program_name(prefix[0]), *prefix[1:])
     ends_in_interpreter = program_name(prefix[-1]) in arbitrary_code.INTERPRETERS
-    if run.destructive or ends_in_interpreter or any(word in INFO_OPTIONS for word in run.argv):
+    if call.is_destructive(run) or ends_in_interpreter or any(word in INFO_OPTIONS for word in run.argv):
         return False
     # `PROGRAM *` is only for a program that is fully understood, or is plainly one of the project's tools.
     own_tool = _RUNS_TESTS.search(named[0]) or _CHECKS_CODE.search(named[0]) or prefix[0].startswith("./")
@@ -287,7 +287,7 @@ def _risk(run: Run, call: Call) -> str:
     own = {type(action) for action in call.actions if isinstance(action, FileAction | Fetch) and action.by is run}
     script = "/" in "".join(words[:1]) or (any(True for _ in interpreters_in(words)) and "-m" not in words)
     risks = (
-        (run.destructive, "it destroys work or data"),
+        (call.is_destructive(run), "it destroys work or data"),
         (name in _CHANGES_USER, "it runs as another user"),
         (Delete in own, "it deletes files"),
         (Fetch in own, "it reaches the network"),

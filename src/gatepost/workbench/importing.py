@@ -20,6 +20,7 @@ from gatepost.text import brief
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.verdicts import Decision
 from gatepost.workbench import toml_text
+from gatepost.workbench.accidents import classes_to_carve_out
 from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, idle_wrapper, with_all_hosts
 
 Scope = Literal["project", "user"]
@@ -216,6 +217,9 @@ def _roots(folders: Any, table: dict[str, Any]) -> Iterator[Skipped]:
 
 def _as_toml(rules: list[_Translation], state: GateState) -> Iterator[str]:
     """The plain rules as three lists, and then a `[[rules]]` table for each of the others."""
+    for rule in rules:
+        if rule.effect == "allow" and rule.match:
+            rule.exceptions.extend(classes_to_carve_out(rule.match, state, guess=True))
     for effect in _EFFECTS:
         if plain := [rule for rule in rules if rule.effect == effect and rule.match and not rule.exceptions]:
             yield "\n" + toml_text.rule_list(effect, ((rule.match, _notes(rule, state)) for rule in plain))

@@ -31,10 +31,13 @@ from gatepost.shell.catalogue import Catalogue
 from gatepost.shell.syntax import RESERVED
 from gatepost.text import brief
 from gatepost.verdicts import STRICTNESS
+from gatepost.workbench.accidents import DESTRUCTIVE, accidents_allowed_by
 from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, idle_wrapper, with_all_hosts
 from gatepost.workbench.overlap import Overlap
 
-Kind: TypeAlias = Literal["shadowed", "redundant", "never-matches", "unknown-tool", "ignored-grant", "runs-anything"]
+Kind: TypeAlias = Literal[
+    "shadowed", "redundant", "never-matches", "unknown-tool", "ignored-grant", "runs-anything", "allows-destructive"
+]
 _Found: TypeAlias = tuple[Kind, str, str]
 """A kind, a problem and its fix."""
 _UNDESCRIBED_TOOLS = "ReadMcpResourceTool save_memory"
@@ -76,6 +79,7 @@ def lint(status: Status, files: Container[str], state: GateState, more_tools: It
     declared = (name for layer in status.layers for name in layer.document.tools)
     tools = {*state.tools, *declared, *more_tools, *_UNDESCRIBED_TOOLS.split()}
     managed = [layer.document for layer in status.layers if layer.name == "managed"]
+    restrictions = [rule for layer in status.layers for rule in layer.document.rules if rule.effect != "allow"]
     problems = []
     for layer in (layer for layer in status.layers if layer.document.path in files):
         document, source = layer.document, Source(layer.document.path)
@@ -86,7 +90,7 @@ def lint(status: Status, files: Container[str], state: GateState, more_tools: It
             own = [*_unknown_tools(rule, tools), *_never_matches(rule, state, index.overlap)]
             own += [] if key in ignored else index.made_needless(rule)
             if rule.effect == "allow" and not any(kind == "shadowed" for kind, *_ in own):
-                own += _too_wide(rule, state)
+                own += list(_too_wide(rule, state)) or _allows_destructive(rule, restrictions, state)
             found += ((key, each) for each in own)
         for test in document.tests:
             # Any unknown tool asks, so such a test passes whatever the rules say.
@@ -209,6 +213,15 @@ def _too_wide(rule: Rule, state: GateState) -> Iterator[_Found]:
     elif any(isinstance(target, Command) and target.pattern.all_words == ("sudo", STAR) for target in rule.targets):
         fix = "spell the command, as in `Bash(sudo systemctl restart app)`"
         yield "runs-anything", f"`{brief(rule.name)}` lets every allowed command run as root", fix
+
+
+def _allows_destructive(rule: Rule, restrictions: list[Rule], state: GateState) -> Iterator[_Found]:
+    for found in accidents_allowed_by(rule, state):
+        counts = found.kind == DESTRUCTIVE and not found.is_guess
+        if counts and not any(other.restricts(found.run, found.call) for other in restrictions):
+            problem = f"`{brief(rule.name)}` also allows destructive commands, such as `{brief(found.run.text)}`"
+            yield "allows-destructive", problem, f'add `ask = ["{DESTRUCTIVE}"]`, or give the rule that as an `except`'
+            return
 
 
 class _RuleIndex:

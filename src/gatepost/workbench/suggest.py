@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepost.actions import Action, FileAction, Run, Use
 from gatepost.audit import REDACTED, default_redactor
@@ -21,6 +22,7 @@ from gatepost.text import brief
 from gatepost.tools.inputs import strings_in
 from gatepost.verdicts import Cause, Finding, label
 from gatepost.workbench import toml_text
+from gatepost.workbench.accidents import classes_to_carve_out
 from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, runs_inline_code
 from gatepost.workbench.candidates import (
     ACCEPT_EDITS,
@@ -55,6 +57,8 @@ class Suggested(Struct, frozen=True):
     sessions: int
     examples: tuple[str, ...]
     risk: str
+    exceptions: tuple[str, ...] = ()
+    """The classes of commands that are carved out of it."""
 
 
 class Suggestion(Struct, frozen=True):
@@ -154,6 +158,9 @@ class _Evidence:
                 return True
         return arbitrary_command_allowed_by(rule, self._last_state) is not None
 
+    def exceptions_for(self, candidate: Candidate) -> tuple[str, ...]:
+        return tuple(classes_to_carve_out(candidate.rule, self._last_state, guess=False)) if self._last_state else ()
+
 
 def _refused_actions(judgement: Judgement) -> list[Action]:
     """The actions that a refusal was most likely about. In `deploy | tail`, that is `deploy` alone."""
@@ -206,6 +213,8 @@ def suggest(
     evidence.left["they are rare, or like something that was refused"] += possible - count
     described = {candidate: _describe(candidate, spared, evidence.examples) for candidate in chosen}
     mode = described.pop(ACCEPT_EDITS, None)
+    for candidate, each in described.items():
+        described[candidate] = replace(each, exceptions=evidence.exceptions_for(candidate))
     rules = tuple(sorted(described.values(), key=lambda each: (-each.calls, each.rule)))
     left, unanswered = dict((+evidence.left).most_common()), sum(evidence.answer_unknown.values())
     return Suggestion(evidence.calls, evidence.prompts, count, mode, rules, left, unanswered)
@@ -290,8 +299,13 @@ def as_policy(suggestion: Suggestion, text: str = "", table: Mapping[str, Any] |
         head.append(f"{suggestion.unanswered:,} prompts were left to a host, and its answers are not in this log.")
         head.append("Give its transcripts too, so that what you refused there is not suggested.")
     mode = (suggestion.mode.rule, list(_notes(suggestion.mode))) if suggestion.mode else None
-    rules = [(each.rule, list(_notes(each))) for each in suggestion.rules]
-    return f"{toml_text.comment(head)}\n{toml_text.amended(text, table or {}, mode, rules)}"
+    rules = [(each.rule, list(_notes(each))) for each in suggestion.rules if not each.exceptions]
+    tables = [
+        ({"effect": "allow", "match": each.rule, "except": list(each.exceptions)}, list(_notes(each)))
+        for each in suggestion.rules
+        if each.exceptions
+    ]
+    return f"{toml_text.comment(head)}\n{toml_text.amended(text, table or {}, mode, rules, tables)}"
 
 
 def _notes(suggested: Suggested) -> Iterator[str]:

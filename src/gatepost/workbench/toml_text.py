@@ -60,15 +60,25 @@ def _items(rules: Iterable[Commented]) -> str:
     return "".join(f"{comment(notes, '  ')}  {string(rule)},\n" for rule, notes in rules)
 
 
-def amended(text: str, table: Mapping[str, Any], mode: Commented | None, allow: Sequence[Commented]) -> str:
-    """Add a mode and allow rules to the policy file `text`, whose parsed contents are `table`.
+def amended(
+    text: str,
+    table: Mapping[str, Any],
+    mode: Commented | None,
+    allow: Sequence[Commented],
+    tables: Sequence[tuple[Mapping[str, Any], Sequence[str]]] = (),
+) -> str:
+    """Add a mode, allow rules and `[[rules]]` tables to the policy file `text`, whose parsed contents are `table`.
 
     The text is edited, which keeps its comments. If that does not parse as intended, the file is written anew.
     """
     wanted = {**table, **({"mode": mode[0]} if mode else {})}
     if allow:
         wanted["allow"] = [*(rule for rule, _ in allow), *table.get("allow", ())]
+    if tables:
+        table = {**table, "rules": [*table.get("rules", ()), *(rule for rule, _ in tables)]}
+        wanted["rules"] = table["rules"]
     edited = _edited(text.replace("\r\n", "\n"), mode, allow)
+    edited += "".join(f"\n{comment(notes)}[[rules]]\n{lines(rule)}" for rule, notes in tables)
     with suppress(tomllib.TOMLDecodeError):
         if tomllib.loads(edited) == wanted:
             return edited
