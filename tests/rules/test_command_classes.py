@@ -152,6 +152,22 @@ def test_a_deny_of_a_branch_holds_for_every_refspec(workspace, pattern, argument
 
 
 @pytest.mark.parametrize(
+    ("branch", "line", "expected"),
+    [
+        ("main", "git push", "deny"),
+        ("main", "git push -u origin HEAD", "deny"),
+        ("main", "git push origin --tags", "allow"),
+        ("main", "git switch -c topic && git push origin HEAD", "allow"),
+        ("topic", "git push", "allow"),
+        ("topic", "git checkout main && git push", "deny"),
+    ],
+)
+def test_a_deny_of_a_branch_holds_when_it_is_the_current_one(workspace, branch, line, expected):
+    (workspace / ".git/HEAD").write_text(f"ref: refs/heads/{branch}\n")
+    assert decide(workspace, line, deny=["Bash(git push origin main *)"]) == expected
+
+
+@pytest.mark.parametrize(
     ("line", "expected"),
     [
         ("psql -c 'DROP TABLE a'", "deny"),

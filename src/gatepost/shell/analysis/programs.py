@@ -10,6 +10,7 @@ from gatepost.actions import Dynamic, Mention, Option, Run, Secret, Shape, outli
 from gatepost.paths.disk import resolve
 from gatepost.regexes import regex
 from gatepost.shell.analysis import variables
+from gatepost.shell.analysis.branches import with_current_branch
 from gatepost.shell.analysis.carried import record_with_carried
 from gatepost.shell.analysis.files import FileRecorder
 from gatepost.shell.analysis.line import ExpandedCommand, Line
@@ -107,11 +108,12 @@ def _run_action(
     elif invocation.transfers:
         targets = [source for move in invocation.transfers if move.kind == "symlink" for source in move.sources]
         mentions = files_named(line, targets, "", state.cwd)
+    shape = with_current_branch(line, invocation.shape, state.cwd) if invocation.shape.equivalents else invocation.shape
     secrets = shown(line, command, printed_by(command, invocation))
     fed = outline(line.input_of(command) or "") if invocation.runs_input else ""
     return Run(
         command.argv,
-        invocation.shape,
+        shape,
         command.span,
         command.text,
         _environment(line, command, state),
@@ -128,7 +130,7 @@ def _run_action(
         invocation.needs,
         invocation.kills_by_name or _kills_what_was_listed(line, invocation),
         secrets,
-        prose=prose_of(line, command, invocation.shape),
+        prose=prose_of(line, command, shape),
         cwd=state.cwd,
     )
 

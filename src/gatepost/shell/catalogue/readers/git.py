@@ -341,7 +341,9 @@ def push(reading: Reading) -> None:
     branches = [_destination(refspec) for refspec in refspecs[:MAX_PATTERNS]]
     if reading.has("--all", "--mirror") or refspecs[MAX_PATTERNS:]:
         branches.append(Dynamic("any branch"))
-    reading.equivalents += [(remote, branch) for branch in branches if [remote, branch] != reading.operands]
+    elif not refspecs and not reading.has("--tags"):
+        branches.append("HEAD")
+    reading.equivalents += [(remote, "HEAD" if branch == "@" else branch) for branch in branches]
 
 
 def _destination(refspec: str) -> str:

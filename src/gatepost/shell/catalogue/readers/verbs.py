@@ -148,6 +148,7 @@ def _words_and_nouns(reading: Reading, operands: Sequence[str]) -> tuple[list[st
         if not _WORD.fullmatch(name):
             continue
         if not words and _RUNS_TESTS.fullmatch(name) and reading.program not in _TAKE_SEVERAL_TASKS:
+            words.append("test")
             break
         names.append(name)
         if name == operand and not _FILE_NAME.fullmatch(name):  # In `ecto.drop`, the last part is the verb.
