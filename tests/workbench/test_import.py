@@ -37,7 +37,7 @@ def imported(cli, write):
         ("deny", "Read(./**)", "Read(./**)"),
         ("deny", "Read(./a/b)", "Read(./a/b)"),
         ("allow", "Edit(./notes)", "Edit(./notes)"),
-        ("allow", "Bash(timeout 5 make:*)", "Bash(timeout 5 make *)"),
+        ("allow", "Bash(timeout 5 pytest:*)", "Bash(timeout 5 pytest *)"),
         ("deny", "Read(/a/**)", "Read(./a/**)"),
         ("deny", "Write(/prod/**)", "Edit(./prod/**)"),
         ("ask", "mcp__*", "mcp__*"),
