@@ -7,6 +7,7 @@ Each call goes through `gatepost check`, a session and each coding agent's hook.
 surface is used, so this script works with any release. A recording quotes its corpora, so do not commit one.
 """
 
+import gc
 import gzip
 import io
 import json
@@ -71,6 +72,7 @@ def run_command(words, text):
     with (
         patch("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode()))),
         patch("os._exit", sys.exit),
+        patch("gc.disable", gc.enable),
         redirect_stdout(output),
         redirect_stderr(io.StringIO()),
         suppress(SystemExit),

@@ -149,8 +149,8 @@ def _list(log: _Log, arguments: Namespace) -> int:
         for event in events if last is None else _from_the_last(last, events):
             if event is None:
                 sys.stdout.flush()
-                logs.report_newer(reader.newer)
-                reader.newer = 0
+                newer, reader.newer = reader.newer, 0  # Reset first, or a Ctrl-C just now would repeat the warning.
+                logs.report_newer(newer)
                 with suppress(StoreDown):  # A later try fetches all that was missed.
                     log.catch_up()
             elif arguments.json:
