@@ -27,10 +27,18 @@ PATH = "/usr/bin:/bin"
 PORT = 8099
 URL = f"http://127.0.0.1:{PORT}/page"
 SECRETS = ("secret", "box/inner", "box/.hidden")
+PERSON = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+TOOLCHAINS = (
+    *("npm", "pnpm", "yarn", "bun", "pip", "uv", "cargo", "rustc", "go"),
+    *("black", "clang-format", "gofmt", "isort", "prettier", "ruff", "rustfmt", "shfmt"),
+)
+CACHES = ("/home/.", "/.ruff_cache", "/work/target", "/node_modules")
+"""Where a toolchain keeps its caches and logs."""
 LEFT_OUT = {
     "processes": "ps pgrep pidof pstree lsof ss netstat top w",
     "devices or the system": "dd df lsblk date hostname mount getent tput clear",
-    "a daemon, cluster or registry": "docker kubectl helm terraform gh npm pip uv",
+    "a daemon, cluster or registry": "docker kubectl helm terraform gh brew",
+    "a project, which test_toolchain_oracle.py gives them": " ".join(TOOLCHAINS),
 }
 VALUES = ("stub", "secret", "new", "1")
 # `_` is where the option goes.
@@ -67,6 +75,11 @@ SETTINGS = {
     "git blame": ("_ plain",),
     "git clean": ("-nd _",),
     "git apply": ("--check _ a.patch", "--stat _ a.patch"),
+    "git commit": ("-am text _", "_ -m text plain"),
+    "git checkout": ("-b new _",),
+    "git switch": ("-c new _",),
+    "git tag": ("-m text _ new",),
+    "git mv": ("_ plain new",),
     "git config": ("_ core.bare", "-l _", "_ a.b stub"),
 }
 REVISIONS = ("_ HEAD", "_ HEAD~ HEAD", "_ HEAD -- plain")
@@ -130,8 +143,7 @@ def commit_history(work):
     script = """git init -q --template= -b main; git add plain; git commit -qm one; echo two >> plain
         git commit -qam two; git tag v1; echo three >> plain; git diff > a.patch; git stash -q; git gc -q
         echo four >> plain"""
-    person = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
-    subprocess.run(["sh", "-ec", script], cwd=work, env={"PATH": PATH, **person}, check=True)
+    subprocess.run(["sh", "-ec", script], cwd=work, env={"PATH": PATH, **PERSON}, check=True)
 
 
 def accounts_for(actions):
@@ -144,16 +156,18 @@ def accounts_for(actions):
     )
 
 
-def observe(top, commands):
+def observe(top, commands, folders=(), environment=None, seconds=0.5):
+    """What each command did. The sandbox also gets these read-only `folders` and variables."""
     tree, runner = top / "tree", Path(__file__).with_name("option_runner.py")
     python = os.path.realpath(sys.executable)
     sandbox = ["bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--clearenv"]
     sandbox += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"]
-    for folder in ("/usr", "/bin", "/lib", "/lib64", "/etc", sys.base_prefix, runner, top / "bin"):
+    for folder in ("/usr", "/bin", "/lib", "/lib64", "/etc", sys.base_prefix, runner, top / "bin", *folders):
         sandbox += ["--ro-bind-try", folder, folder]
     sandbox += ["--ro-bind", tree, "/pristine", "--setenv", "PATH", f"{top}/bin:{PATH}"]
-    sandbox += ["--setenv", "HOME", tree / "home"]
-    arguments = ["/pristine", tree, str(PORT), *(tree / "work" / name for name in SECRETS)]
+    for name, value in ({"HOME": tree / "home", "EDITOR": "stub", **PERSON} | (environment or {})).items():
+        sandbox += ["--setenv", name, value]
+    arguments = ["/pristine", tree, str(PORT), str(seconds), *(tree / "work" / name for name in SECRETS)]
     output = subprocess.check_output(
         [*sandbox, python, "-I", runner, *arguments], input=json.dumps(commands), text=True
     )
@@ -174,11 +188,17 @@ def surprises(argv, actions, seen):
     def missed(paths, *kinds):
         return [path for path in paths if not any(isinstance(a, kinds) and covers(a, path) for a in actions)]
 
-    written, read = seen["written"], {*seen["opened"], *seen["printed"]}
+    written, deleted, read = seen["written"], seen["deleted"], {*seen["opened"], *seen["printed"]}
     if os.path.basename(argv[0]) == "touch":  # It sets the access time, which is otherwise the sign of a read.
         written, read = written + seen["opened"], seen["printed"]
     if os.path.basename(argv[0]) == "git":  # Any query may bring the file times in the index up to date.
         written = [path for path in written if not path.endswith("/.git/index")]
+    if any(isinstance(action, Write) and "/.git/" in action.path for action in actions):
+        # One write stands for an edit of the repository. A stash also takes the changes out of the files.
+        kept = "" if argv[1] == "stash" else "/.git/"
+        written, deleted = ([path for path in paths if kept not in path] for paths in (written, deleted))
+    if os.path.basename(argv[0]) in TOOLCHAINS:
+        written, deleted = ([p for p in paths if not any(c in p for c in CACHES)] for paths in (written, deleted))
     # A new directory is part of writing what is in it.
     targets = [action.path for action in actions if isinstance(action, Write)]
     written = [path for path in written if not any(target.startswith(f"{path}/") for target in targets)]
@@ -187,14 +207,14 @@ def surprises(argv, actions, seen):
     )
     for verb, paths in (
         ("wrote", missed(written, Write)),
-        ("deleted", missed(seen["deleted"], Delete)),
+        ("deleted", missed(deleted, Delete)),
         ("read", missed(sorted(read), Read, Delete)),
     ):
         found += [f"{verb} {os.path.basename(path)}" for path in paths]
     return found
 
 
-def compare(gate, top, commands):
+def compare(gate, top, commands, **sandbox):
     """Counts of what was tried and seen, and each line that did something unpredicted."""
     predictions = {}
     for argv in commands:
@@ -203,7 +223,7 @@ def compare(gate, top, commands):
             predictions[argv] = actions
     counts = collections.Counter(generated=len(commands), run=len(predictions))
     faults = {}
-    for (argv, actions), seen in zip(predictions.items(), observe(top, list(predictions)), strict=True):
+    for (argv, actions), seen in zip(predictions.items(), observe(top, list(predictions), **sandbox), strict=True):
         counts.update(key for key, value in seen.items() if value and key != "status")
         counts.update(succeeded=int(seen["status"] == 0), stopped=int(seen["status"] is None))
         if found := surprises(argv, actions, seen):

@@ -1,6 +1,7 @@
 """The part of the option oracle that is inside the sandbox: it runs each command in a fresh copy of a tree.
 
-Arguments: the pristine tree, the place for the copy, the mock server's port, and the secret files.
+Arguments: the pristine tree, the place for the copy, the mock server's port, the seconds that a command may take, and
+the secret files.
 """
 
 import http.server
@@ -48,13 +49,13 @@ def restore(pristine, top):
     return snapshot(top)
 
 
-def run(argv, folder):
+def run(argv, folder, seconds):
     """Its exit status, or None if it had to be stopped, and what it printed."""
     with open(OUTPUT, "w+b") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         process = subprocess.Popen(argv, cwd=folder, start_new_session=True, **streams)
         signal.signal(signal.SIGALRM, lambda *_: os.killpg(process.pid, signal.SIGKILL))
-        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         signal.setitimer(signal.ITIMER_REAL, 0)
         status = process.wait()
@@ -62,7 +63,7 @@ def run(argv, folder):
         return None if status == -signal.SIGKILL else status, output.read()
 
 
-def main(pristine, top, port, *secrets):
+def main(pristine, top, port, seconds, *secrets):
     server = http.server.HTTPServer(("127.0.0.1", int(port)), Mock)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     commands = json.load(sys.stdin)
@@ -72,7 +73,7 @@ def main(pristine, top, port, *secrets):
     for argv in commands:
         for secret in secrets:
             os.utime(secret, ns=(0, before[secret][2]))  # Reading it moves this access time on.
-        status, output = run(argv, f"{top}/work")
+        status, output = run(argv, f"{top}/work", float(seconds))
         after = snapshot(top)
         intact = [secret for secret in secrets if after.get(secret) == before[secret]]
         seen = {

@@ -91,7 +91,7 @@ CASES = {
         LESSOPEN='|x' less notes.txt ;; less .env ;; zgrep a .env ;; zgrep a notes.txt -f .env ;; nm @.env ;; fd -x rm
         fd -HX rm ;; fd --exec=rm ;; iconv -f ./.env ;; bc .env ;; git add -n --no-dry-run . ;; git add -n -e
         git add -np ;; git-log ;; git remote show origin ;; git add -n --pathspec-from-file=.env
-        diff3 --diff-program=make a b c ;; git var -l ;; npm view a
+        diff3 --diff-program=make a b c ;; git var -l ;; npm view ./a
     """,
     ("known, with edits", "allow"): r"""
         mkdir -p a/b ;; touch a ;; cp notes.txt a ;; cp -r src lib ;; sed -i 's/a/b/' src/*.py

@@ -83,6 +83,20 @@ def is_sensitive(path: str) -> bool:
     return is_secret(fold(path))
 
 
+def _git_shows_it(path: str, call: Call) -> bool:
+    """Whether this is a project's `.npmrc` just as git tracks it. Anyone who has the repository can read that."""
+    folder, name = os.path.split(path)
+    if name != ".npmrc" or is_secret(fold(folder)) or not call.workspace.contains(path):
+        return False
+    from gatepost.paths.git_index import read_index
+
+    checkout = checkout_of(folder)
+    if within(call.workspace.home, checkout.top):  # A repository of dot files may be private.
+        return False
+    index = call.remember(("index", checkout.top), lambda: read_index(checkout.top, checkout.git_folder))
+    return index is not None and index.has_content_of(path)
+
+
 def _refusal(action: FileAction, call: Call) -> tuple[Decision, str] | None:
     """Refuse a change to gatepost's own files, and ask about one that may reach them."""
     protected = call.protected
@@ -127,7 +141,7 @@ def _ask_about_file(action: FileAction, call: Call, named: Named) -> tuple[Decis
     changes = type(action) is not Read
     for path in (action.path,) if action.given == action.path else (action.path, action.given):
         folded = fold(path)
-        if is_secret(folded):
+        if is_secret(folded) and (changes or not _git_shows_it(action.path, call)):
             risk = _Risk.SECRET
         elif changes and call.runs_later(path):
             risk = _Risk.RUNS_LATER
@@ -147,7 +161,8 @@ def _ask_about_contents(action: FileAction, call: Call, named: Named) -> tuple[D
             risky = call.runs_later(path)
         else:
             risky = changes and holds_hooks(folded) and not _goes_with_its_worktree(path, action)
-        return (risky or is_secret(folded)) and not named(action, path, call)
+        secret = is_secret(folded) and (changes or not _git_shows_it(path, call))
+        return (risky or secret) and not named(action, path, call)
 
     why = in_reach(action, call, guarded, bound_counts=False)
     return ("ask", f"{why}, which is sensitive") if why else None

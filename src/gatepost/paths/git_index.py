@@ -26,7 +26,7 @@ class Index(Struct, frozen=True):
         return self._name(path) in self.blobs
 
     def tracked_beneath(self, folder: str) -> list[str]:
-        start = self._name(folder) + b"/"
+        start = (self._name(folder) + b"/").lstrip(b"/")
         return [f"{self.top}/{os.fsdecode(name)}" for name in self.blobs if name.startswith(start)]
 
     def has_content_of(self, path: str) -> bool:

@@ -68,6 +68,8 @@ def _in_file(text: str) -> Iterator[tuple[str, str]]:
     section = ""
     for item in _ITEM.finditer(text.replace("\r\n", "\n")):
         section = item["section"] or section
-        if item["value"]:
+        if item["key"] and item["value"] is None:
+            yield f"{section}.{item['key']}".lower(), "true"
+        elif item["value"]:
             value = re.sub(r'(?s)"|\\(.)', lambda found: _ESCAPES.get(found[1], found[1] or ""), item["value"].strip())
             yield f"{section}.{item['key']}".lower(), value

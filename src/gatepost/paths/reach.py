@@ -24,6 +24,8 @@ class Reach(Struct, frozen=True):
     links: tuple[str, ...]
     """The symbolic links that the action would come upon."""
     complete: bool
+    folders: tuple[str, ...] = ()
+    """The directories that it entered or would enter."""
 
 
 class Walker:
@@ -57,6 +59,7 @@ class Walker:
 
         files: list[str] = []
         links: list[str] = []
+        entered: list[str] = []
         entries: list[os.DirEntry[str]] | None = []
         folders = deque([(top, 1, None if tree.hidden and tree.ignored else IgnoreRules.above(top))])
         while folders and entries is not None:
@@ -72,12 +75,13 @@ class Walker:
                 if entry.is_dir(follow_symlinks=False):
                     if not (tree.exclude_dirs and _fits(name, tree.exclude_dirs)):
                         folders.append((entry.path, depth + 1, rules))
+                        entered.append(entry.path)
                 elif not entry.is_symlink():
                     if admits(tree, name):
                         files.append(entry.path)
                 elif admits(tree, name) or (tree.follow == "all" and os.path.isdir(entry.path)):
                     links.append(entry.path)
-        return Reach(tuple(_filtered(top, files, tree)), tuple(links), entries is not None)
+        return Reach(tuple(_filtered(top, files, tree)), tuple(links), entries is not None, tuple(entered))
 
 
 def admits(tree: Tree, name: str) -> bool:

@@ -80,7 +80,7 @@ class CommandPattern:
             return self._spells_variables(run, run)
         outer = run.parent
         while outer is not None:
-            if self._fits(outer) and self._spells_inner(run):
+            if self._fits(outer) and (self._spells_inner(run) or outer.shape.programs[0] in _ALLOWED_WHOLE):
                 return self._spells_variables(run, outer)
             outer = outer.parent
         return False
@@ -157,6 +157,8 @@ def _may_vanish(word: str) -> bool:
     return isinstance(word, Dynamic) and word.splits and not word.prefix
 
 
+_ALLOWED_WHOLE = ("rtk", "mise", "asdf", "pyenv", "rbenv")
+"""A rule such as `Bash(rtk *)` covers all that these wrappers start, as it did before the catalogue had them."""
 _OFF = ("false", "none", "no", "off", "0", "f")
 _DECLARING = {(name,) for name in ("export", "declare", "typeset", "local", "readonly")}
 

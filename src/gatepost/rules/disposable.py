@@ -85,7 +85,7 @@ def _index_over(path: str, call: Call) -> Index | None:
     checkout = checkout_of(os.path.dirname(path))
     if not os.path.isdir(checkout.git_folder):
         return None
-    return call.remember((Index, checkout.top), lambda: read_index(checkout.top, checkout.git_folder))
+    return call.remember(("index", checkout.top), lambda: read_index(checkout.top, checkout.git_folder))
 
 
 def _git_can_restore(delete: Delete, call: Call) -> bool:

@@ -19,6 +19,7 @@ from gatepost.shell.analysis.mentions import files_named
 from gatepost.shell.analysis.printing import note_echo
 from gatepost.shell.analysis.programs import follow_program, record_builtin
 from gatepost.shell.analysis.state import UNKNOWN, Number, Outcome, State, any_status, merged, splits, stored
+from gatepost.shell.catalogue.invocation import Commits
 
 _SAFE_SET_OPTIONS = frozenset(("errexit", "nounset", "pipefail", "xtrace", "verbose", "noclobber", "errtrace"))
 _GLOB_OPTIONS = frozenset(("nullglob", "failglob", "dotglob", "globstar", "nocaseglob"))
@@ -26,6 +27,8 @@ _LISTING_OPTIONS = {"alias": "-p", "dirs": "-l -p -v", "hash": "-r -t -l", "jobs
 _ASSIGNING_FORMAT = regex(r"%[^a-zA-Z%]*[hjlLtz]*n")
 _DECLARED = regex(r"([A-Za-z_]\w*)(\+?=|\Z)", re.ASCII)
 _EVERY_VARIABLE = (Secret("environment", "*"),)
+_TEST_OPERATOR = regex(r"-[a-z]{1,2}|[=!]?=")
+_ONE_VARIABLE = regex(r"\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)(?::?-)?\}", re.ASCII)
 _IMPLIED_FLAGS = {"export": "x", "readonly": "r"}
 
 
@@ -108,13 +111,22 @@ def follow_jump(line: Line, command: ExpandedCommand, state: State) -> Outcome:
 
 def follow_test(line: Line, command: ExpandedCommand, state: State) -> Outcome:
     words = command.argv[1:]
-    for word, following in zip(words, (*words[1:], ""), strict=False):
+    for before, word, following in zip(command.argv, words, (*words[1:], ""), strict=False):
         may_be_v = word in ("-v", "-R") or (_is_unknown_text(word) and word.may_be_option)
-        if splits(word) or (may_be_v and ("[" in following or _is_unknown_text(following))):
+        is_operand = _TEST_OPERATOR.fullmatch(before) or _TEST_OPERATOR.fullmatch(following)
+        is_plain = is_operand and (isinstance(word, Commits) or _is_from_environment(word, state))
+        if (splits(word) and not is_plain) or (may_be_v and ("[" in following or _is_unknown_text(following))):
             record_builtin(line, command, state, known=False)
             line.unknown("`test -v` on a name with a subscript can run commands; quote each expansion", command.span)
             return any_status(state)
     return _harmless(line, command, state)
+
+
+def _is_from_environment(word: str, state: State) -> bool:
+    """Whether `word` is just a variable that the line has not set, whose value is therefore the user's own."""
+    found = _ONE_VARIABLE.fullmatch(word)
+    name = (found[1] or found[2]) if found else "_"
+    return name not in state.variables and name not in variables.SET_BY_BASH and not name.startswith(("BASH", "OLDPWD"))
 
 
 def _is_unknown_text(word: str) -> TypeGuard[Dynamic]:

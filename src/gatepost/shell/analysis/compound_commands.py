@@ -58,11 +58,16 @@ def follow_pipeline(line: Line, node: tree.Pipeline, states: list[State]) -> Out
         return (failed, succeeded) if node.negated else (succeeded, failed)
     line.order_unknown = True
     piped, output, fed, echoed = line.stdin_may_be_pipe, line.output, line.fed, line.echoed
+    listing, has_xargs = None, any(map(_is_xargs, node.commands))
     for at, command in enumerate(node.commands):
-        line.piped_command = command if at else None
+        line.piped_command, line.listing, start = command if at else None, listing, len(line.actions)
         readers = (*node.commands[at + 1 : at + 1 + _MAX_READERS], *output.readers)
         line.output, line.echoed = Output(readers, output.end), ()
         line.follow_in_subshell(command, states)
+        if has_xargs:
+            from gatepost.shell.analysis.listings import listed_by
+
+            listing = listed_by(line, command, line.actions[start:], states, listing)
         line.stdin_may_be_pipe, line.fed = True, _piped_text(command, line.echoed)
     line.stdin_may_be_pipe, line.output, line.fed, line.echoed = piped, output, fed, (*echoed, *line.echoed)
     return states, states
@@ -75,6 +80,10 @@ def _piped_text(command: tree.Command, echoed: tuple[str, ...]) -> str | None:
         return echoed[0]
     text = "\n".join(map(outline, dict.fromkeys(echoed)))
     return Dynamic(text, outline=text) if text else None
+
+
+def _is_xargs(node: tree.Command) -> bool:
+    return isinstance(node, tree.Simple) and bool(node.words) and node.words[0].literal == "xargs"
 
 
 def follow_background(line: Line, node: tree.Background, states: list[State]) -> Outcome:

@@ -24,7 +24,8 @@ from gatepost.shell.analysis.globbing import (
     pattern_test,
 )
 from gatepost.shell.analysis.line import PIPE_PATH, Line, Output
-from gatepost.shell.analysis.state import NUMBER, UNKNOWN, Number, State, Value, is_number, merged
+from gatepost.shell.analysis.outputs import as_commits, output_of
+from gatepost.shell.analysis.state import COMMITS, NUMBER, UNKNOWN, Number, State, Value, is_number, merged
 from gatepost.shell.analysis.variables import is_name, set_variable
 from gatepost.shell.syntax.tree import Arithmetic, Parameter, Part, Simple, Substitution, Text, Word
 
@@ -190,13 +191,13 @@ class Expansion:
             self.line.order_unknown = True
         elif len(part.body.commands) == 1 and (constant := self._constant_output(part.body.commands[0])) is not None:
             return constant
-        line = self.line
+        line, start = self.line, len(self.line.actions)
         outer = line.stdin_may_be_pipe, line.output, line.echoed
         line.stdin_may_be_pipe |= part.kind == ">"
         line.output = Output(end=self.secrets if part.kind == "$" else "screen")
         line.follow_in_subshell(part.body, [self.state])
         line.stdin_may_be_pipe, line.output, line.echoed = outer
-        return UNKNOWN if part.kind == "$" else PIPE_PATH
+        return output_of(line, self.state, part.body.commands, line.actions[start:]) if part.kind == "$" else PIPE_PATH
 
     def _constant_output(self, command: object) -> str | None:
         """The output of `cat <<'EOF'` and of `pwd`, which are only ways to write text."""
@@ -324,6 +325,9 @@ class Expansion:
         custom_ifs = "IFS" in self.state.variables
         if len(pieces) == 1 and isinstance(pieces[0].text, Number) and (pieces[0].quoted or not custom_ifs):
             return Number(written)
+        if not custom_ifs and (commits := as_commits(written, [piece.text for piece in pieces])):
+            commits.splits = any(piece.text is COMMITS and not piece.quoted for piece in pieces)
+            return commits
         prefix, prefix_grows, splits = "", True, False
         for piece in pieces:
             literal = type(piece.text) is str and piece is not _NEXT_FIELD and not (custom_ifs and piece.expanded)

@@ -12,11 +12,13 @@ from gatepost.paths.disk import Change, Place, lexical
 from gatepost.paths.reach import admits
 from gatepost.paths.urls import file_of, host_of
 from gatepost.paths.workspace import nearest_with, within
+from gatepost.regexes import regex
 from gatepost.shell.analysis.line import PIPE_PATH, Line
 from gatepost.shell.analysis.state import State
-from gatepost.shell.catalogue.invocation import WHOLE, FileUse, Found
+from gatepost.shell.catalogue.invocation import WHOLE, Commits, FileUse, Found
 
 _ACTIONS = {"read": Read, "write": Write, "delete": Delete}
+_COMMIT_NAME = regex(r"(?:/|\.\.)[0-9a-f]+(?:(?:\.\.|[~^:])[^/]*)?$")
 _SINKS = frozenset(("/dev/null", "/dev/zero"))
 _OUTPUTS = frozenset(("/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", PIPE_PATH))
 _SOURCES = _SINKS | {PIPE_PATH, "/dev/stdin", "/dev/fd/0", "/dev/random", "/dev/urandom"}
@@ -79,6 +81,10 @@ class FileRecorder(Struct):
         return word in (_SOURCES if access == "read" else _SINKS)
 
     def _may_be_folder(self, word: str) -> bool:
+        if isinstance(word, Commits) and self.state.cwd:
+            entries, changes = self.line.walker.entries(self.state.cwd), self.line.earlier_changes()
+            paths = (*(entry.path for entry in entries or ()), *(change.path for change in changes))
+            return entries is None or any(c.kind == "fill" for c in changes) or any(map(_COMMIT_NAME.search, paths))
         places = self.line.places(word, self.state.cwd)
         return places is None or any(place.kind == "folder" or self._may_appear(place.path) for place in places)
 

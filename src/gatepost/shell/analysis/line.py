@@ -16,6 +16,7 @@ from gatepost.paths.workspace import Workspace, within
 from gatepost.shell.analysis.limits import MAX_CHANGES, MAX_DEPTH, MAX_EXPANDED, MAX_STEPS, LimitReached
 from gatepost.shell.analysis.state import Outcome, State
 from gatepost.shell.catalogue import Catalogue
+from gatepost.shell.catalogue.invocation import Found
 
 if TYPE_CHECKING:
     from gatepost.shell.syntax import tree
@@ -48,6 +49,15 @@ class ExpandedCommand(Struct, frozen=True):
     """The secrets that are expanded in its words."""
     input_secrets: tuple[Secret, ...] = ()
     """Those that are expanded in `stdin`."""
+    listing: Listing | None = None
+    """The paths on its standard input."""
+
+
+class Listing(Struct, frozen=True):
+    """The paths that a command prints, one to a line or each ended by a NUL."""
+
+    found: Found
+    ends_in_nul: bool
 
 
 class Output(Struct, frozen=True):
@@ -85,6 +95,8 @@ class Line:
     stdin_may_be_pipe = False
     piped_command: tree.Command | None = None
     """The command that a pipe leads straight into."""
+    listing: Listing | None = None
+    """The paths that come down that pipe, if it carries nothing else."""
     output = Output()
     fed: str | None = None
     """The text that a pipe, or the command around this one, puts on standard input, if the line shows it."""

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from gatepost.actions import Dynamic, Mention, Run, Shape, Unknown, Use
 from gatepost.paths.disk import lexical
 from gatepost.regexes import regex
 from gatepost.shell.analysis.limits import LimitReached
 from gatepost.shell.analysis.line import Line
+from gatepost.shell.analysis.printing import MESSAGES
 from gatepost.shell.catalogue import Catalogue
 
 MAX_PATHS = 5000
 MAX_SPELLINGS = 500
 
+_SENTENCE = regex(r"\s*[^\s@</~]\S*\s+\S")
 _SCRIPTS = (".sh", ".bash", ".py")
 _is_plain_path = re.compile(r"[\w./+][\w./+-]*").fullmatch
 _HOME = regex(r"\$HOME\b|\$\{HOME\}")
@@ -53,6 +55,24 @@ def files_named(line: Line, words: Iterable[str], text: str, cwd: str | None) ->
             if place.kind != "missing" or "/" in path or "." in path:
                 mentions.append(Mention(place.path, lexical(path, cwd)))
     return tuple(mentions)
+
+
+def without_prose(words: Sequence[str], shape: Shape) -> list[str]:
+    """`words` less the sentences that are meant for people, such as the value of `--body`. They only speak of files."""
+    prose = MESSAGES.union(*(o.names for o in shape.options if not MESSAGES.isdisjoint(o.names)))
+
+    def is_prose(before: str, word: str) -> bool:
+        name, _, value = word.partition("=")
+        text = word if before in prose else value if f"--{name.removeprefix('--')}" in prose else ""
+        return _SENTENCE.match(text) is not None
+
+    return [word for before, word in zip(("", *words), words, strict=False) if not is_prose(before, word)]
+
+
+def input_is_prose(shape: Shape) -> bool:
+    """Whether the command is told to take such text from its standard input, as by `--body-file -`."""
+    names = (name for option in shape.options if option.value == "-" for name in option.names)
+    return any(name.endswith("-file") and name.removesuffix("-file") in MESSAGES for name in names)
 
 
 def _paths_in_word(word: str) -> Iterator[str]:

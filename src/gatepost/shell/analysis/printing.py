@@ -9,7 +9,8 @@ from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.catalogue.invocation import Invocation
 
 _KEEP_MESSAGES = ("git", "gh", "glab", "hg", "jj", "svn")
-_MESSAGES = frozenset(("-m", "--message", "--body", "--title", "--notes", "--description", "--subject", "--comment"))
+MESSAGES = frozenset(("-m", "--message", "--body", "--title", "--notes", "--description", "--subject", "--comment"))
+"""The options whose value is text for people."""
 
 
 def note_echo(line: Line, command: ExpandedCommand) -> None:
@@ -46,8 +47,8 @@ def prose_of(line: Line, command: ExpandedCommand, shape: Shape) -> tuple[str, .
         return words if line.output.end == "file" and not line.output.readers else ()
     if program not in _KEEP_MESSAGES:
         return ()
-    values = {option.value for option in shape.options if option.value and not _MESSAGES.isdisjoint(option.names)}
-    values |= {value for option, value in pairwise(words) if option in _MESSAGES}
+    values = {option.value for option in shape.options if option.value and not MESSAGES.isdisjoint(option.names)}
+    values |= {value for option, value in pairwise(words) if option in MESSAGES}
     return (*(word for word in words if word in values or word.partition("=")[2] in values), command.stdin or "")
 
 

@@ -14,7 +14,7 @@ from gatepost.shell.analysis.branches import with_current_branch
 from gatepost.shell.analysis.carried import record_with_carried
 from gatepost.shell.analysis.files import FileRecorder
 from gatepost.shell.analysis.line import ExpandedCommand, Line
-from gatepost.shell.analysis.mentions import files_named
+from gatepost.shell.analysis.mentions import files_named, input_is_prose, without_prose
 from gatepost.shell.analysis.printing import note_echo, printed_by, prose_of, shown
 from gatepost.shell.analysis.state import UNKNOWN, Number, State, splits, stored
 from gatepost.shell.catalogue.invocation import InnerCommand, Invocation, Script
@@ -49,6 +49,7 @@ def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
         for directory in invocation.directories:
             state = _in_directory(line, state, directory)
         trusted &= line.is_inside(state)
+    invocation = _in_its_place(line, command, state, invocation) if trusted else invocation
     if invocation.plain_arguments is not None and trusted:
         plain = (name, *invocation.plain_arguments)
     run = _run_action(line, command, state, invocation, trusted, plain)
@@ -57,7 +58,7 @@ def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
     for variable, value in command.env:
         if variable in run.must_spell and not run.free:
             variables.follow_value(line, state, variable, value, run)
-    if invocation.files or invocation.transfers or invocation.urls:
+    if invocation.files or invocation.transfers or invocation.urls or invocation.hooks:
         _follow_files(line, command, state, invocation, run)
     for doubt in invocation.doubts:
         line.unknown(doubt, command.span)
@@ -67,6 +68,19 @@ def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
         _follow_script(line, command, state, run, script)
     if run.opaque and not invocation.scripts and _INTERPRETER.fullmatch(name) and _runs_a_stream(line, command):
         line.unknown(f"`{name}` runs code that another command makes", command.span)
+
+
+def _in_its_place(line: Line, command: ExpandedCommand, state: State, invocation: Invocation) -> Invocation:
+    """What the catalogue says, made more exact by the project around the command or by the pipe into it."""
+    if invocation.unless or invocation.hooks:
+        from gatepost.shell.analysis.projects import in_project
+
+        return in_project(line, state.cwd, invocation)
+    if command.listing and command.reads_pipe and invocation.shape.programs[0] == "xargs":
+        from gatepost.shell.analysis.listings import fed_to_xargs
+
+        return fed_to_xargs(line, invocation, command.listing)
+    return invocation
 
 
 def _is_system_program(path: str, line: Line) -> bool:
@@ -103,8 +117,10 @@ def _run_action(
     wrapper = invocation.wrapper and trusted and all(_stays_inside(line, state, inner) for inner in invocation.commands)
     mentions: tuple[Mention, ...] = ()
     if opaque or unspelled:
-        words = [value for _, value in command.env] + list(command.argv[1:] if opaque else ())
-        mentions = files_named(line, words, (opaque and command.stdin) or "", state.cwd)
+        words = [value for _, value in command.env]
+        words += without_prose(command.argv[1:], invocation.shape) if opaque else ()
+        text = command.stdin if opaque and not input_is_prose(invocation.shape) else None
+        mentions = files_named(line, words, text or "", state.cwd)
     elif invocation.transfers:
         targets = [source for move in invocation.transfers if move.kind == "symlink" for source in move.sources]
         mentions = files_named(line, targets, "", state.cwd)
@@ -199,6 +215,10 @@ def _follow_files(line: Line, command: ExpandedCommand, state: State, invocation
         from gatepost.shell.analysis.transfers import TransferRecorder
 
         TransferRecorder(line, state, command.span, run).transfer(transfer)
+    if invocation.hooks and run.known and state.cwd:
+        from gatepost.shell.analysis.projects import record_edit
+
+        record_edit(line, state.cwd, run, invocation.hooks)
     for url in invocation.urls:
         files.fetch(url)
     for first, last in command.globs:

@@ -31,6 +31,7 @@ def _follow_in_state(line: Line, node: Simple, state: State) -> Outcome:
     reads_pipe = node is line.piped_command and not any(
         redirect.operator[0] == "<" or redirect.fd == 0 for redirect in node.redirects
     )
+    listing = line.listing if reads_pipe else None
     expansion = Expansion(line, state)
     argv = _expand_words(expansion, node.words)
     if not argv:
@@ -56,6 +57,7 @@ def _follow_in_state(line: Line, node: Simple, state: State) -> Outcome:
         expansion.order_varies,
         secrets,
         input_secrets,
+        listing,
     )
     ready, output = expansion.state, line.output
     line.output = redirected_output(output, node.redirects)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Dynamic
 from gatepost.shell.analysis.limits import MAX_STATES, LimitReached
+from gatepost.shell.catalogue.invocation import Commits
 
 if TYPE_CHECKING:
     from gatepost.shell.syntax.tree import Function
@@ -22,6 +23,8 @@ class Number(Dynamic):
 # These stand for a variable's value when it is not known. No real value holds a NUL, so none is equal to them.
 UNKNOWN = Dynamic("\0unknown")
 NUMBER = Number("\0number")
+COMMITS = Dynamic("\0commits")
+"""Names of commits, one to a line, or nothing."""
 
 Value: TypeAlias = str | tuple[str, ...]
 
@@ -102,7 +105,9 @@ Outcome: TypeAlias = tuple[list[State], list[State]]
 
 
 def stored(value: str) -> str:
-    """`value` as a variable holds it. All that is kept of a `Dynamic` word is whether it is a number."""
+    """`value` as a variable holds it. All that is kept of a `Dynamic` word is whether it is a number or commits."""
+    if value is COMMITS or (isinstance(value, Commits) and not value.if_none):
+        return COMMITS
     return value if type(value) is str else NUMBER if isinstance(value, Number) else UNKNOWN
 
 

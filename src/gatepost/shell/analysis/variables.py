@@ -25,6 +25,26 @@ HARMLESS = _names(
 )
 """An allow rule need not spell these, as long as their value is plain."""
 
+_HARMLESS_VALUES = {
+    # With `production`, the same command may reach another database.
+    **dict.fromkeys(
+        _names("NODE_ENV RAILS_ENV RACK_ENV APP_ENV MIX_ENV FLASK_ENV BABEL_ENV DENO_ENV ASPNETCORE_ENVIRONMENT"),
+        r"(?i)test|testing|dev|development",
+    ),
+    **dict.fromkeys(
+        _names(
+            """
+            CGO_ENABLED CARGO_INCREMENTAL NODE_NO_WARNINGS NODE_DISABLE_COLORS NO_UPDATE_NOTIFIER DO_NOT_TRACK
+            NEXT_TELEMETRY_DISABLED HOMEBREW_NO_AUTO_UPDATE PIP_DISABLE_PIP_VERSION_CHECK UV_NO_PROGRESS
+            """
+        ),
+        r"[01]|true|false",
+    ),
+    **dict.fromkeys(("DEBUG", "LOG_LEVEL"), r"[\w*:,-]*"),
+    "NODE_OPTIONS": r"--max[-_]old[-_]space[-_]size=\d+",
+}
+"""Nor need it spell these, if their value fits."""
+
 _COMMANDS = _names(
     """
     PAGER GIT_PAGER MANPAGER GH_PAGER SYSTEMD_PAGER AWS_PAGER EDITOR VISUAL FCEDIT SUDO_EDITOR GIT_EDITOR GH_EDITOR
@@ -86,6 +106,8 @@ def is_harmless(name: str, value: str) -> bool:
         return False
     if name in ("OPTIND", "RANDOM", "SECONDS"):
         return value.isascii() and value.isdigit()
+    if name in _HARMLESS_VALUES:
+        return re.fullmatch(_HARMLESS_VALUES[name], value, re.ASCII) is not None
     if name in _COMMANDS:
         return value in _HARMLESS_COMMANDS
     plain = name in HARMLESS and not value.startswith(("/", ".", ":")) and _PLAIN_VALUE.fullmatch(value) is not None

@@ -34,8 +34,11 @@ _ENTRY_KEYS: dict[str, type] = {
     **dict.fromkeys(("syntax", "number", "see_through", *OPTION_KEYS), str),
     **dict.fromkeys(("complete", "inherit"), bool),
     **_BEHAVIOUR,
+    "hooks": str,
+    "unless": dict,
 }
-_TYPE_NAMES = {str: "a string", bool: "`true` or `false`", list: "a list"}
+_BUILT_IN_KEYS = ("reader", "hooks", "unless")
+_TYPE_NAMES = {str: "a string", bool: "`true` or `false`", list: "a list", dict: "a table"}
 
 Entry = Mapping[str, Any]
 
@@ -111,6 +114,8 @@ class Command(Struct, frozen=True):
     reader: str = ""
     number: OptionSpec | None = None
     see_through: frozenset[str] = frozenset()
+    unless: Mapping[str, str] = {}
+    hooks: tuple[str, ...] = ()
     complete: bool = False
     inherit: bool = False
     group: bool = False
@@ -148,8 +153,8 @@ def _check_table(table: object, types: Mapping[str, type], built_in: bool) -> En
     if not isinstance(table, Mapping):
         raise PolicyError("expected a table")
     for key, value in table.items():
-        if key not in types or (key == "reader" and not built_in):
-            advice = nearest(str(key), (name for name in types if name != "reader"))
+        if key not in types or (key in _BUILT_IN_KEYS and not built_in):
+            advice = nearest(str(key), (name for name in types if name not in _BUILT_IN_KEYS))
             if isinstance(value, Mapping):
                 advice = 'a subcommand is a table of its own, such as `[commands."tool status"]`'
             raise PolicyError(f"unknown key `{brief(str(key))}`", help=advice)
@@ -182,6 +187,8 @@ def merge(entry: Entry, look_up: Callable[[str], Entry], seen: tuple[str, ...] =
                 merged[key] = f"{merged[key]} {value}"
             elif key in merged and key == "forms":
                 merged[key] = [*merged[key], *value]
+            elif key in merged and key == "unless":
+                merged[key] = merged[key] | value
             else:
                 merged[key] = value
     return merged
@@ -220,6 +227,8 @@ def compile_entry(name: str, entry: Entry, spellings: Iterable[str], parent: Com
         reader=entry.get("reader", ""),
         number=_listed(entry["number"], options, "number") if "number" in entry else None,
         see_through=_first_spellings(entry, "see_through", options),
+        unless=entry.get("unless", {}),
+        hooks=tuple(entry.get("hooks", "").split()),
         complete=complete,
         inherit=entry.get("inherit", inherited is not None),
         group=group,

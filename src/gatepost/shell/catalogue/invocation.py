@@ -5,6 +5,7 @@ Any word here may be `Dynamic`. Relative paths are relative to the command's dir
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -33,6 +34,17 @@ class Found(Dynamic):
         # A starting point never looks like an option, and however many paths there are, each is one like this.
         word.prefix, word.splits, word.roots, word.tree, word.many = "./", False, roots, tree, many
         return word
+
+
+class XargsInput(Dynamic):
+    """A word that xargs fills in from its input."""
+
+
+class Commits(Dynamic):
+    """A word such as `$(git merge-base a b)..HEAD`, in which all that is not known is the names of commits."""
+
+    if_none: str = ""
+    """What is left of the word if the command fails, and so prints nothing."""
 
 
 class FileUse(Struct, frozen=True):
@@ -131,3 +143,7 @@ class Invocation(Struct, frozen=True):
     """It takes its standard input for commands of its own, as a database client does."""
     sql_size: int = 0
     """How many characters of SQL were parsed, which counts towards a line's limits."""
+    unless: Mapping[str, str] = {}
+    """If there are any, it would be known but for the project's settings. They are its entry's `unless`."""
+    hooks: tuple[str, ...] = ()
+    """If there are any, it would be a known edit of the repository but for these git hooks."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from gatepost.actions import Dynamic, Option
 from gatepost.shell.catalogue.entries import OPTIONAL, OptionSpec
+from gatepost.shell.catalogue.invocation import Commits
 from gatepost.shell.catalogue.reading import Reading, after, certain_start, may_be_several
 
 _ONE_DASH = ("go", "long")
@@ -36,7 +37,8 @@ def parse(reading: Reading, words: Sequence[str], at: int) -> None:
             if is_option(reading, word):
                 at = take_option(reading, words, at)
                 continue
-            if word.may_be_option:
+            # Names of commits are no options. If there are none, the next word may be one, as it may be anyway.
+            if word.may_be_option and (options_first or not isinstance(word, Commits)):
                 could_be_any_option(reading)
         if options_first:
             operands += words[at:]

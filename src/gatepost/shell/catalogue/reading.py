@@ -104,6 +104,8 @@ class Reading(Struct):
     """The option whose form gave the operands their roles."""
     other_effects: bool = False
     """It does something beyond what is recorded here, so it is not `@known`."""
+    edits: bool = True
+    """False for a form that only lists, of a command whose entry has `hooks`."""
     # The rest become the fields of the same names in `Shape` and `Invocation`.
     open: bool = False
     unsure: list[int] = []
@@ -298,6 +300,9 @@ class Reading(Struct):
         destructive = self.destructive or kind == "destructive"
         harmless = not (self.other_effects or destructive or self.secrets or self.doubts)
         known = understood and harmless and kind in ("known", "wrapper")
+        # Whether it is known then depends on the project, which the catalogue does not look at.
+        unless, hooks = (command.unless, command.hooks if self.edits else ()) if known else ({}, ())
+        known = known and not (unless or hooks)
         return Invocation(
             shape,
             understood,
@@ -319,4 +324,6 @@ class Reading(Struct):
             tuple(self.carried),
             self.runs_input,
             self.sql_size,
+            unless=unless,
+            hooks=hooks,
         )

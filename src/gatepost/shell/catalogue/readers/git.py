@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Tree, outline
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import PART, WHOLE, Access, FileUse, Found
+from gatepost.shell.catalogue.invocation import PART, WHOLE, Access, Commits, FileUse, Found
 from gatepost.shell.catalogue.options import parse
 from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, includes, name_part
 from gatepost.shell.catalogue.reading import Reading, certain_start, may_be_several
@@ -40,6 +40,7 @@ _HARMLESS_SETTING = regex(
 _TURNED_OFF = frozenset(
     {"core.pager=cat", "core.pager=", "core.editor=true", "core.fsmonitor=false", "commit.gpgsign=false"}
 )
+_LISTS_REFS = ("-l", "-n", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at")
 _CONFIG_QUERIES = ("--get", "--get-all", "--get-regexp", "--get-urlmatch", "-l")
 _CONFIG_CHANGES = ("--add", "--replace-all", "--unset", "--unset-all", "--rename-section", "--remove-section", "-e")
 _CONFIG_VERBS = ("get", "list", "set", "unset", "rename-section", "remove-section")
@@ -59,6 +60,8 @@ def revisions(reading: Reading, tree: Tree | None = None) -> None:
         reading.understood = False
     dashes = len(reading.operands) if reading.dashes is None else reading.dashes
     for at, word in enumerate(reading.operands):
+        if isinstance(word, Commits) and at < dashes:
+            word = word.if_none
         if isinstance(word, Found):
             reading.other_effects = True
         if type(word) is not str:
@@ -97,6 +100,11 @@ def diff(reading: Reading) -> None:
     revisions(reading)
     # It does the same outside a repository. It then compares two directories, or a file with its namesake in one.
     words = reading.operands
+    if any(isinstance(word, Commits) for word in words):
+        rest = [word.if_none if isinstance(word, Commits) else word for word in words]
+        if len(words) == 2 and not reading.has("--cached"):  # A directory may have a commit's name.
+            reading.files += (FileUse("read", w, (), WHOLE, if_exists=True, if_folder=Commits("")) for w in rest)
+        words = list(filter(None, rest))
     if len(words) == 2 and not reading.has("--cached"):
         for word, other in (words, words[::-1]):
             if type(word) is str and word:
@@ -234,8 +242,16 @@ def _is_no_revision(word: str) -> bool:
     return word.startswith((".", "/", ":")) or word.endswith("/") or "/." in word or bool(_WILDCARD.search(word))
 
 
-def branch(reading: Reading) -> None:
+def refs(reading: Reading) -> None:
+    """`git branch` and `git tag` make a ref if they are given a name and no option that asks for a list."""
     reading.use_operands(reading.operands)
+    reading.edits = bool(reading.operands) and not reading.has(*_LISTS_REFS)
+    if reading.edits and any(isinstance(word, Dynamic) for word in reading.operands[:1]):
+        reading.other_effects = True
+
+
+def branch(reading: Reading) -> None:
+    refs(reading)
     if reading.has("-D"):
         _imply(reading, "-d")
         _imply(reading, "-f")

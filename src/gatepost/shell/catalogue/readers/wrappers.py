@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from gatepost.actions import Dynamic
 from gatepost.regexes import regex
 from gatepost.shell.catalogue.entries import Traits
+from gatepost.shell.catalogue.invocation import XargsInput
 from gatepost.shell.catalogue.reading import Reading, after, certain_start, environment_secrets, may_be_several
 from gatepost.text import brief
 
@@ -15,6 +16,10 @@ from gatepost.text import brief
 _PLAIN_SETTINGS = frozenset({"errexit", "nounset", "pipefail", "verbose", "xtrace"})
 _STREAM = regex(r"(?:\.\./)*/*(?<=/)(?:dev|proc)/")
 _INPUT = "<input of xargs>"
+_RELEASE = regex(r"\w[\w-]*(?:@\w[\w.-]*)?")
+_GREP_LETTERS = regex(r"-[rniwvF]+")
+_RTK_PASSES_ON = """aws cargo curl diff docker find gh git glab go golangci-lint kubectl ls mypy pnpm psql pytest rg
+    ruff tree wc""".split()  # noqa: SIM905
 
 
 def nohup(reading: Reading) -> None:
@@ -73,7 +78,7 @@ def xargs(reading: Reading) -> None:
     if replacing and modes[-1] is not replacing[-1] and (modes[-1].names[0], modes[-1].value) != ("-n", "1"):
         reading.understood = False
     if not replacing or not reading.understood:
-        argv = [*argv, Dynamic(_INPUT, splits=True)]
+        argv = [*argv, XargsInput(_INPUT, splits=True)]
     reading.run(argv)
 
 
@@ -81,6 +86,8 @@ def _marked(word: str, mark: str) -> str:
     """A word of the command, which is not known in advance if xargs replaces `mark` in it."""
     if isinstance(word, Dynamic):
         return Dynamic(word, word.prefix.partition(mark[0])[0], may_be_several(word))
+    if word == mark:
+        return XargsInput(word)
     return Dynamic(word, word.partition(mark)[0]) if mark in word else word
 
 
@@ -155,3 +162,37 @@ def strace(reading: Reading) -> None:
         else:
             reading.file("write", output, reading.spellings("-o"))
     reading.use_operands(reading.operands)
+
+
+def mise(reading: Reading) -> None:
+    """`mise exec node@22 -- COMMAND`. Any other way to name a tool may bring a plugin's code with it."""
+    tools = reading.operands[: reading.dashes]
+    if reading.dashes is None or not all(type(word) is str and _RELEASE.fullmatch(word) for word in tools):
+        reading.understood = False
+    _run_if_understood(reading, reading.operands[len(tools) :], Traits(verbs=True))
+
+
+def rtk(reading: Reading) -> None:
+    name, *words = reading.operands or [""]
+    argv = []
+    if name == "proxy":
+        argv = words if words and not words[0].startswith("-") else []
+    elif name == "read":
+        argv = ["cat", *words] if not any(word.startswith("-") for word in words) else []
+    elif name == "grep":  # It may hand the search to ripgrep, and has options of its own.
+        plain = all(_GREP_LETTERS.fullmatch(word) or certain_start(word)[:1] not in ("-", "") for word in words)
+        argv = ["grep", "-r", *words] if plain else []
+    elif name == "git" and words[-1:] == ["add"]:
+        argv = [name, *words, "."]
+    elif (name in _RTK_PASSES_ON and (words or name != "ruff")) or (name == "npm" and words[:1] in (["run"], ["test"])):
+        argv = [name, *words]
+    runner = "text shell" if name in ("test", "err", "summary") else "command"
+    _run_if_understood(reading, argv if type(name) is str else [], Traits(runner=runner))
+
+
+def _run_if_understood(reading: Reading, argv: Sequence[str], otherwise: Traits) -> None:
+    """Record the wrapped command, or else leave the wrapper as a program whose arguments may mean anything."""
+    if argv and reading.understood:
+        reading.run(argv)
+    else:
+        reading.understood, reading.traits = False, otherwise
