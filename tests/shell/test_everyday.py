@@ -116,6 +116,15 @@ def test_a_worktree_runs_the_hooks_of_its_repository(repo):
     held(repo.parent / "topic", "git commit -m x")
 
 
+def test_a_folder_that_only_looks_like_a_repository_hides_nothing(repo):
+    from_top = 'cd src && cat "$(git rev-parse --show-toplevel)/{}"'.format
+    quiet(repo, from_top("notes.txt"))
+    held(repo, f"{from_top('vault.ini')} ;; echo > .git/HEAD; {from_top('etc/passwd')}")
+    write(repo, ".git/hooks/pre-commit").chmod(0o755)
+    write(repo, "src/.git/x")
+    held(repo, f"git -C src commit -m x ;; {from_top('vault.ini')}")
+
+
 def test_a_stash_does_not_change_the_policy_unasked(repo):
     file = write(repo, ".gatepost/policy.toml", "")
     quiet(repo, "git stash")
@@ -171,6 +180,7 @@ QUERIES = {
     "prettier --check . ;; prettier -l 'src/**/*.{ts,tsx}' ;; prettier -c src/a.ts": {
         "src/prettier.config.mjs": "",
         ".prettierrc.js": "",
+        ".PrettierRC.CJS": "",
         ".prettierrc": '{"plugins": ["./x.js"]}',
         "package.json": '{"prettier": "shared-config"}',
     },

@@ -7,6 +7,7 @@ worktree name each other. A link that goes one way is enough for denying.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
@@ -66,6 +67,15 @@ def _linked(path: str, files: Files) -> str:
 def checkout_of(path: str) -> Checkout:
     """The nearest checkout at or above `path`. If there is none, `path` stands for one with no worktrees."""
     return checkout_at(nearest_with(path, (".git",)))
+
+
+def is_intact(checkout: Checkout) -> bool:
+    """Whether git takes this for a repository. If it does not, it goes on to the folders above."""
+    head = Files().text(f"{checkout.git_folder}/HEAD")
+    if "GIT_DIR" in os.environ or not re.fullmatch(r"ref: refs/\S+\n|[0-9a-f]{40,64}\n", head):
+        return False
+    folders = (f"{checkout.common}/objects", f"{checkout.common}/refs")
+    return all(os.path.isdir(f) and os.access(f, os.X_OK) and os.stat(f).st_uid == os.geteuid() for f in folders)
 
 
 def project_of(workspace: str) -> str:

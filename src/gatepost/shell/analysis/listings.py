@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from gatepost.actions import Action, Run, Tree
 from gatepost.paths.git_index import read_index
 from gatepost.paths.reach import admits
-from gatepost.paths.repository import checkout_of
+from gatepost.paths.repository import checkout_of, is_intact
 from gatepost.paths.workspace import within
 from gatepost.regexes import regex
 from gatepost.shell.analysis.line import Line, Listing
@@ -105,8 +105,9 @@ def _tracked_files(line: Line, state: State, pathspecs: tuple[str, ...]) -> Foun
         return None
     checkout = checkout_of(cwd)
     index = read_index(checkout.top, checkout.git_folder)
-    if index is None:
+    if index is None or not is_intact(checkout):
         return None
+    line.spend(16 * len(index.blobs))
     tree = Tree(include=pathspecs if by_ending else (), follow="files", tracked=True, partial=True)
     names = (path[len(cwd) :] for path in index.tracked_beneath(cwd) if admits(tree, path))
     return None if any(_is_odd(name, ".") for name in names) else Found((".",) if by_ending else pathspecs, tree)
@@ -126,6 +127,7 @@ def _has_plain_names(line: Line, state: State, root: str, tree: Tree) -> bool:
             return False
     reach = line.walker.reach(top, tree)
     listed = (*reach.files, *reach.links, *(f for f in reach.folders if admits(tree, os.path.basename(f))))
+    line.spend(8 * len(listed))
     return reach.complete and not any(_is_odd(path[len(top) :], root) for path in listed)
 
 

@@ -46,6 +46,10 @@ def output_of(line: Line, state: State, commands: Sequence[Command], added: Sequ
     run = only_run(line, commands[0], added) if len(commands) == 1 else None
     if run and run.shape.programs[0] == "mktemp":
         return _temporary_name(line, state, run)
+    if run and run.argv == ("git", "rev-parse", "--show-toplevel") and state.cwd:
+        from gatepost.shell.analysis.projects import top_of_checkout
+
+        return top_of_checkout(line, state.cwd) or UNKNOWN
     return COMMITS if run and run.shape.programs[0] == "git" and _prints_commits(run) else UNKNOWN
 
 

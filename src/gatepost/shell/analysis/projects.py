@@ -20,10 +20,10 @@ from gatepost.paths.disk import Change
 from gatepost.paths.git_index import read_index
 from gatepost.paths.ignore_files import is_ignored
 from gatepost.paths.places import PROJECT_POLICY
-from gatepost.paths.repository import Checkout, checkout_of
+from gatepost.paths.repository import Checkout, checkout_of, is_intact
 from gatepost.paths.sensitive import HOOK_SETTINGS
 from gatepost.paths.small_files import MAX_BYTES, Files, exists
-from gatepost.paths.workspace import upward, within
+from gatepost.paths.workspace import fold, upward, within
 from gatepost.shell.analysis.line import Line
 from gatepost.shell.catalogue.invocation import Invocation
 
@@ -70,8 +70,17 @@ def _is_plain(line: Line, cwd: str, invocation: Invocation) -> bool:
 def _may_change(line: Line, path: str) -> bool:
     """Whether an earlier command may have put something at `path`."""
     changes = (change for change in line.earlier_changes() if change.kind != "remove")
-    ways = {path, os.path.realpath(path)} if line.earlier_changes() else ()
-    return any(within(c.path, way) or (c.kind != "create" and within(way, c.path)) for c in changes for way in ways)
+    ways = {fold(path), fold(os.path.realpath(path))} if line.earlier_changes() else ()
+    return any(
+        within(fold(change.path), way) or (change.kind != "create" and within(way, fold(change.path)))
+        for change in changes
+        for way in ways
+    )
+
+
+def _in_any_case(name: str) -> str:
+    """A pattern for `name` on a file system that ignores letter case."""
+    return "".join(f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else letter for letter in name)
 
 
 def _git_only_edits(line: Line, cwd: str, invocation: Invocation) -> bool:
@@ -82,16 +91,34 @@ def _git_only_edits(line: Line, cwd: str, invocation: Invocation) -> bool:
         return False
     if "GIT_DIR" in os.environ or "GIT_WORK_TREE" in os.environ:
         return False
+    # If the nearest repository is damaged, git uses the next one up.
+    outer = (checkout_of(folder) for folder in upward(os.path.dirname(checkout.top)) if exists(f"{folder}/.git"))
+    if any(_git_runs_something(line, each, verb, invocation.hooks) for each in (checkout, *outer)):
+        return False
+    return verb != "stash" or _stash_spares_the_gate(line, checkout, invocation)
+
+
+def _git_runs_something(line: Line, checkout: Checkout, verb: str, names: tuple[str, ...]) -> bool:
     folders = [f"{checkout.common}/hooks"]
     for key, value in git_settings.settings_of(checkout, dict(git_settings.variables()), Files()):
         if key == "core.hookspath":
             folders.append(os.path.join(checkout.top, os.path.expanduser(value)))
         elif _names_a_program(key, value, verb) or (key == "include.path" and _may_change(line, value)):
-            return False
-    hooks = (os.path.normpath(f"{folder}/{name}") for folder in folders for name in invocation.hooks)
-    if any(os.access(hook, os.X_OK) or _may_change(line, hook) for hook in hooks):
-        return False
-    return verb != "stash" or _stash_spares_the_gate(line, checkout, invocation)
+            return True
+    hooks = (os.path.normpath(f"{folder}/{name}") for folder in folders for name in names)
+    return any(os.access(hook, os.X_OK) or _may_change(line, hook) for hook in hooks)
+
+
+def top_of_checkout(line: Line, cwd: str) -> str | None:
+    """What `git rev-parse --show-toplevel` prints in `cwd`, if that is certain."""
+    checkout = checkout_of(cwd)
+    between = (folder for folder in upward(cwd) if within(folder, checkout.top))
+    if line.earlier_changes() or not is_intact(checkout) or any(exists(f"{folder}/HEAD") for folder in between):
+        return None
+    line.spend(20_000)
+    settings = git_settings.settings_of(checkout, dict(git_settings.variables()), Files())
+    moved = any(key == "core.worktree" or (key == "core.bare" and not re.fullmatch(_OFF, v)) for key, v in settings)
+    return None if moved or "GIT_WORK_TREE" in os.environ else checkout.top
 
 
 def _names_a_program(key: str, value: str, verb: str) -> bool:
@@ -108,6 +135,7 @@ def _stash_spares_the_gate(line: Line, checkout: Checkout, invocation: Invocatio
         path for folder in folders for name in (PROJECT_POLICY, *HOOK_SETTINGS) if exists(path := f"{folder}/{name}")
     ]
     index = read_index(top, checkout.git_folder) if paths else None
+    line.spend(16 * len(index.blobs) if index else 0)
     takes_new_files = _may_change(line, f"{top}/.git/index") or any("-u" in o.names for o in invocation.shape.options)
 
     def stays(path: str) -> bool:
@@ -140,16 +168,17 @@ def _settings_in_the_way(line: Line, cwd: str, invocation: Invocation) -> Iterat
             continue
         name, _, table = key.partition(" ")
         for folder in folders:
-            wanted = f"{escape(folder)}/{name}"
+            wanted = f"{escape(folder)}/{_in_any_case(name) if '*' in name else name}"
             yield _may_change(line, f"{folder}/{name}") or any(fnmatchcase(c.path, wanted) for c in changes)
             yield from (_fits(path, table, pattern) for path in iglob(wanted, include_hidden=True))
     yield from (_settings_beneath(line, top, invocation.unless) for top in trees)
 
 
 def _settings_beneath(line: Line, top: str, unless: Mapping[str, str]) -> bool:
-    names = {key: key.partition(" ")[0] for key in unless}
+    names = {key: _in_any_case(key.partition(" ")[0]) for key in unless}
     tree = Tree(include=tuple(dict.fromkeys(map(os.path.basename, names.values()))), exclude_dirs=_INSTALLED)
     reach = line.walker.reach(top, tree)
+    line.spend(256 * len(reach.files))
     changes = [change for change in line.earlier_changes() if within(change.path, top) and change.kind != "remove"]
     if not reach.complete or any(change.kind != "create" for change in changes):
         return True
@@ -167,12 +196,12 @@ def _fits(path: str, table: str, pattern: str) -> bool:
     if not pattern or not os.path.isfile(path) or os.path.getsize(path) >= MAX_BYTES:
         return True
     text = "\n".join(Files().text(path).removeprefix("\ufeff").splitlines())
-    if path.endswith((".toml", ".json")):
+    if path.lower().endswith((".toml", ".json")):
         import json
         import tomllib
 
         try:
-            value = tomllib.loads(text) if path.endswith(".toml") else json.loads(text)
+            value = tomllib.loads(text) if path.lower().endswith(".toml") else json.loads(text)
             for name in filter(None, table.split(".")):
                 value = value.get(name, {})
         except (ValueError, AttributeError, RecursionError):
@@ -186,5 +215,7 @@ def _hides_python_modules(line: Line, cwd: str) -> bool:
     entries = line.walker.entries(cwd)
     paths = [entry.path for entry in entries or () if entry.is_file() or exists(f"{entry.path}/__init__.py")]
     paths += (change.path for change in line.earlier_changes() if within(change.path, cwd))
-    names = (re.split("[./]", path[len(cwd) + 1 :])[0] for path in paths if not path.endswith((".md", ".txt", ".json")))
+    names = (
+        re.split("[./]", fold(path[len(cwd) + 1 :]))[0] for path in paths if not path.endswith((".md", ".txt", ".json"))
+    )
     return entries is None or not sys.stdlib_module_names.isdisjoint(names)
