@@ -138,7 +138,7 @@ def test_a_stash_does_not_change_the_policy_unasked(repo):
 
 
 QUERIES = {
-    "npm view react version ;; npm outdated ;; npm audit --json ;; npm whoami": {
+    "npm view react version ;; npm outdated ;; npm audit --json ;; npm whoami ;; npm config get registry": {
         ".npmrc": "registry=https://example.org/${TOKEN}"
     },
     "pnpm -v ;; pnpm ls -r --depth 0 ;; pnpm --filter web why react ;; pnpm outdated": {
@@ -247,7 +247,7 @@ def test_only_the_forms_that_report_are_known(repo):
         ruff check @args
         ruff check --select @args ;; ruff check .env ;; black . ;; black --check "$f" ;; prettier --check --write .
         prettier --check --plugin a . ;; prettier -c '{..,src}/*.js' ;; npx prettier --check . ;; clang-format -n a.c -i
-        git stash && cargo -V
+        git stash && cargo -V ;; npm config get _authToken ;; npm config get registry _auth ;; npm config get
         """,
     )
 
