@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from gatepost.audit import default_redactor
     from gatepost.confinement import SandboxError
     from gatepost.engine.safety import path_safety_handler
-    from gatepost.errors import GatepostError, PolicyError, UsageError
+    from gatepost.errors import AuthorityError, GatepostError, PolicyError, UsageError
     from gatepost.gate import Gate
     from gatepost.hosts.frameworks.bridge import Interrupted
     from gatepost.inbox import Desk, Inbox
+    from gatepost.policies.approvers import Approvers
     from gatepost.policies.callbacks import (
         compose_policies,
         composite_handler,
@@ -35,11 +36,12 @@ _HOMES = {
     "agent": "create_agent",
     "audit": "default_redactor",
     "confinement": "SandboxError",
-    "errors": "GatepostError PolicyError UsageError",
+    "errors": "AuthorityError GatepostError PolicyError UsageError",
     "gate": "Gate",
     "hosts.frameworks.bridge": "Interrupted",
     "inbox": "Desk Inbox",
     "engine.safety": "path_safety_handler",
+    "policies.approvers": "Approvers",
     "policies.callbacks": "compose_policies composite_handler mode_handler rule_based_handler",
     "policies.layers": "permission_file_policy",
     "policies.policy": "PermissionPolicy Request policy strict_policy",
@@ -55,7 +57,8 @@ _HOMES = {
 }
 
 __all__ = [
-    "AddRules", "Allow", "Approval", "ApprovalRequest", "Ask", "Cause", "Deny", "Desk", "Finding", "Gate",
+    "AddRules", "Allow", "Approval", "ApprovalRequest", "Approvers", "Ask", "AuthorityError",
+    "Cause", "Deny", "Desk", "Finding", "Gate",
     "GatepostError", "Inbox", "Interrupted", "PermissionPolicy", "PolicyError", "RemoveRules", "Request", "Result",
     "Rule", "SandboxError", "Session", "SessionBusy", "SyncSession", "Tool", "ToolContext", "ToolError",
     "UsageError", "Verdict", "bash_command", "compose_policies", "composite_handler", "create_agent",

@@ -34,6 +34,10 @@ class UsageError(GatepostError, RuntimeError):
     """The library was called in a way that cannot work."""
 
 
+class AuthorityError(UsageError):
+    """The policy does not let this person answer, grant or revoke this."""
+
+
 class StoreError(GatepostError):
     """The store of requests and grants cannot do what was asked."""
 

@@ -54,6 +54,8 @@ class Finding(Struct, frozen=True):
     """Code should branch on this, and not on `source` or `reason`. Left out, it is the one that `source` names."""
     ruling: str = ""
     """For a mode or a default, the part of `reason` that is the same for every call."""
+    quorum: int = 1
+    """For an ask, how many different people must approve."""
 
     def __post_init__(self) -> None:
         if self.cause is None:
@@ -76,15 +78,15 @@ class Finding(Struct, frozen=True):
         }
 
 
-def weight(finding: Finding) -> int:
-    """Orders findings by strictness. An ask that no rule lifts is stricter than one that a rule would."""
-    return 2 * STRICTNESS[finding.decision] - finding.liftable
+def weight(finding: Finding) -> tuple[int, int]:
+    """Orders findings by strictness. An ask is stricter if it needs more people, or if no rule lifts it."""
+    return 2 * STRICTNESS[finding.decision] - finding.liftable, finding.quorum
 
 
 def stricter(first: Finding, second: Finding) -> Finding:
     """The stricter of two findings on one action. If they are equally strict, one that names a rule is preferred."""
-    ahead = weight(second) - weight(first)
-    return second if ahead > 0 or (ahead == 0 and first.rule is None and second.rule is not None) else first
+    one, other = weight(first), weight(second)
+    return second if other > one or (other == one and first.rule is None and second.rule is not None) else first
 
 
 def strictest(findings: Iterable[Finding]) -> Finding:
@@ -111,6 +113,11 @@ class Verdict(Struct, frozen=True):
     @property
     def asks(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.decision == "ask"]
+
+    @property
+    def quorum(self) -> int:
+        """How many different people must approve, if the decision is ask."""
+        return max((finding.quorum for finding in self.asks), default=1)
 
     @property
     def reason(self) -> str:
@@ -176,9 +183,10 @@ class Allow(Struct, frozen=True):
 
 
 class Ask(Struct, frozen=True):
-    """A callback's request for a person."""
+    """A callback's request for a person, or for a `quorum` of different people."""
 
     message: str = ""
+    quorum: int = 1
 
     @property
     def decision(self) -> Decision:
@@ -204,5 +212,6 @@ def from_answer(answer: Allow | Ask | Deny, action: Action, cause: Cause) -> Fin
     """The finding that a callback's answer, or that of a tool's own check, gives an action."""
     who = "the permission callback" if cause is Cause.CALLBACK else "the tool's own check"
     reason = str(getattr(answer, "message", "") or _UNEXPLAINED[answer.decision].format(who))
-    liftable = cause is Cause.CALLBACK and answer.decision == "ask"
-    return Finding(action, answer.decision, reason, cause.value, liftable=liftable, cause=cause)
+    quorum = answer.quorum if isinstance(answer, Ask) else 1
+    liftable = cause is Cause.CALLBACK and answer.decision == "ask" and quorum == 1
+    return Finding(action, answer.decision, reason, cause.value, liftable=liftable, cause=cause, quorum=quorum)

@@ -1,1 +1,1 @@
-from stores.fixtures import fleet, local, office, postgres, urls  # noqa: F401
+from stores.fixtures import fleet, local, office, postgres, serve, urls  # noqa: F401

@@ -121,3 +121,20 @@ def fleet(workspace, postgres):
     office = Office(workspace, postgres.agent, postgres.approver)
     yield office
     office.close()
+
+
+@pytest.fixture
+def serve():
+    """Starts `gatepost serve`, and returns its process and what it printed for each approver."""
+    started = []
+
+    def start(*options, names=("ada",), store=None):
+        command = [sys.executable, "-m", "gatepost", "serve", "--port=0", *(f"--approver={name}" for name in names)]
+        env = os.environ | ({"GATEPOST_STORE": store} if store else {})
+        started.append(process := subprocess.Popen([*command, *options], stdout=subprocess.PIPE, text=True, env=env))
+        return process, dict(process.stdout.readline().strip().split(": ") for _ in names)
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()

@@ -18,8 +18,8 @@ Redactor: TypeAlias = Callable[[Any], Any]
 """Takes a JSON value, and returns what to log in its place."""
 
 # Only the gate fills these fields. Any other field may hold a user's or a model's text, and is redacted.
-_NEVER_REDACTED = frozenset({"time", "session", "decision", "by", "outcome", "mode", "simulated", "host"})
-_OPTIONAL = frozenset({"approver", "note", "workspace", "host", "context"})
+_NEVER_REDACTED = frozenset({"time", "session", "decision", "by", "outcome", "mode", "simulated", "host", "policy"})
+_OPTIONAL = frozenset({"approver", "approvers", "policy", "note", "workspace", "host", "context"})
 
 
 def _now() -> str:
@@ -49,6 +49,10 @@ class Event(Struct, frozen=True, kw_only=True):
     workspace: str | None = None
     host: str | None = None
     context: Any = None
+    approvers: tuple[str, ...] | None = None
+    """Everyone who answered, in order. `approver` is the last of them."""
+    policy: str | None = None
+    """The digest of the policy that judged the call."""
 
 
 class AuditSink(Protocol):

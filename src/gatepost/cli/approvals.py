@@ -7,12 +7,14 @@ from argparse import ArgumentParser, Namespace
 
 from rich.text import Text
 
+from gatepost.cli.common import add_approvers_policy
 from gatepost.cli.messages import note
 from gatepost.cli.output import print_line
 from gatepost.engine.grants import SCOPES
 from gatepost.errors import UsageError
 from gatepost.inbox import Desk, Entry
-from gatepost.inbox.descriptions import grant_terms, length_of
+from gatepost.inbox.descriptions import grant_terms, length_of, quorum_terms
+from gatepost.inbox.desk import read_entry
 from gatepost.session import display
 from gatepost.stores import existing_store, open_store, shared_url
 from gatepost.stores.store import VERSION
@@ -25,7 +27,8 @@ def configure(parser: ArgumentParser) -> None:
     def action(name: str, summary: str) -> ArgumentParser:
         return actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
 
-    action("list", "show what is pending").add_argument("--json", action="store_true", help="one JSON object a line")
+    listing = action("list", "show what is pending")
+    listing.add_argument("--json", action="store_true", help="one JSON object a line")
     approve, deny = action("approve", "let a call run"), action("deny", "refuse a call")
     approve.add_argument("--scope", choices=SCOPES, default="once", help="how far the approval reaches (once)")
     approve.add_argument("--rule", action="append", help="save this rule instead of those proposed; may be repeated")
@@ -33,22 +36,28 @@ def configure(parser: ArgumentParser) -> None:
     for answer in (approve, deny):
         answer.add_argument("id", metavar="ID")
         answer.add_argument("--note", default="", help="for the model to read")
+    for each in (listing, approve, deny):
+        add_approvers_policy(each)
     action("setup", "make the tables and logins of a shared store")
     action("migrate", "bring a shared store's tables up to date")
 
 
 def main(arguments: Namespace) -> int:
     if arguments.action == "list":
-        _list(Desk().pending() if existing_store() else [], arguments.json)
+        _list(Desk(policy=arguments.policy).pending() if existing_store() else [], arguments.json)
     elif arguments.action == "approve":
         terms = {name: getattr(arguments, name) for name in ("scope", "rule", "expires", "note")}
-        desk = Desk()
+        desk = Desk(policy=arguments.policy)
         grant = desk.approve(arguments.id, **terms)
-        print(f"Approved {visible(arguments.id)}")
+        left = desk.with_authority(map(read_entry, desk.store.pending(id=arguments.id.strip().lower())))
+        print(
+            f"Approved {visible(arguments.id)}"
+            + (f"; it still waits, as it {quorum_terms(left[0].quorum, left[0].approved_by)}" if left else "")
+        )
         for made in (made for made in desk.grants() if made.id == grant.id) if grant else ():
             print(f"Grant {made.id} allows {'; '.join(grant_terms(made))}")
     elif arguments.action == "deny":
-        Desk().deny(arguments.id, note=arguments.note)
+        Desk(policy=arguments.policy).deny(arguments.id, note=arguments.note)
         print(f"Denied {visible(arguments.id)}")
     elif arguments.action == "setup":
         _set_up(_owners_url())
@@ -81,11 +90,18 @@ def _show(entry: Entry) -> None:
     if call.diff:
         display.show_diff(out, call.diff)
     print_line((f"  in {call.cwd}{f', of the project {call.project}' * (call.project != call.cwd)}", "dim"))
+    if call.context:
+        print_line((f"  context: {json.dumps(call.context, ensure_ascii=False)}", "dim"))
     print_line(f"  why: {call.reason}")
-    if len(call.scopes) > 1:
+    if entry.quorum > 1:
+        print_line(f"  it {quorum_terms(entry.quorum, entry.approved_by)}")
+    if entry.obstacle:
+        print_line((f"  {entry.obstacle}", "yellow"))
+    scopes = [scope for scope in call.scopes if scope in entry.scopes]
+    if len(scopes) > 1:
         saved = ", ".join(call.rules) or "this exact call"
-        print_line((f"  scopes: {', '.join(call.scopes)}; would save: {saved}", "dim"))
-    if more := [scope for scope in call.scopes_with_rule if scope not in call.scopes]:
+        print_line((f"  scopes: {', '.join(scopes)}; would save: {saved}", "dim"))
+    if more := [scope for scope in call.scopes_with_rule if scope in entry.scopes and scope not in scopes]:
         print_line((f"  with a --rule of your own: {', '.join(more)}", "dim"))
     if remaining is not None:
         print_line((f"  expires in {length_of(remaining)}", "dim"))

@@ -174,7 +174,7 @@ def _from_the_last(count: int, events: Iterator[Event | None]) -> Iterator[Event
 def _line(event: Event, width: int) -> Text:
     """An event on one line. Its outcome is only given where the decision does not imply it."""
     implied = event.by == "policy" and (event.decision, event.outcome) in (("allow", "allowed"), ("deny", "denied"))
-    by_whom = f" by {event.approver or 'a person'}" if event.by == "user" else ""
+    by_whom = f" by {', '.join(event.approvers or ()) or event.approver or 'a person'}" if event.by == "user" else ""
     outcome = "dry run" if event.simulated else "" if implied else f"{event.outcome}{by_whom}".strip()
     remarks = "; ".join(filter(None, (outcome, ", ".join(event.rules))))
     return Text.assemble(

@@ -47,6 +47,10 @@ def add_policy_options(parser: ArgumentParser) -> None:
     add_options(parser, "--policy", "--workspace", "--mode", "--context")
 
 
+def add_approvers_policy(parser: ArgumentParser) -> None:
+    parser.add_argument("--policy", metavar="FILE", help="read who may answer from this file, and not the user's")
+
+
 def session_options(arguments: Namespace) -> SessionOptions:
     """What `--audit`, `--context`, `--inbox` and `--expires` ask of a session."""
     inbox = None

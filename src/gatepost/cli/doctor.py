@@ -92,6 +92,8 @@ def _policy(workspace: str) -> Iterator[Line]:
         return
     if not status.layers:
         yield Line("note", "there is no policy file", "run `gatepost init`, or `gatepost install HOST`")
+    else:
+        yield Line("ok", f"audit events name this policy as {policy.digest}")
     with warnings.catch_warnings(record=True, action="always") as caught:
         dry_run = Gate(workspace, policy).state().policy.settings.dry_run
     yield from (Line("note", *str(warning.message).split("; ", 1)) for warning in caught or ())

@@ -6,6 +6,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from gatepost.cli.common import add_approvers_policy
 from gatepost.engine.grants import Grant
 from gatepost.inbox import Desk
 from gatepost.inbox.descriptions import grant_terms, timestamp
@@ -17,12 +18,14 @@ def configure(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     listing = actions.add_parser("list", help="show the grants in force", allow_abbrev=False)
     listing.add_argument("--json", action="store_true", help="one JSON object a line")
-    actions.add_parser("revoke", help="end a grant at once").add_argument("id", metavar="ID")
+    revoke = actions.add_parser("revoke", help="end a grant at once")
+    revoke.add_argument("id", metavar="ID")
+    add_approvers_policy(revoke)
 
 
 def main(arguments: Namespace) -> int:
     if arguments.action == "revoke":
-        grant = Desk().revoke(arguments.id)
+        grant = Desk(policy=arguments.policy).revoke(arguments.id)
         print(f"Revoked {grant.id}, which allowed {grant_terms(grant)[0]}")
         return 0
     grants = Desk().grants() if existing_store() else []

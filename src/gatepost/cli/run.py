@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -32,6 +33,7 @@ def main(arguments: Namespace) -> int:
     options = session_options(arguments)
     options["on_approval"] = options["on_approval"] or _terminal_approver()
     options["scopes"] = ("once", "project", "always")  # A grant for the session would end with this command.
+    options["on_event"] = _print_note if arguments.inbox else None
     session = gate.sync_session(**options)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Like Ctrl-C, it then cancels a waiting call.
     with session:
@@ -43,6 +45,12 @@ def main(arguments: Namespace) -> int:
         fail(result.text.removeprefix("Error: "))
         return NOT_ALLOWED
     return int(result.output)
+
+
+def _print_note(event: dict[str, Any]) -> None:
+    """Print an approval's note before the command runs. That of a refusal is part of the refusal's text."""
+    if event["outcome"] == "allowed" and event.get("note"):
+        note(f"Note from the approver: {event['note']}")
 
 
 def _terminal_approver() -> Approver | None:

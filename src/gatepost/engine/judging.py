@@ -117,7 +117,7 @@ def _decide(query: PolicyQuery, state: GateState) -> Steps[Judgement]:
     grants: Sequence[Grant] = ()
     callbacks = _asking_callbacks(query.answers, state)
     if (state.grants or state.fetch_grants) and strictest((*findings, *safety.values())).decision == "ask":
-        grants = grants_that_answer((yield from _grants_in_force(state)), callbacks)
+        grants = grants_that_answer((yield from _grants_in_force(state)), callbacks, call)
         findings = apply_grants(findings, call, grants)
     if is_planning(state):
         findings = [under_ceiling(finding, call) for finding in findings]
@@ -177,7 +177,8 @@ def _ask(outer: GateState, policy: Policy, query: PolicyQuery, request: Request)
         judgement = yield from judge(ToolCall(request.tool_name, input, call.cwd, query.signal), state, answers)
         verdict = judgement.verdict
         if verdict.decision != "allow":
-            return Ask(verdict.reason) if verdict.decision == "ask" else Deny(verdict.reason, judgement.interrupt)
+            asks = verdict.decision == "ask"
+            return Ask(verdict.reason, verdict.quorum) if asks else Deny(verdict.reason, judgement.interrupt)
         allows = [said.answer for said in answers if isinstance(said.answer, Allow)]
         return Allow(
             None if verdict.input == call.input else verdict.input,

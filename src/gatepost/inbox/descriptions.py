@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 
 from gatepost.engine.grants import Grant
 from gatepost.text import visible
@@ -17,6 +18,11 @@ def length_of(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{round(seconds / size)} {unit}"
     return f"{max(round(seconds), 0)} s"
+
+
+def quorum_terms(quorum: int, approved_by: Sequence[str]) -> str:
+    so_far = f"so far {visible(', '.join(approved_by))}" if approved_by else "none so far"
+    return f"needs {quorum} approvers ({so_far})"
 
 
 def grant_terms(grant: Grant) -> list[str]:

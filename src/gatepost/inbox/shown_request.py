@@ -9,16 +9,18 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from gatepost.actions import Span
+from gatepost.actions import Action, Span, Unknown
 from gatepost.audit.jsonable import jsonable
 from gatepost.engine.grants import Scope
 from gatepost.errors import UsageError, from_newer_release
 from gatepost.inbox.stored_actions import StoredActions, pack
 from gatepost.paths.repository import project_of
+from gatepost.rules.call import Call
 from gatepost.session.approvals import ApprovalRequest
 from gatepost.session.diffs import fields_in_diff
-from gatepost.tools.spec import as_tuple
+from gatepost.tools.spec import Tool, as_tuple
 from gatepost.verdicts import Decision
 
 VERSION = 1
@@ -58,6 +60,23 @@ class ShownRequest(Struct, frozen=True, kw_only=True):
     actions: StoredActions = msgspec.field(default=StoredActions(), name="outline")
     callbacks: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
     """The callbacks that ask, as a grant records them."""
+    context: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
+    quorum: int | msgspec.UnsetType = msgspec.UNSET
+    """How many people the agent's policy wants. The approver's own policy may want more."""
+
+    def unpack(self) -> tuple[list[Action], Call]:
+        """The actions that ask, and the call, for the approver's own rules to be matched against."""
+        unknown = Unknown(why="the request does not say all that the call does", text="", span=(0, 0))
+        stored = self.actions if self.actions.roots else StoredActions(roots=(self.workspace or "/",))
+        asks, call = stored.unpack(self.tool, self.input)
+        # The first release stored too little for an ask rule to be matched, and nothing if no grant was on offer.
+        is_whole = bool(asks) and stored.sandboxed is not msgspec.UNSET
+        return asks or [unknown], replace(
+            call,
+            tool=Tool(name=self.tool, command=(self.command_field,) if self.command_field else ()),
+            actions=call.actions if is_whole else (*call.actions, unknown),
+            context=self.context or {},
+        )
 
     @property
     def command(self) -> str | None:
@@ -105,8 +124,11 @@ def write(request: ApprovalRequest, requester: str, *, whole: bool = True) -> st
         scopes_with_rule=request.scopes_with_rule,
         rules=request.rules,
         fingerprint=subject.fingerprint,
-        actions=pack(asks, subject.call, whole=whole) if request.scopes_with_rule else StoredActions(),
+        actions=pack(asks, subject.call, whole=whole) if whole or request.scopes_with_rule else StoredActions(),
         callbacks=(whole and subject.callbacks) or msgspec.UNSET,
+        # These two stand even without `whole`, so that no answer which was given without them is taken.
+        context=jsonable(request.context) or msgspec.UNSET,
+        quorum=verdict.quorum if verdict.quorum > 1 else msgspec.UNSET,
     )
     # A second pass mends lone surrogates in any text, such as a path that is not UTF-8.
     data = msgspec.json.encode(jsonable(msgspec.to_builtins(shown, enc_hook=str)), order="sorted")

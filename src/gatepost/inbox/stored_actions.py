@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Read, Run, Unknown, Use, Write
+from gatepost.audit.jsonable import jsonable
 from gatepost.errors import UsageError
 from gatepost.paths.workspace import Workspace
 from gatepost.rules.call import Call
@@ -70,6 +71,8 @@ class StoredActions(Struct, frozen=True, kw_only=True):
     sandboxed: bool | msgspec.UnsetType = msgspec.UNSET
     worktrees: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET
     """Only those that hold a path which asks, so that the text stays the same while others come and go."""
+    view: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
+    """The fields that rules see otherwise than the input has them: defaults, and paths made canonical."""
 
     def unpack(self, tool: str, input: Input) -> tuple[list[Action], Call]:
         """The actions that ask, and a call for rules to be matched in."""
@@ -85,6 +88,7 @@ class StoredActions(Struct, frozen=True, kw_only=True):
             name=tool,
             tool=Tool(name=tool),
             input=input,
+            view={**input, **(self.view or {})},
             actions=(*asks, *runs),
             sandboxed=self.sandboxed is True,
             workspace=workspace,
@@ -134,7 +138,8 @@ def pack(asks: Iterable[Action], call: Call, *, whole: bool = True) -> StoredAct
     if worktrees := tuple(sorted(filter(None, held))):
         inside = (worktree for worktree in worktrees if worktree in call.workspace.roots)
         stored = replace(stored, roots=(*stored.roots, *inside), worktrees=worktrees)
-    return replace(stored, sandboxed=call.sandboxed)
+    view = {name: value for name, value in call.view.items() if name not in call.input or value != call.input[name]}
+    return replace(stored, sandboxed=call.sandboxed, view=jsonable(view) or msgspec.UNSET)
 
 
 def _text(word: _Word) -> str:

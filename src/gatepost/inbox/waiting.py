@@ -158,11 +158,14 @@ class _WaitingCall:
             store.end_request(id, "lifted" if lifted else "expired")
             record = store.find_request(id)
         if record and record.answer and (answer := store.take_answer(id, self._call, self._taker)):
-            return StoredApproval(answer.decision, answer.note, scope=answer.scope, approver=answer.approver)
+            who = answer.approvers
+            return StoredApproval(
+                answer.decision, answer.note, scope=answer.scope, approver=answer.approver, approvers=who
+            )
         if record and record.ending == "lifted":
             return LIFTED
         if record and record.ending == "expired":
-            return Approval("expired")
+            return StoredApproval("expired", approvers=store.approvers_so_far(id))
         self._over = True
         return None
 

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from gatepost.errors import describe
 from gatepost.rules.call import Call
-from gatepost.rules.rule import Rule, strings
+from gatepost.rules.rule import Rule, is_quorum, strings
 from gatepost.steps import Fault, Step, Steps, guarded
 from gatepost.text import brief
 from gatepost.tools.inputs import copy_input
@@ -113,6 +113,8 @@ def read_answer(value: object, who: str) -> Allow | Ask | Deny:
     """Check what a callback returned. Raises `Fault` if it is no answer."""
     if isinstance(value, str) and value in _PLAIN:
         return _PLAIN[value]
+    if isinstance(value, Ask) and not is_quorum(value.quorum):
+        raise Fault(f"{who} gave an `Ask` whose `quorum` is not a whole number from 1 up")
     if isinstance(value, Ask | Deny):
         return value
     if not isinstance(value, Allow):

@@ -25,6 +25,9 @@ class CallbackPolicy(Policy):
     def __init__(self, function: Callback) -> None:
         self._function = function
 
+    def parts(self) -> object:
+        return self._function
+
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         step = Step.of("callback", self._function, query.request())
         answer = yield from query.answers.of(self, step, query.call, query.depth)
@@ -35,6 +38,9 @@ class _ModePolicy(RulePolicy):
     def __init__(self, mode: Mode | None) -> None:
         super().__init__(RuleSet(), "allow")
         self._mode = mode
+
+    def parts(self) -> object:
+        return "mode", self._mode
 
     def unmatched(self, action: Action, query: PolicyQuery) -> Finding:
         return by_default(action, query.call, "mode", self._mode or query.mode)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from gatepost.errors import PolicyError, nearest
+from gatepost.policies.approvers import Approvers
 from gatepost.policies.modes import Default, parse_default, parse_mode
 from gatepost.rules.rule import Rule, parse_effect
 from gatepost.shell.catalogue import BUILT_IN
@@ -27,8 +28,9 @@ MAX_RULES = 50_000
 MAX_KEY_DOTS = 64
 """The time and memory that tomllib takes grow with the square of this."""
 _SETTINGS = ("version", "mode", "default", "dry_run", "sealed", "roots", "trust_annotations", "$schema")
-KEYS = (*_SETTINGS, "allow", "ask", "deny", "rules", "tools", "commands", "tests")
-RULE_KEYS = ("effect", "match", "tool", "when", "context", "except", "id", "description")
+KEYS = (*_SETTINGS, "allow", "ask", "deny", "rules", "approvers", "tools", "commands", "tests")
+RULE_KEYS = ("effect", "match", "tool", "when", "context", "except", "quorum", "id", "description")
+APPROVER_KEYS = ("who", "may", "scopes")
 TOOL_KEYS = ("kind", "side_effect", "destructive", "description", "cwd", *ROLES)
 TEST_KEYS = ("name", "command", "tool", "input", "mode", "context", "expect")
 
@@ -61,6 +63,9 @@ class Document(Struct, frozen=True):
     tools: Mapping[str, Tool] = {}
     commands: Mapping[str, object] = {}
     tests: tuple[PolicyTest, ...] = ()
+    approvers: tuple[Approvers, ...] = ()
+    table: Mapping[str, Any] = {}
+    """The file as it was parsed, without its comments and layout."""
 
     @property
     def asks_by_default(self) -> bool:
@@ -189,6 +194,8 @@ def _document(value: object, path: str) -> Document:
         fix = "the file is from a newer release of gatepost, so upgrade it" if version > VERSION else f"write {VERSION}"
         raise PolicyError(f"this gatepost reads version {VERSION}, not {version}", place="version", help=fix)
     table = _table(value, KEYS)
+    if table.get("approvers") == []:  # it reads as "nobody", and would mean "anybody"
+        raise PolicyError("`approvers` is empty", help="name somebody, or remove it to let anybody answer")
     if _count_rules([table.get(key) for key in ("deny", "ask", "allow", "rules")]) > MAX_RULES:
         raise PolicyError(f"the file is past the limit of {MAX_RULES:,} rules")
     rules: dict[str, Rule] = {}
@@ -211,6 +218,8 @@ def _document(value: object, path: str) -> Document:
         tools={name: _tool(name, entry) for name, entry in _field(table, "tools", _table, {}).items()},
         commands=commands,
         tests=tuple(_items(table, "tests", _test).values()),
+        approvers=tuple(_items(table, "approvers", lambda entry, _: _approvers(entry)).values()),
+        table=table,
     )
 
 
@@ -245,7 +254,15 @@ def _rule(value: object) -> Rule:
         unless=_field(table, "except", _texts, ()),
         id=_field(table, "id", _text, None),
         description=_field(table, "description", _text, None),
+        quorum=_field(table, "quorum", _of_type(int, "a whole number"), 1),
     )
+
+
+def _approvers(value: object) -> Approvers:
+    table = _table(value, APPROVER_KEYS)
+    if "who" not in table or "may" not in table:
+        raise PolicyError("an entry of `approvers` needs `who` and `may`", help='`may = ["*"]` covers every call')
+    return Approvers(**{key: _field(table, key, _texts, ()) for key in table})
 
 
 def _tool(name: str, value: object) -> Tool:

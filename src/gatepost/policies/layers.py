@@ -16,6 +16,7 @@ from gatepost.actions import Action
 from gatepost.errors import PolicyError, describe
 from gatepost.paths import places
 from gatepost.paths.workspace import PathLike, canonical, find_workspace
+from gatepost.policies.approvers import approver_lists
 from gatepost.policies.documents import Document
 from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode
 from gatepost.policies.policy import AllOf, Policy, PolicyQuery, RulePolicy, Settings, collect_rules
@@ -91,7 +92,10 @@ class LayeredPolicy(RulePolicy):
         self._restrictions = RuleSet(pair for layer in self._restricting for pair in layer.restrictions())
         self._defaults_by_choice: dict[object, tuple[tuple[Default, ...], Mode]] = {}
         enforced = tuple(layer for layer in managed if not layer.document.dry_run)
+        # Only the first file that names approvers counts, or a user could add themselves to the managed ones.
+        self._naming = next((x.document for x in layers if x.document.approvers and x.name != "project"), None)
         self.settings = Settings(
+            approvers=approver_lists(self._naming.path, self._naming.approvers) if self._naming else (),
             roots=tuple(root for document in granted for root in document.roots),
             tools={name: tool for document in reversed(granted) for name, tool in document.tools.items()},
             commands={name: entry for document in reversed(granted) for name, entry in document.commands.items()},
@@ -114,6 +118,12 @@ class LayeredPolicy(RulePolicy):
                 for meeting in meetings.get(id(action), ()):
                     findings[at] = meeting.restricted(findings[at], call)
         return [replace(finding, liftable=False) for finding in findings] if self._sealed else findings
+
+    def parts(self) -> object:
+        def said(document: Document) -> object:
+            return ascii(document.table) if document.path != "inline" else (document.rules, document.default)
+
+        return [[(x.name, said(x.document)) for x in layers] for layers in (self._granting, self._restricting)]
 
     def unmatched(self, action: Action, query: PolicyQuery) -> Finding:
         finding = self._by_defaults(action, query)
@@ -153,6 +163,10 @@ class LayeredPolicy(RulePolicy):
             document = layer.document
             if document.sealed and layer.name != "managed":
                 yield layer, "sealed", "`sealed` is ignored, as only a managed policy can seal"
+            if document.approvers and document is not self._naming:
+                first = self._naming if layer.name != "project" else None
+                why = f"{first.path} names them" if first else "a project's policy cannot name them"
+                yield layer, "approvers", f"`approvers` is ignored, as {why}"
             if layer in self._granting:
                 continue
             why = "the managed policy is sealed" if layer.name != "project" else "a project's policy can only restrict"
@@ -206,7 +220,7 @@ class BrokenPolicy(Policy):
 
     def __init__(self, error: PolicyError, files: tuple[str, ...], *, is_managed: bool, managed: Policy | None) -> None:
         self._error = error
-        self.settings = Settings(files=files, enforced_in_dry_run=self if is_managed else managed)
+        self.settings = Settings(files=files, enforced_in_dry_run=self if is_managed else managed, error=error)
 
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         yield from ()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Protocol
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from msgspec.structs import replace
 from gatepost.actions import Action, Delete, FileAction, Kind, Run, Use
 from gatepost.errors import PolicyError
 from gatepost.policies.answers import Answers
+from gatepost.policies.approvers import ApproverList, Approvers, approver_lists
+from gatepost.policies.digests import policy_digest
 from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode
 from gatepost.rules.call import Call
 from gatepost.rules.rule import Rule, Strings, strings
@@ -92,6 +95,10 @@ class Settings(Struct, frozen=True):
     dry_run: bool = False
     enforced_in_dry_run: Policy | None = None
     """The managed policy, which no other layer's dry run suspends."""
+    approvers: tuple[ApproverList, ...] = ()
+    """Who may answer. An answer must satisfy each list, and with none anybody may."""
+    error: PolicyError | None = None
+    """What is wrong with a policy file, while one is broken."""
 
 
 NO_SETTINGS = Settings()
@@ -107,6 +114,19 @@ class Policy(ABC):
     @abstractmethod
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         """Give one finding for each of the call's actions, in order."""
+
+    @property
+    def digest(self) -> str:
+        """The name of this policy, as it now stands, in audit events."""
+        return self.current()._digest
+
+    @cached_property
+    def _digest(self) -> str:
+        return policy_digest(self.parts())
+
+    def parts(self) -> object:
+        """All that this policy says, for its digest."""
+        return type(self).__name__
 
     def current(self) -> Policy:
         """This policy as it stands now, unchanging for the length of a call."""
@@ -142,8 +162,8 @@ class Policy(ABC):
 class RulePolicy(Policy):
     """Rules, and a default for the actions that none of them matches."""
 
-    def __init__(self, rules: RuleSet, default: Default | None) -> None:
-        self._rules = rules
+    def __init__(self, rules: RuleSet, default: Default | None, settings: Settings = NO_SETTINGS) -> None:
+        self._rules, self.settings = rules, settings
         self._default = default
         self.follows_mode = default == "mode"
 
@@ -157,12 +177,16 @@ class RulePolicy(Policy):
     def entries(self) -> Iterable[Entry]:
         return self._rules.entries
 
+    def parts(self) -> object:
+        return [entry.rule for entry in self._rules.entries], self._default, self.settings.approvers
+
     def unmatched(self, action: Action, query: PolicyQuery) -> Finding:
         """The finding on an action that no rule matches."""
         return by_default(action, query.call, self._default or ("mode" if query.chosen_mode else "allow"), query.mode)
 
     def for_child(self) -> Policy:
-        return RulePolicy(self._rules, "allow") if type(self) is RulePolicy and self._default is None else self
+        is_open = type(self) is RulePolicy and self._default is None
+        return RulePolicy(self._rules, "allow", self.settings) if is_open else self
 
     def _finding(self, action: Action, query: PolicyQuery, predicates: Predicates) -> Finding:
         restriction = self._rules.restriction(action, query.call, predicates)
@@ -193,6 +217,9 @@ class AllOf(Policy):
                 return [replace(finding, liftable=False) for finding in findings]
             findings = list(map(stricter, findings, (yield from member.findings(query))))
         return findings
+
+    def parts(self) -> object:
+        return [member.digest for member in self._members], self._stop_at_first
 
     def current(self) -> Policy:
         members, current = tuple(member.current() for member in self._members), self._current
@@ -232,6 +259,8 @@ def _common_settings(settings: list[Settings]) -> Settings:
         files=tuple(file for each in settings for file in each.files),
         dry_run=all(each.dry_run for each in settings),
         enforced_in_dry_run=AllOf(enforced) if enforced else None,
+        approvers=tuple(named for each in settings for named in each.approvers),
+        error=next((each.error for each in settings if each.error), None),
     )
 
 
@@ -260,10 +289,13 @@ def policy(
     deny: Strings = (),
     rules: Iterable[Rule] = (),
     default: Default | None = None,
+    approvers: Iterable[Approvers] = (),
 ) -> Policy:
     """Rules, and a default for the actions that none matches: `"allow"` if left out, until a mode is chosen."""
     rule_set = RuleSet((rule, "policy") for rule in collect_rules(allow, ask, deny, rules))
-    return RulePolicy(rule_set, None if default is None else parse_default(default))
+    named = approver_lists("the policy", approvers)
+    settings = Settings(approvers=named) if named else NO_SETTINGS
+    return RulePolicy(rule_set, None if default is None else parse_default(default), settings)
 
 
 def strict_policy(*, allow: Strings = (), ask: Strings = (), deny: Strings = (), rules: Iterable[Rule] = ()) -> Policy:

@@ -35,6 +35,8 @@ class Rule:
     unless: tuple[str, ...]
     id: str | None
     description: str | None
+    quorum: int
+    """For an ask, how many different people must approve."""
     targets: tuple[Target, ...]
     _folder: str | None = None
     """For a project's deny or ask rule, the project's folder, which may be relative to the workspace."""
@@ -51,8 +53,10 @@ class Rule:
         id: str | None = None,
         description: str | None = None,
         context: Mapping[str, Any] | None = None,
+        quorum: int = 1,
     ) -> None:
         self.effect = parse_effect(effect)
+        self.quorum = _parse_quorum(quorum, self.effect)
         self.match, self.tool, self.unless = strings(match, "match"), strings(tool, "tool"), strings(unless, "except")
         self.when, self.context, self.where, self.id, self.description = when, context, where, id, description
         if not (self.match or self.tool or when is not None or context is not None or where is not None):
@@ -77,6 +81,10 @@ class Rule:
 
     def __repr__(self) -> str:
         return f"Rule({self.effect!r}, {self.name!r})"
+
+    def arguments(self) -> dict[str, Any]:
+        """What it was built from, by the names of the constructor's parameters."""
+        return {name: value for name, value in vars(self).items() if name[0] != "_" and name != "targets"}
 
     @property
     def name(self) -> str:
@@ -250,6 +258,18 @@ def parse_effect(effect: object) -> Decision:
     if word not in STRICTNESS:
         raise PolicyError(f"`{effect}` is no effect", help=nearest(str(effect), STRICTNESS))
     return cast("Decision", word)
+
+
+def is_quorum(value: object) -> bool:
+    return type(value) is int and value >= 1
+
+
+def _parse_quorum(quorum: int, effect: Decision) -> int:
+    if not is_quorum(quorum):
+        raise PolicyError("`quorum` must be a whole number from 1 up")
+    if quorum > 1 and effect != "ask":
+        raise PolicyError("only a rule that asks can have a `quorum`", help='write `effect = "ask"`')
+    return quorum
 
 
 def strings(value: object, key: str) -> tuple[str, ...]:

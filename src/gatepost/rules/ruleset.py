@@ -100,6 +100,7 @@ class RuleSet:
         for entry in self.entries:
             (self._allows if entry.rule.effect == "allow" else self._restrictions).add(entry)
         self._restricts = any(entry.rule.effect != "allow" for entry in self.entries)
+        self._has_quorum = any(entry.rule.quorum > 1 for entry in self.entries)
         self.consults = tuple(entry.rule for entry in self.entries if entry.rule.where)
 
     def consult(self, call: Call) -> Steps[Predicates]:
@@ -127,13 +128,17 @@ class RuleSet:
             finding = _finding(entry, action, match)
             if finding.decision == "deny":
                 return finding, True
-            best = finding if best is None or (match.certain and not certain) else stricter(best, finding)
+            is_surer = best is not None and match.certain and not certain and finding.quorum >= best.quorum
+            best = finding if best is None or is_surer else stricter(best, finding)
             certain |= match.certain
-        if best is None and isinstance(action, Unknown):
-            # No rule on a command is certain of an `Unknown`, so the first that may match says it all.
-            for entry in self._restrictions.commands.beneath():
-                if match := _restriction_match(entry.rule, action, call, predicates):
-                    return _finding(entry, action, match), False
+        if isinstance(action, Unknown):
+            # No rule on a command is certain of an `Unknown`, so the first that may match says it all, bar a quorum.
+            for entry in self._restrictions.commands.beneath() if best is None or self._has_quorum else ():
+                adds = best is None or entry.rule.quorum > best.quorum
+                if adds and (match := _restriction_match(entry.rule, action, call, predicates)):
+                    best = _finding(entry, action, match)
+                    if not self._has_quorum:
+                        break
         return (best, certain) if best else None
 
     def permission(self, action: Action, call: Call, predicates: Predicates) -> Finding | None:
@@ -206,13 +211,17 @@ def _restriction_match(rule: Rule, action: Action, call: Call, predicates: Predi
 def _entry(rule: Rule, source: str) -> Entry:
     name = rule.name
     reason = f"{_PAST_TENSE[rule.effect]} by rule `{name}`"
+    reason += f", which needs {rule.quorum} approvers" if rule.quorum > 1 else ""
     return Entry(rule, source, name, f"{reason}. {rule.description}" if rule.description else reason)
 
 
 def _finding(entry: Entry, action: Action, match: Match) -> Finding:
     rule = entry.rule
     if match.certain:
-        return Finding(action, rule.effect, entry.reason, entry.source, entry.name, cause=Cause.RULE)
+        return Finding(
+            action, rule.effect, entry.reason, entry.source, entry.name, cause=Cause.RULE, quorum=rule.quorum
+        )
     reason = f"{rule.effect} rule `{entry.name}` may apply, as {match.why}"
+    reason += f", and needs {rule.quorum} approvers" if rule.quorum > 1 else ""
     reason += f". {rule.description}" if rule.description else ""
-    return Finding(action, "ask", reason, entry.source, entry.name, cause=Cause.POSSIBLE_RULE)
+    return Finding(action, "ask", reason, entry.source, entry.name, cause=Cause.POSSIBLE_RULE, quorum=rule.quorum)

@@ -80,11 +80,16 @@ class Approval(Struct, frozen=True):
     expires: str | float | timedelta | None = None
     """How long what is saved lasts: seconds, a `timedelta`, or text such as `8h`."""
     approver: str | None = None
-    """Who answered, for the audit event."""
+    """Who answered, for the audit event. Where the policy names approvers, it is the system's user if left out."""
+    groups: Sequence[str] | None = None
+    """The groups that the approver is in, for the policy's `group:` entries."""
 
 
 class StoredApproval(Approval, frozen=True):
     """An answer from a store. Whoever gave it has made its grant there."""
+
+    approvers: tuple[str, ...] = ()
+    """Everyone who answered, in order."""
 
 
 LIFTED = StoredApproval("deny")

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from gatepost.engine.authority import Authority
 from gatepost.engine.grants import Grant, apply_grants, exact_grant, fingerprint, grants_that_answer
 from gatepost.engine.judging import Judgement
 from gatepost.engine.proposals import rules_for
 from gatepost.errors import GatepostError, UsageError, describe
+from gatepost.policies.approvers import Person
 from gatepost.rules.call import Call
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver, StoredApproval, StoredApprover, Subject
 from gatepost.session.blocking_driver import Cancelled, Flow
@@ -19,6 +21,7 @@ from gatepost.session.setup import SessionSetup
 from gatepost.session.tree import RunningCall
 from gatepost.steps import BlockingStep, Fault, Step, Steps, guarded
 from gatepost.stores.grants import check_terms, checked_rules, holds_secret, seconds, summary_of
+from gatepost.stores.records import person_named
 from gatepost.text import brief
 from gatepost.tools.inputs import copy_input
 from gatepost.verdicts import Verdict
@@ -37,10 +40,11 @@ def build_request(
 
     def is_covered_by(stored: Sequence[Grant]) -> bool:
         in_scope = (grant for grant in stored if grant.scope in lookup.scopes)
-        grants = grants_that_answer((*lookup.in_session(), *in_scope), callbacks)
+        grants = grants_that_answer((*lookup.in_session(), *in_scope), callbacks, call)
         lifted = all(finding.decision == "allow" for finding in apply_grants(asks, call, grants))
         return lifted or exact_grant(asks, call, grants) is not None
 
+    exact_scopes = ("once", "session") if verdict.quorum == 1 else ("once",)
     masked = (yield from setup.recorder.masked(call.input)) if is_stored else None
     return ApprovalRequest(
         tool_name=call.name,
@@ -51,7 +55,7 @@ def build_request(
         call_id=running.call_id,
         cwd=call.cwd,
         diff=diff_of(call),
-        scopes=with_rule if rules else tuple(scope for scope in lookup.scopes if scope in ("once", "session")),
+        scopes=with_rule if rules else tuple(scope for scope in lookup.scopes if scope in exact_scopes),
         scopes_with_rule=with_rule if len(with_rule) > 1 else (),
         rules=rules,
         context=copy_input(call.context),
@@ -86,10 +90,26 @@ def ask(approver: Approver, request: ApprovalRequest) -> Flow[Approval]:
     return approval
 
 
+def with_authority(approval: Approval, judgement: Judgement) -> Approval:
+    """A yes that was given outside the inbox, if the session's own policy lets its approver give it."""
+    authority = Authority.in_session(judgement.state)
+    if isinstance(approval, StoredApproval) or not authority.lists or judgement.call is None:
+        return approval
+    person, asks = _person(approval), [finding.action for finding in judgement.verdict.asks]
+    authority.check_approval(person, asks, judgement.call, approval.scope)
+    return replace(approval, approver=person.name)
+
+
+def _person(approval: Approval) -> Person:
+    return person_named(str(approval.approver or ""), approval.groups)
+
+
 def make_grant(
-    setup: SessionSetup, request: ApprovalRequest, approval: Approval, verdict: Verdict, call: Call, *, edited: bool
+    setup: SessionSetup, request: ApprovalRequest, approval: Approval, judgement: Judgement, *, edited: bool
 ) -> Steps[Grant | None]:
     """Save a lasting grant in the store. One for the session is returned, to be kept once the call is allowed."""
+    verdict, call = judgement.verdict, judgement.call
+    assert call is not None
     asks, lifetime = verdict.asks, seconds(approval.expires)
     rules: tuple[str, ...] = ()
     if all(finding.liftable for finding in asks):
@@ -101,9 +121,13 @@ def make_grant(
     if not (edited or approval.rule is not None or set(rules) <= set(request.rules)):  # the person has not seen these
         rules = ()
     grant = Grant(scope=approval.scope, rules=rules, approver=str(approval.approver or ""))
+    if not (authority := Authority.in_session(judgement.state)).is_open:
+        grant = authority.permitted_grant(_person(approval), grant)
     if approval.scope == "session":
         grant = grant if rules else replace(grant, fingerprint=fingerprint(asks, call))
-        return replace(grant, expires=time.time() + lifetime) if lifetime else replace(grant, id="", approver="")
+        if lifetime:
+            return replace(grant, expires=time.time() + lifetime)
+        return replace(grant, id="", approver=grant.approver if grant.not_for_approver else "")
     if not rules:
         raise Fault(f"no rule can be saved for the call as it now is, so it cannot have the scope `{approval.scope}`")
     summary = summary_of((yield from setup.recorder.masked(call.input)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Protocol, TypeAlias, TypedDict
 
@@ -15,6 +16,17 @@ from gatepost.tools.spec import Tool
 from gatepost.verdicts import Verdict
 
 Defer: TypeAlias = bool | Callable[[Verdict], bool]
+
+
+class HostPrompt(ABC):
+    """A `Defer` that may pass an ask on to the prompt of a coding agent, where the system's user answers it."""
+
+    @abstractmethod
+    def __call__(self, verdict: Verdict) -> bool: ...
+
+    @abstractmethod
+    def prompts(self, verdict: Verdict) -> bool:
+        """Whether the host would be told to ask, and not just be left to its own settings."""
 
 
 class SessionOptions(TypedDict, total=False):

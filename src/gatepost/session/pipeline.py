@@ -13,13 +13,13 @@ from gatepost.audit import Event
 from gatepost.engine.grants import Grant, exact_text
 from gatepost.engine.judging import Judgement, denial, judge, working_folder
 from gatepost.engine.state import GateState, ToolCall
-from gatepost.errors import describe
+from gatepost.errors import AuthorityError, describe
 from gatepost.policies.answers import Answers
 from gatepost.rules import own_files
 from gatepost.rules.call import Call
-from gatepost.session.approvals import LIFTED, Approval, ApprovalRequest, Approver, StoredApproval
+from gatepost.session.approvals import LIFTED, Approval, ApprovalRequest, Approver, StoredApproval, StoredApprover
 from gatepost.session.blocking_driver import Cancelled, Flow, ToolStep, Wait
-from gatepost.session.options import CallOptions
+from gatepost.session.options import CallOptions, HostPrompt
 from gatepost.session.results import Outcome, Result
 from gatepost.session.setup import SessionSetup
 from gatepost.session.tree import Latch, RunningCall
@@ -55,6 +55,12 @@ class Ending(Struct, frozen=True):
 
 def _refused(approval: Approval, why: str) -> Ending:
     return Ending("denied", "user", f"a person refused it: {why}" if why else "a person refused it", approval)
+
+
+def _who_answered(approval: Approval) -> tuple[str, ...]:
+    if isinstance(approval, StoredApproval):
+        return approval.approvers
+    return (str(approval.approver),) if approval.approver else ()
 
 
 def _wait_for(turn: Latch) -> Flow[None]:
@@ -175,6 +181,13 @@ class CallPipeline:
             return Ending("denied", "auto" if verdict.deciding.fault else "policy", verdict.reason)
         if refusal := self._options.refusal:
             return _refused(refusal.approval, refusal.asked_because)
+        if verdict.quorum > 1:
+            reason = f"it needs {verdict.quorum} approvers, which only the inbox can gather: {verdict.reason}"
+            return None if isinstance(self._approver, StoredApprover) else Ending("denied", "auto", reason)
+        if isinstance(defer, HostPrompt) and self._state.policy.settings.approvers and defer.prompts(verdict):
+            from gatepost.session.asking import with_authority
+
+            with_authority(Approval("allow"), self._judgement)  # The host does not say who answered, so check now.
         if callable(defer) and defer(verdict):
             return Ending("deferred", "policy", (self._simulated or verdict).reason)
         if verdict.decision == "allow":
@@ -211,8 +224,12 @@ class CallPipeline:
                 return Ending("expired", "auto", request.reason, approval)
             elif approval.decision == "deny":
                 return _refused(approval, request.reason)
-            elif ending := (yield from self._confirm(request, approval)):
-                return ending
+            else:
+                try:
+                    if ending := (yield from self._confirm(request, approval)):
+                        return ending
+                except AuthorityError as error:
+                    return Ending("denied", "auto", describe(error), approval)
         return Ending("denied", "auto", "what the call would do kept changing while it was being approved")
 
     def _prompt(self, approver: Approver) -> Flow[tuple[ApprovalRequest, Approval]]:
@@ -232,8 +249,9 @@ class CallPipeline:
 
     def _confirm(self, request: ApprovalRequest, approval: Approval) -> Flow[Ending | None]:
         """Judge again after a yes. None if the call is no longer the one that was approved."""
-        from gatepost.session.asking import make_grant
+        from gatepost.session.asking import make_grant, with_authority
 
+        approval = with_authority(approval, self._judgement)
         input = self._given.input
         try:
             approved = input if approval.updated_input is None else copy_input(approval.updated_input)
@@ -248,10 +266,13 @@ class CallPipeline:
         if verdict.decision == "ask":
             shown = {label(finding.action) for finding in request.findings}
             saw_all = edited or all(label(finding.action) in shown for finding in verdict.asks)
-            if self._given.input != approved or not saw_all:
+            if self._given.input != approved or not saw_all or verdict.quorum > request.verdict.quorum:
                 return None
+            if verdict.quorum > max(len(_who_answered(approval)), 1):  # An earlier release knows of no quorum.
+                return Ending("denied", "auto", f"it needs {verdict.quorum} approvers, and fewer answered", approval)
+            approval = with_authority(approval, self._judgement)  # The input or the policy may have changed.
             if approval.scope != "once" and not isinstance(approval, StoredApproval):
-                grant = make_grant(self._setup, request, approval, verdict, self._call, edited=edited)
+                grant = make_grant(self._setup, request, approval, self._judgement, edited=edited)
                 self._new_grant = yield from grant
         return Ending("allowed", "user", f"a person approved it: {request.reason}", approval)
 
@@ -295,6 +316,8 @@ class CallPipeline:
             mode=state.mode,
             simulated=self._simulated is not None,
             approver=str(approval.approver) if approval and approval.approver else None,
+            approvers=(approval and _who_answered(approval)) or None,
+            policy=state.policy.digest,
             note=str(approval.note) if approval and approval.note else None,
         )
         failure = yield from self._setup.recorder.record(event)

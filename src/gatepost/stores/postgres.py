@@ -46,6 +46,7 @@ class Postgres(Database):
     """
 
     shared = True
+    row_lock = " FOR UPDATE"
 
     def __init__(self, url: str) -> None:
         if tuple(map(int, re.findall(r"\d+", psycopg.__version__)[:3])) < (3, 2, 4):
@@ -110,6 +111,9 @@ class Postgres(Database):
             connection.execute(read_sql(f"schema-{version}.sql").encode())
             connection.execute("UPDATE version SET number = %s", [version])
         return found
+
+    def version(self) -> int:
+        return self.with_connection(self._version)
 
     def may_answer(self) -> bool:
         return bool(self.run("SELECT has_table_privilege('grants', 'INSERT')")[0][0])

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import Literal, TypeAlias
 
 from msgspec import Struct, field
 
 from gatepost.engine.grants import Scope
+from gatepost.policies.approvers import Person
+from gatepost.rules.rule import Strings, strings
+from gatepost.text import visible
 
 Ending: TypeAlias = Literal["spent", "withdrawn", "expired", "lifted"]
 """Why a request is over: its answer was taken, its call was cancelled, its time ran out, or a grant covered it."""
@@ -24,6 +28,19 @@ def local_user() -> str:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:  # In many containers the user has no name.
         return str(os.getuid())
+
+
+def person_named(name: str | None, groups: Strings | None = None) -> Person:
+    """Whoever answers. The system's user, who is meant if `name` is left out, is in their system's groups."""
+    import grp
+
+    name = name or local_user()
+    if groups is None:
+        groups = []
+        for number in {os.getgid(), *os.getgroups()} if name == local_user() else ():
+            with suppress(KeyError):
+                groups.append(grp.getgrgid(number).gr_name)
+    return Person(visible(name), tuple(sorted(strings(groups, "groups"))))
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -45,6 +62,14 @@ class Answer(Struct, frozen=True, kw_only=True):
     note: str = ""
     id: str = field(default_factory=new_id)
     """Tells an approver whose connection broke whether the answer in the store is its own."""
+    groups: tuple[str, ...] = ()
+    """For one approval of several, the approver's groups, so that whoever completes the quorum can check it again."""
+    earlier: tuple[str, ...] = ()
+    """Those who had approved before, towards a quorum."""
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.earlier, self.approver)))
 
 
 class StoredRequest(Struct, frozen=True):

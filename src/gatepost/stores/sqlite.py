@@ -28,6 +28,7 @@ class Sqlite(Database):
     """A claim on a request is a lock on the byte of one file that its id names. Changes are polled for."""
 
     shared = False
+    row_lock = ""  # A transaction locks the whole file.
 
     def __init__(self, path: str) -> None:
         self._path, self._claims_path = path, f"{path}.waiting/claims"

@@ -47,9 +47,15 @@ class Database(Protocol):
     name: str
     """Where the database is, without a password, for use in messages."""
     shared: bool
+    row_lock: str
+    """What ends a `SELECT` so that no other transaction changes its rows before this one is over."""
 
     def perform(self, work: Callable[[Run], T], *, atomic: bool = False) -> T:
         """Call `work`, in one transaction if `atomic`, and again if the connection breaks. Raises `StoreError`."""
+
+    def version(self) -> int:
+        """The schema's version at this moment. That of a shared store is older until its owner has migrated it."""
+        return VERSION
 
     def may_answer(self) -> bool:
         """Whether this login may answer requests and make grants."""
@@ -146,21 +152,45 @@ class Store:
 
     def answer(self, id: str, answer: Answer, grant: Grant | None = None, lifetime: float | None = None) -> None:
         """Answer a pending request and make its grant, in one transaction."""
-        text, kept_for = _encode(answer), min(ANSWER_LIFETIME, lifetime or ANSWER_LIFETIME)
 
         def work(run: Run) -> None:
-            run(
-                "UPDATE requests SET answer = ?, expires = CASE WHEN expires < epoch() + ? THEN expires"
-                f" ELSE epoch() + ? END WHERE id = ? AND {_OPEN} AND {_LIVE}",
-                *(text, kept_for, kept_for, id),
-            )
-            record = _find_request(run, id)
-            if record is None or record.answer != answer:
-                raise not_pending_error(id, record)
+            _set_answer(run, id, answer, lifetime)
             if grant:
                 _add_grant(run, grant, lifetime, id)
 
         self.database.perform(work, atomic=True)
+
+    def answer_with_others(self, id: str, own: Answer, conclude: Callable[[list[Answer]], Answer | None]) -> None:
+        """Answer a request that has a quorum. `conclude` takes the approvals so far, and gives the final answer.
+
+        If it gives None, `own` is kept as one more approval. Approvers who race take their turns.
+        """
+
+        def work(run: Run) -> None:
+            run(f"SELECT id FROM requests WHERE id = ?{self.database.row_lock}", id)
+            record, earlier = _find_request(run, id), _approvals(run, "request = ?", id).get(id, [])
+            if own in earlier or (record and record.answer and record.answer.id == own.id):
+                return
+            if record is None or record.status != "pending":
+                raise not_pending_error(id, record)
+            if final := conclude(earlier):
+                _set_answer(run, id, final, None)
+            else:
+                insert = "INSERT INTO partial_approvals (request, approver, body) VALUES (?, ?, ?)"
+                run(f"{insert} ON CONFLICT DO NOTHING", id, own.approver, _encode(own))
+
+        self.database.perform(work, atomic=True)
+
+    def partial_approvals(self) -> dict[str, list[Answer]]:
+        """The approvals that each pending request has gathered towards its quorum, oldest first."""
+        if self.database.version() < 2:
+            return {}
+        return _approvals(self.database.run, f"request IN (SELECT id FROM requests WHERE {_OPEN})")
+
+    def approvers_so_far(self, id: str) -> tuple[str, ...]:
+        """The names on one request's partial approvals, which is all of them that an agent's login may read."""
+        select = "SELECT approver FROM partial_approvals WHERE request = ? ORDER BY created"
+        return tuple(name for (name,) in self.database.run(select, id)) if self.database.version() >= 2 else ()
 
     def clean_up(self) -> None:
         """Mark the requests that have expired, and delete old history and expired grants."""
@@ -176,11 +206,15 @@ class Store:
         """All the grants that are in force, oldest first."""
         return self._grants("1 = 1")
 
-    def revoke(self, id: str) -> Grant:
-        """End a grant, and the answer that made it if no call has taken that yet."""
+    def find_grant(self, id: str) -> Grant:
         found = self._grants("id = ?", id)
         if not found:
             raise UsageError(f"there is no grant `{brief(id)}`", help="see `gatepost grants list`")
+        return found[0]
+
+    def revoke(self, id: str) -> Grant:
+        """End a grant, and the answer that made it if no call has taken that yet."""
+        grant = self.find_grant(id)
 
         def work(run: Run) -> None:
             made_by = "(SELECT request FROM grants WHERE id = ?)"
@@ -188,7 +222,7 @@ class Store:
             run("DELETE FROM grants WHERE id = ?", id)
 
         self.database.perform(work, atomic=True)
-        return found[0]
+        return grant
 
     def watch(
         self, changed: Callable[[], object], topics: Collection[str] | None = None
@@ -210,6 +244,25 @@ def not_pending_error(id: str, record: StoredRequest | None) -> UsageError:
         return UsageError(f"the request `{id}` was already {record.status} by {brief(record.answer.approver)}")
     why = {"withdrawn": "was withdrawn", "lifted": "was covered by a grant"}.get(record.status, "has expired")
     return UsageError(f"the request `{id}` {why}")
+
+
+def _set_answer(run: Run, id: str, answer: Answer, lifetime: float | None) -> None:
+    kept_for = min(ANSWER_LIFETIME, lifetime or ANSWER_LIFETIME)
+    run(
+        "UPDATE requests SET answer = ?, expires = CASE WHEN expires < epoch() + ? THEN expires"
+        f" ELSE epoch() + ? END WHERE id = ? AND {_OPEN} AND {_LIVE}",
+        *(_encode(answer), kept_for, kept_for, id),
+    )
+    record = _find_request(run, id)
+    if record is None or record.answer != answer:
+        raise not_pending_error(id, record)
+
+
+def _approvals(run: Run, condition: str, *values: object) -> dict[str, list[Answer]]:
+    by_request: dict[str, list[Answer]] = {}
+    for id, body in run(f"SELECT request, body FROM partial_approvals WHERE {condition} ORDER BY created", *values):
+        by_request.setdefault(id, []).append(_decode(body, Answer))
+    return by_request
 
 
 def _add_grant(run: Run, grant: Grant, lifetime: float | None, request: str | None) -> None:

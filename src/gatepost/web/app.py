@@ -25,7 +25,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from gatepost.engine.grants import Scope
-from gatepost.errors import GatepostError, describe
+from gatepost.errors import AuthorityError, GatepostError, describe
 from gatepost.inbox import Desk
 from gatepost.stores import StoreError, open_store
 from gatepost.text import visible
@@ -104,7 +104,10 @@ def _create_app(access: Access, changes: _StoreChanges) -> ASGIApp:
             except (msgspec.DecodeError, UnicodeError) as error:
                 return _error(400, f"the request is not valid: {error}")
             except GatepostError as error:
-                return _error(503 if isinstance(error, StoreError) else 409, describe(error))
+                return _error(
+                    503 if isinstance(error, StoreError) else 403 if isinstance(error, AuthorityError) else 409,
+                    describe(error),
+                )
 
         return endpoint
 

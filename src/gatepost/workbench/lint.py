@@ -14,6 +14,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from gatepost.actions import Read
+from gatepost.engine.overlap import Overlap
 from gatepost.engine.safety import is_sensitive
 from gatepost.engine.state import GateState
 from gatepost.paths.places import user_policy
@@ -33,7 +34,6 @@ from gatepost.text import brief
 from gatepost.verdicts import STRICTNESS
 from gatepost.workbench.accidents import DESTRUCTIVE, accidents_allowed_by
 from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, idle_wrapper, with_all_hosts
-from gatepost.workbench.overlap import Overlap
 
 Kind: TypeAlias = Literal[
     "shadowed", "redundant", "never-matches", "unknown-tool", "ignored-grant", "runs-anything", "allows-destructive"

@@ -5,11 +5,12 @@ from __future__ import annotations
 from gatepost.actions import Fetch, Read, Run, Use
 from gatepost.hosts.hooks.host import HookEvent
 from gatepost.policies.layers import Layer
+from gatepost.session.options import HostPrompt
 from gatepost.session.results import Result
 from gatepost.verdicts import Decision, Verdict
 
 
-class HostDeferral:
+class HostDeferral(HostPrompt):
     """For one call: pass it as `authorize(defer=…)`, then ask it for the `decision` to give the host."""
 
     def __init__(self, layers: tuple[Layer, ...] | None, event: HookEvent, *, host_asks: bool, dry_run: bool) -> None:
@@ -25,6 +26,9 @@ class HostDeferral:
     def __call__(self, verdict: Verdict) -> bool:
         self._abstained = self._abstains(verdict)
         return self._abstained or (verdict.decision == "ask" and self._host_asks)
+
+    def prompts(self, verdict: Verdict) -> bool:
+        return verdict.decision == "ask" and self._host_asks and not self._abstains(verdict)
 
     def decision(self, result: Result) -> Decision | None:
         """What to tell the host, or None to leave the call to its own settings."""

@@ -17,7 +17,7 @@ from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import STAR, joined
 from gatepost.rules.matching import CERTAIN
 from gatepost.rules.targets import ACTIONS_BY_NAME, Command, Domain, Paths, Target, ToolName
-from gatepost.workbench.arbitrary_code import analyse_line
+from gatepost.tools.spec import InvalidInput
 
 _FILLERS = ("q", "zq9w8")
 """Unlikely words that replace a wildcard, to get a name that only another wildcard matches."""
@@ -74,7 +74,10 @@ class Overlap:
         variables = "".join(f"{name}={shlex.quote('q'.join(value.pieces))} " for name, value in pattern.env.items())
         start = variables + shlex.join(word.replace(STAR, "q") for word in pattern.words.words)
         lines = (start, f"{start} q zq9w8", f"{start} $zq9w8") if pattern.words.open else (start,)
-        return tuple(call for line in lines if (call := analyse_line(self._state, line)))
+        try:
+            return tuple(self._state.analyse("bash", {"command": line}) for line in lines)
+        except InvalidInput:
+            return ()
 
     def _always_restricts(self, wide: Command, narrow: Command) -> bool:
         """Whether `wide` stops what `narrow` allows though it is spelled otherwise: `rm -rf *` and `rm -fr x`."""
