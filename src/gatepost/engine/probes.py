@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gatepost.actions import Read
+from gatepost.engine.grants import apply_grants
 from gatepost.engine.judging import judge
 from gatepost.engine.safety import is_sensitive
 from gatepost.engine.state import GateState, ToolCall
@@ -36,7 +37,8 @@ def readable(call: Call, state: GateState) -> Callable[[str], bool]:
     def findings(probe: Call) -> list[Finding]:
         query = PolicyQuery(probe, state.root_mode, state.chosen_mode, _AlreadyAllowed(), None, lambda *_: "deny")
         found = run_eagerly(whole.findings(query))
-        return _awaited(found) if isinstance(found, Awaitable) else found
+        found = _awaited(found) if isinstance(found, Awaitable) else found
+        return found if state.policy_only else apply_grants(found, probe, state.grants)
 
     def answered() -> set[tuple[str, str | None]]:
         return {(found.source, found.rule) for found in findings(call) if found.decision == "ask"}

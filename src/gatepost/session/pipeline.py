@@ -360,6 +360,9 @@ class CallPipeline:
         from gatepost.engine.probes import readable
 
         call, state = self._call, self._judgement.state
+        if not state.policy_only:  # rules that this call's own callback has added already hide files from it
+            now, grants = self._current_state(), (*state.grants, *self._stored_grants)
+            state = replace(state, session_rules=now.session_rules, children=now.children, grants=grants)
         assert call.tool.run is not None
         context = ToolContext(
             call.workspace,
