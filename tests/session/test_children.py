@@ -148,3 +148,25 @@ def test_nobody_changes_what_runs_by_changing_input_in_place(workspace, kind, gi
     result = session.call("probe", given_input)
     result = asyncio.run(result) if kind == "session" else result
     assert ran == logged == [result.input] == [expected]
+
+
+@pytest.mark.parametrize("source", ["chosen", "file", "parent", "parent's file"])
+def test_a_child_s_allow_rule_earns_no_exception_from_an_ancestor_s_plan_mode(top, workspace, source):
+    (top / "plan.toml").write_text('mode = "plan"\ndefault = "allow"\nallow = ["Bash(pwd)"]')
+    from_file = permission_file_policy(workspace, user_file=top / "plan.toml")
+    in_code = policy(allow=["Bash(pwd)"], default="allow")
+    gate = Gate(workspace, from_file if source == "file" else in_code, mode="plan" if source == "chosen" else None)
+    parent = gate.sync_session().child(
+        "parent",
+        permission=from_file if source == "parent's file" else None,
+        mode="plan" if source == "parent" else None,
+    )
+    for session in (parent, parent.child("helper", permission=policy(allow=["Bash(@known)"]))):
+        assert [session.authorize("bash", {"command": line}).allowed for line in ("ls", "pwd")] == [False, True]
+
+
+def test_no_callback_hears_of_a_tool_that_an_ancestor_lacks(workspace):
+    heard = []
+    parent = Gate(workspace).sync_session().child("parent", tools=["grep"])
+    result = parent.child("helper", permission=lambda request: heard.append(request) or "allow").authorize(*READ)
+    assert (result.verdict.reason, heard) == ("the agent `main/parent/helper` does not have the tool `read_file`", [])

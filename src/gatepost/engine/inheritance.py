@@ -33,6 +33,10 @@ class ChildLimits(Struct, frozen=True):
     def offers(self, tool: str) -> bool:
         return self.tools is None or any(name.fits(tool) for name in self.tools)
 
+    def is_planning(self, chosen: Mode | None) -> bool:
+        """Whether its own mode is plan, or its policy names that mode."""
+        return "plan" in (self.mode, self.policy and self.policy.mode(chosen))
+
 
 class InheritedPolicy(Policy):
     """The gate's policy, amended by the root session's rules and tightened by each child down to the caller."""
@@ -42,22 +46,27 @@ class InheritedPolicy(Policy):
 
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         call = query.call
+        if not all(child.offers(call.name) for child in self._children):
+            reason = f"the agent `{self._children[-1].agent}` does not have the tool `{call.name}`"
+            return [Finding(action, "deny", reason, "gate", cause=Cause.GATE) for action in call.actions]
         # The innermost child is asked first, so that an ancestor's callback has the last word on any rewrite.
         by_child: dict[int, list[Finding]] = {}
         for at, child in reversed(list(enumerate(self._children))):
-            if not child.offers(call.name):
-                reason = f"the agent `{child.agent}` does not have the tool `{call.name}`"
-                return [Finding(action, "deny", reason, "gate", cause=Cause.GATE) for action in call.actions]
             if child.policy:
                 # Each policy sees its own session's mode, so it says of a descendant's call what it would of its own.
                 mode = strictest_mode(query.mode, *(above.mode for above in self._children[: at + 1]))
                 by_child[at] = yield from child.policy.findings(replace(query, mode=mode, depth=at + 1))
         findings = yield from self._gate_policy.findings(query)
         findings = [_amended(finding, self._session_rules, call) for finding in findings]
+        planning = query.mode == "plan"
         for at, child in enumerate(self._children):
             for position, inherited in enumerate(findings):
                 own = _with_mode(child.mode, inherited, by_child[at][position] if at in by_child else None, call)
-                findings[position] = stricter(inherited, _amended(own, child.rules, call)) if own else inherited
+                own = own and _amended(own, child.rules, call)
+                # Plan mode spares a known command that a rule allows. A child's rule must not lift an ancestor's plan.
+                if own and not (planning and own.decision == "allow"):
+                    findings[position] = stricter(inherited, own)
+            planning = planning or child.is_planning(query.chosen_mode)
         return findings
 
     def names(self, action: Action, path: str, call: Call) -> bool:

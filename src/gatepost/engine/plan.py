@@ -9,4 +9,4 @@ def is_planning(state: GateState) -> bool:
     """Whether plan mode holds: for the caller's session, or because one of its policies names it."""
     if state.mode == "plan" or state.policy.mode(state.chosen_mode) == "plan":
         return True
-    return any(child.policy and child.policy.mode(state.chosen_mode) == "plan" for child in state.children)
+    return any(child.is_planning(state.chosen_mode) for child in state.children)
