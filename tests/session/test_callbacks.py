@@ -11,6 +11,7 @@ from gatepost import (
     Ask,
     Deny,
     RemoveRules,
+    Tool,
     UsageError,
     composite_handler,
     mode_handler,
@@ -179,3 +180,11 @@ def test_whatever_happens_is_a_result_with_one_event(bench, name, input, text):
 def test_a_misspelt_option_is_refused(bench):
     with pytest.raises(UsageError, match="did you mean `dry_run`"):
         bench.open(dryrun=True)
+
+
+def test_a_policy_that_a_callback_consults_judges_the_input_as_it_was_validated(bench):
+    paths = iter(["vault.ini", "notes.txt"])
+    tool = Tool(name="next", kind="readonly", reads="path", validate=lambda _: {"path": next(paths)})
+    rules = policy(deny=["Read(vault.ini)"])
+    session = bench.open(lambda request: rules.check(request), tools=[tool])
+    assert not bench.do(session, "authorize", "next", {}).allowed

@@ -169,7 +169,7 @@ def _ask(outer: GateState, policy: Policy, query: PolicyQuery, request: Request)
     """Answer as a callback would, for a callback that hands its request on to one of gatepost's own policies."""
 
     def steps() -> Steps[Answer]:
-        call, answers = query.call, Answers()
+        call, answers = query.call, query.answers.with_validations_only()
         state = outer.with_only(policy, query.mode, query.chosen_mode)
         state = replace(state, policy_only=True, grants=(), fetch_grants=None)
         # The request is judged as it stands, so a callback may change its input before passing it on.

@@ -54,6 +54,12 @@ class Answers:
     def __iter__(self) -> Iterator[CallbackAnswer]:
         return iter(self._by_callback.values())
 
+    def with_validations_only(self) -> Answers:
+        """A fresh set for judging the same call under another policy, which must see the input as it was validated."""
+        fresh = Answers()
+        fresh._validations = self._validations
+        return fresh
+
     def validated(self, tool: Tool, input: Input) -> Steps[Input]:
         """Run the tool's own validation as a step, so that a session can race it against cancellation."""
         assert tool.validate is not None
