@@ -50,6 +50,7 @@ def test_the_deciding_part_is_marked_and_each_action_listed(check, top):
         "echo x | make",
         "python - <<E\nprint()\nE",
         "make '*.py'",
+        "make '\x1b[2J \u202e'",
     ],
 )
 def test_an_ask_shows_rules_that_do_allow_it(check, top, command):
@@ -70,6 +71,15 @@ def test_rules_that_would_leave_an_ask_are_not_said_to_allow_it(check, top, comm
 @pytest.mark.parametrize(("command", "warned"), [("python - <<E\nprint()\nE", True), ("python x.py", False)])
 def test_advice_that_reaches_far_beyond_the_call_says_so(check, command, warned):
     assert ("allows far more than this call" in check(command)[1]) is warned
+
+
+@pytest.mark.parametrize("command", ["make", "cat .env"])
+def test_under_a_sealed_policy_the_advice_says_where_a_rule_would_count(check, top, monkeypatch, command):
+    (top / "managed.toml").write_text("sealed = true")
+    monkeypatch.setenv("GATEPOST_MANAGED_POLICY", str(top / "managed.toml"))
+    output = check(command)[1]
+    assert "to allow it, in the managed policy, since that is sealed: allow = [" in output
+    assert "to allow it: " not in output
 
 
 def test_a_model_s_text_stays_text(check):

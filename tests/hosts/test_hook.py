@@ -356,3 +356,11 @@ def test_a_damaged_event_is_read_or_refused(at, cut, junk):
         assert hook.read_event(find_host("gemini"), whole[:at] + junk + whole[at + cut :]).tool
     except UsageError as error:
         assert "hook's input" in error.problem  # noqa: PT017
+
+
+@pytest.mark.parametrize("line", ["make", "cat .env"])
+def test_under_a_sealed_policy_a_host_that_cannot_ask_is_not_sent_to_the_user_s_file(host, top, monkeypatch, line):
+    (top / "managed.toml").write_text('sealed = true\ndefault = "ask"\nallow = ["Bash(@known)"]')
+    monkeypatch.setenv("GATEPOST_MANAGED_POLICY", str(top / "managed.toml"))
+    decision, reason = host.ask(line, "codex")
+    assert (decision, str(host.policy) in reason, "the managed policy is sealed" in reason) == ("deny", False, True)

@@ -233,7 +233,8 @@ def test_a_file_as_people_save_it(top, workspace, name, data):
         ("p.toml", 'deny = "bash"', "p.toml:1: deny: it must be a list, not a string"),
         ("p.toml", 'deny = [\n"bash",\n"Bash(ls",\n]', "p.toml:3: deny[1]: `Bash(ls`: it does not end with `)`"),
         ("p.toml", 'dry_run = "yes"', "p.toml:1: dry_run: it must be true or false, not a string"),
-        ("p.toml", "version = 2", "p.toml:1: version: this gatepost reads version 1, not 2"),
+        ("p.toml", "version = 2", "p.toml:1: version: the file is from a newer release of gatepost: it has version 2"),
+        ("p.toml", "version = 0", "p.toml:1: version: this gatepost reads version 1, not 0"),
         (
             "p.toml",
             '[[rules]]\neffect = "ask"\ntool = "a"\n[[rules]]\ntool = "b"',
@@ -307,3 +308,12 @@ def test_parentheses_and_dots_that_only_look_like_mistakes(top):
 def test_a_file_that_cannot_be_read(top, make, message):
     make(top / "p.toml")
     assert message in str(single_file_policy(top / "p.toml").status().errors[0])
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_broken_managed_file_denies_in_a_composed_policy_too(layered, workspace, dry_run):
+    layered(managed="deny = [")
+    session = Gate(workspace, compose_policies(layered.policy, lambda request: "allow")).sync_session(dry_run=dry_run)
+    result = session.authorize(*READ)
+    assert not result.allowed
+    assert "a policy file is broken" in result.text

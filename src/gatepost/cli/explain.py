@@ -15,8 +15,8 @@ from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import quote
 from gatepost.session import display
-from gatepost.text import brief
 from gatepost.verdicts import Cause, Finding
+from gatepost.workbench import toml_text
 
 
 def explain(judgement: Judgement) -> None:
@@ -24,7 +24,8 @@ def explain(judgement: Judgement) -> None:
     display.show_call(out, replace(verdict, input=_shortened(verdict.input)))
     display.show_reasons(out, verdict)
     if verdict.decision == "ask" and judgement.call:
-        for advice in list(dict.fromkeys(_advice(verdict.asks, judgement.call)))[:8]:
+        sealed = judgement.state.policy.settings.sealed
+        for advice in list(dict.fromkeys(_advice(verdict.asks, judgement.call, sealed=sealed)))[:8]:
             print_line((advice, "dim"))
 
 
@@ -35,7 +36,7 @@ def _shortened(input: object) -> object:
     return {n: f"{v[: limits[n]]}…" if isinstance(v, str) and len(v) > limits[n] else v for n, v in input.items()}
 
 
-def _advice(asks: list[Finding], call: Call) -> Iterator[str]:
+def _advice(asks: list[Finding], call: Call, *, sealed: bool) -> Iterator[str]:
     """Advice on which change to the policy would allow the call."""
     coverable: list[Finding] = []
     wider, still_asks = [], False
@@ -60,9 +61,10 @@ def _advice(asks: list[Finding], call: Call) -> Iterator[str]:
             still_asks = True
             yield "only `Bash(@sandboxed)`, in a sandbox, covers what is not known in advance"
     rules = (*(covering_rules(coverable, call) or ()), *wider)
-    if rules:
+    if rules and all(map(toml_text.is_writable, rules)):
         what = "the other parts" if still_asks else "it" if len(rules) <= 8 else "some of it"
-        yield f"to allow {what}: allow = [{', '.join(_quoted(rule) for rule in rules[:8])}]"
+        where = ", in the managed policy, since that is sealed" if sealed else ""
+        yield f"to allow {what}{where}: allow = [{', '.join(_quoted(rule) for rule in rules[:8])}]"
         if rules_for(coverable, call) is None:
             yield "that allows far more than this call: a rule spells no program's input, and no file within a folder"
     if any(isinstance(f.action, Run) and f.action.known and f.liftable for f in asks):
@@ -70,5 +72,4 @@ def _advice(asks: list[Finding], call: Call) -> Iterator[str]:
 
 
 def _quoted(rule: str) -> str:
-    rule = rule if len(rule) < 300 else brief(rule, 300)
-    return '"' + rule.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return toml_text.string(rule if len(rule) < 300 else f"{rule[:299]}…")

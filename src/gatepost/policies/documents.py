@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from gatepost.errors import PolicyError, nearest
+from gatepost.errors import UPGRADE, PolicyError, from_newer_release, nearest
 from gatepost.policies.approvers import Approvers
 from gatepost.policies.modes import Default, parse_default, parse_mode
 from gatepost.rules.rule import Rule, parse_effect
@@ -190,8 +190,10 @@ def _items(table: Mapping[str, Any], key: str, read: Callable[[Any, str], T]) ->
 def _document(value: object, path: str) -> Document:
     # The version comes first, since a newer one may have keys that this release does not know.
     version = _field(_table(value), "version", _of_type(int, "a whole number"), VERSION)
-    if version != VERSION:
-        fix = "the file is from a newer release of gatepost, so upgrade it" if version > VERSION else f"write {VERSION}"
+    if version > VERSION:
+        raise PolicyError(from_newer_release("the file", version, VERSION), place="version", help=UPGRADE)
+    if version < VERSION:
+        fix = f"write {VERSION}"
         raise PolicyError(f"this gatepost reads version {VERSION}, not {version}", place="version", help=fix)
     table = _table(value, KEYS)
     if table.get("approvers") == []:  # it reads as "nobody", and would mean "anybody"

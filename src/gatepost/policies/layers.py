@@ -101,6 +101,7 @@ class LayeredPolicy(RulePolicy):
             commands={name: entry for document in reversed(granted) for name, entry in document.commands.items()},
             trust_annotations=tuple(name for document in granted for name in document.trust_annotations),
             files=files,
+            sealed=self._sealed,
             dry_run=any(document.dry_run for document in granted),
             enforced_in_dry_run=LayeredPolicy(enforced, (), managed_only=True)
             if enforced and not managed_only
@@ -220,7 +221,9 @@ class BrokenPolicy(Policy):
 
     def __init__(self, error: PolicyError, files: tuple[str, ...], *, is_managed: bool, managed: Policy | None) -> None:
         self._error = error
-        self.settings = Settings(files=files, enforced_in_dry_run=self if is_managed else managed, error=error)
+        # It cannot be its own managed policy, or composing it would follow that link without end.
+        enforced = BrokenPolicy(error, (), is_managed=False, managed=None) if is_managed else managed
+        self.settings = Settings(files=files, enforced_in_dry_run=enforced, error=error)
 
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         yield from ()

@@ -92,6 +92,8 @@ class Settings(Struct, frozen=True):
     """The MCP servers whose annotations are believed."""
     files: tuple[str, ...] = ()
     """Where policy is read from, and so what no agent may write."""
+    sealed: bool = False
+    """Only the managed policy's allow rules count."""
     dry_run: bool = False
     enforced_in_dry_run: Policy | None = None
     """The managed policy, which no other layer's dry run suspends."""
@@ -257,6 +259,7 @@ def _common_settings(settings: list[Settings]) -> Settings:
             name for name in settings[0].trust_annotations if all(name in each.trust_annotations for each in settings)
         ),
         files=tuple(file for each in settings for file in each.files),
+        sealed=any(each.sealed for each in settings),
         dry_run=all(each.dry_run for each in settings),
         enforced_in_dry_run=AllOf(enforced) if enforced else None,
         approvers=tuple(named for each in settings for named in each.approvers),

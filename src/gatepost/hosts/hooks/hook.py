@@ -93,6 +93,8 @@ def _how_to_grant(gate: Gate, event: HookEvent, result: Result) -> str:
     lead = "This agent cannot put gatepost's question to a person. Tell the user that they can run it themselves"
     if held := next((finding for finding in asks if finding.rule), None):
         return f"{lead}, or narrow the rule `{brief(held.rule or '')}` in {held.source}."
+    if gate.state().policy.settings.sealed:
+        return f"{lead}; the managed policy is sealed, so only a rule in it can allow this."
     liftable = all(f.liftable or (f.cause is Cause.SAFETY and is_one_file(f.action)) for f in asks)
     call = gate.judge(ToolCall(event.tool, result.input, event.cwd)).call
     rules = rules_for(asks, call) if call and liftable else None
