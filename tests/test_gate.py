@@ -246,3 +246,8 @@ class TestHandlers:
             composite_handler(policy(), strategy="first_wins")
         with pytest.raises(PolicyError, match="nothing to compose"):
             composite_handler()
+
+
+@pytest.mark.parametrize("line", ['eval "$x"', "cd src && make", "timeout 5 make"])
+def test_the_reason_for_an_allow_is_not_that_of_a_part_which_needs_no_rule(workspace, line):
+    assert Gate(workspace, policy()).check("bash", {"command": line}).reason.endswith("the default is allow")

@@ -90,8 +90,8 @@ def stricter(first: Finding, second: Finding) -> Finding:
 
 
 def strictest(findings: Iterable[Finding]) -> Finding:
-    """The finding that decides a call. Among equals, a rule's says more than a default's."""
-    return max(findings, key=lambda finding: (weight(finding), finding.rule is not None))
+    """The finding that decides a call. Among equals, a rule's says most, and one that needs no rule least."""
+    return max(findings, key=lambda f: (weight(f), f.rule is not None, f.cause is not Cause.NO_RULE_NEEDED))
 
 
 class Verdict(Struct, frozen=True):
