@@ -4,6 +4,8 @@ import ast
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 import gatepost
 from gatepost.hosts.agents import HOSTS, find_host
 
@@ -45,3 +47,14 @@ def test_no_private_name_crosses_a_package():
 def test_each_host_is_the_file_of_its_name():
     assert [find_host(name).name for name in HOSTS] == list(HOSTS)
     assert set(HOSTS) >= {"claude-code", "codex", "gemini"}
+
+
+@pytest.mark.parametrize("name", HOSTS)
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_write_to_a_host_s_hook_settings_asks(top, workspace, monkeypatch, name, moved):
+    """Every gate must know these files, so they are listed in `paths/sensitive.py` as well as in the host's record."""
+    settings = find_host(name).settings
+    monkeypatch.setenv(settings.variable, str(top / "moved") if moved else "")
+    gate = gatepost.Gate(workspace, gatepost.policy(default="allow"), roots=[top])
+    for path in (settings.path(None), settings.path(str(workspace))):
+        assert gate.check("write_file", {"path": path, "content": ""}).decision == "ask"
