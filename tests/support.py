@@ -1,6 +1,7 @@
 """Helpers that tests in any folder may import."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -22,3 +23,9 @@ def require(available, what):
 def git(folder, *words):
     identity = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
     return subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True).stdout
+
+
+def rust_toolchain():
+    """The folder of Rust's own programs, or "". rustup finds it through the home folder, so ask before a test runs."""
+    found = shutil.which("rustc") and subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True)
+    return found.stdout.strip() if found else ""

@@ -211,6 +211,17 @@ def test_a_sandboxed_command_that_is_stopped_does_not_pass_for_a_success(termina
     assert not (workspace / ".mcp.json").exists(), "the stand-ins are cleared away"
 
 
+def test_a_sandboxed_command_has_a_terminal_and_is_told_why_it_failed(terminal, workspace, top):
+    require(shutil.which("bwrap"), "bubblewrap")
+    (top / "policy.toml").write_text('default = "allow"')
+    (workspace / "ask.sh").write_text('test -t 0 -a -t 1 -a -t 2 && echo "which file?"; read name; cat "$name"')
+    screen = terminal(*RUN, "--policy", str(top / "policy.toml"), "--sandbox", "sh ask.sh")
+    screen.expect("which file?")
+    screen.type(".env\r")
+    screen.expect("Read(./.env)")
+    assert screen.status() == 1
+
+
 def test_a_sandboxed_command_under_nohup_outlives_a_hangup(terminal, workspace, top):
     require(shutil.which("bwrap"), "bubblewrap")
     (top / "policy.toml").write_text('default = "allow"')

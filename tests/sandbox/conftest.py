@@ -1,19 +1,24 @@
 """A project under each real sandbox, and servers of our own for it to try."""
 
+import contextlib
+import functools
 import http.server
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import msgspec
 import pytest
 from support import BASE_PYTHON, require
 
+from gatepost import Gate, policy
 from gatepost.confinement import Confinement
-from gatepost.sandbox import Bubblewrap, Srt
+from gatepost.sandbox import Bubblewrap, Srt, open_sandbox
 
 # Prints, for each statement it is given, whether it worked.
 ATTEMPTS = """
@@ -97,6 +102,59 @@ def srt():
 @pytest.fixture(params=["bubblewrap", "srt"])
 def sandbox(request):
     return request.getfixturevalue(request.param)
+
+
+class Agent:
+    """Sessions of a gate with a sandbox, in which commands are allowed and people say yes."""
+
+    def __init__(self, path, sandbox, stack):
+        self.path, self.sandbox, self._stack = path, sandbox, stack
+        self.session = self.open()
+
+    def open(self, path=None, session_id=None, roots=(), **rules):
+        gate = Gate(path or self.path, policy(**rules), roots=roots, sandbox=self.sandbox)
+        return self._stack.enter_context(gate.sync_session(on_approval=lambda request: "allow", session_id=session_id))
+
+    def run(self, script, session=None):
+        """The output of a script whose text the gate never sees, so that the sandbox alone limits it."""
+        file = self.path.parent / "script.sh"
+        file.write_text(script)
+        return (session or self.session).call("bash", {"command": f"bash -e {shlex.quote(str(file))}"}).text
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_text(text)
+
+
+@functools.cache
+def probed(kind):
+    return open_sandbox(kind)
+
+
+@pytest.fixture
+def agent(request, projects, monkeypatch):
+    """An empty project with a home folder beside it, under bubblewrap or the sandbox that the parameter names."""
+    kind = getattr(request, "param", "bubblewrap")
+    request.getfixturevalue(kind)
+    top = Path(tempfile.mkdtemp(dir=projects)).resolve()
+    for name in ("home", "my project"):
+        (top / name).mkdir()
+    monkeypatch.setenv("HOME", str(top / "home"))
+    with contextlib.ExitStack() as stack:
+        yield Agent(top / "my project", probed(kind), stack)
+
+
+@pytest.fixture
+def eventually():
+    def wait(condition):
+        deadline = time.monotonic() + 30
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "it never came true"
+            time.sleep(0.02)
+        return result
+
+    return wait
 
 
 @pytest.fixture

@@ -1,12 +1,15 @@
 """Choosing a sandbox, and what is said when it cannot do what is asked."""
 
+import json
 import os
+from pathlib import Path
 
 import pytest
+from support import git
 
 from gatepost.confinement import Confinement, SandboxError
 from gatepost.errors import UsageError
-from gatepost.sandbox import open_sandbox
+from gatepost.sandbox import end_session, open_sandbox
 from gatepost.sandbox.srt import file_rules, network_rules
 
 
@@ -64,13 +67,13 @@ def test_a_probe_is_remembered(bubblewrap, request):
     assert open_sandbox(bubblewrap) is bubblewrap
 
 
-def test_too_many_paths_are_refused(bubblewrap, project):
-    keys = [project.path / f"{number}.key" for number in range(3000)]
+def test_more_paths_than_bubblewrap_has_arguments_for_are_protected(bubblewrap, project):
+    keys = [project.path / f"{number}.key" for number in range(4000)]
     for key in keys:
         key.touch()
-    project.confine(unreadable=tuple(map(str, keys)))
-    with pytest.raises(SandboxError, match="too many paths"):
-        project.run(bubblewrap, "true")
+    project.confine(unreadable=tuple(map(str, keys[:3000])), unwritable=tuple(map(str, keys[3000:])))
+    script = 'for key in *.key; do true < "$key" && echo read; true >> "$key" && echo written; done'
+    assert project.run(bubblewrap, "bash", "-c", script).stdout == "read\n" * 1000
 
 
 @pytest.mark.parametrize(
@@ -98,6 +101,27 @@ def test_the_file_rules_for_macos_hold_under_srt(srt, project, monkeypatch):
     work = ["open('new', 'w')", "open(os.environ['TMPDIR'] + '/new', 'w')"]
     denied = ["open('.env').read()", "open('.gatepost/policy.toml', 'w')", "open('../out/a', 'w')"]
     assert project.attempt(srt, *work, *denied) == work
+
+
+def test_on_macos_a_session_keeps_its_temporary_folder_and_caches_and_git_is_wrapped(srt, project, monkeypatch):
+    monkeypatch.setattr("gatepost.sandbox.srt._LINUX", False)
+    project.path = project.path.rename(project.top / "plain")
+    monkeypatch.chdir(project.top / "out")
+    git(project.path, "init", "-q")
+    git(project.path, "add", ".env")
+    project.confine(roots=project.paths("."), unreadable=project.paths(".env"), unwritable=(), session=str(project.top))
+    project.run(srt, "sh", "-c", 'mkdir -p "$GOCACHE" && echo kept | tee "$TMPDIR/note" > "$GOCACHE/note"')
+    ended = project.run(srt, "sh", "-c", 'cat "$TMPDIR/note" "$GOCACHE/note"; git status -s .env')
+    end_session(str(project.top))
+    assert ended.stdout == "kept\nkept\nA  .env\n"
+
+
+@pytest.mark.parametrize(("domains", "opened"), [((), False), (("example.org",), False), (("localhost",), True)])
+def test_on_macos_loopback_opens_only_with_its_rule(srt, monkeypatch, domains, opened):
+    monkeypatch.setattr("gatepost.sandbox.srt._LINUX", False)
+    with srt.wrap(["true"], "/", Confinement("/w", ("/w",), domains=domains)) as launch:
+        settings = json.loads(Path(launch.argv[launch.argv.index("--settings") + 1]).read_text())
+    assert settings["network"]["allowLocalBinding"] is opened
 
 
 @pytest.mark.parametrize("field", ["roots", "unreadable", "unwritable"])

@@ -22,7 +22,7 @@ from gatepost.hosts.hooks.installation import find, obstacles
 from gatepost.hosts.hooks.settings import SettingsFile
 from gatepost.paths import places
 from gatepost.policies.layers import permission_file_policy
-from gatepost.sandbox import open_sandbox
+from gatepost.sandbox import Bubblewrap, open_sandbox
 from gatepost.stores import StoreDown, existing_store
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
@@ -134,7 +134,11 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
 
 def _sandbox() -> Iterator[Line]:
     try:
-        yield Line("ok", f"{type(open_sandbox(True)).__name__.lower()} works")
+        sandbox = open_sandbox(True)
+        yield Line("ok", f"{sandbox.name} works")
+        if isinstance(sandbox, Bubblewrap) and not sandbox.can_copy_caches():
+            fix = "use Linux 5.11 or later, with /tmp on a file system that is not itself an overlay"
+            yield Line("note", "caches are read-only in the sandbox, so some builds fail there", fix)
     except GatepostError as error:  # This is no problem for hooks, which use no sandbox.
         yield Line("note", error.problem, error.help)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,7 +13,8 @@ from msgspec.structs import replace
 from gatepost.cli.common import add_options, open_gate, session_options, starting_folder
 from gatepost.cli.messages import fail, note
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver
-from gatepost.tools.bash import exit_status, started
+from gatepost.tools.attached import copied_output
+from gatepost.tools.bash import Output, exit_status, started
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.tools.spec import Input, ToolContext
 
@@ -71,7 +73,10 @@ def _terminal_approver() -> Approver | None:
 def _run_attached(input: Input, context: ToolContext) -> int:
     """Run the command on this terminal with no time limit, as the person's own shell would."""
     received: list[int] = []
-    with started(context, input["command"]) as process:
+    output = Output()
+    with ExitStack() as stack:
+        streams = stack.enter_context(copied_output(output)) if context.sandbox else {}
+        process = stack.enter_context(started(context, input["command"], **streams))
 
         def pass_on(number: int, _: object) -> None:
             received.append(number)
@@ -87,4 +92,8 @@ def _run_attached(input: Input, context: ToolContext) -> int:
     for number, handler in before.items():
         signal.signal(number, handler)
     # A signal ends the sandbox and the command with it, though srt then exits as if all went well.
-    return exit_status(-received[0]) if context.sandbox and received else status
+    if context.sandbox and received:
+        return exit_status(-received[0])
+    for reason in context.explain_failure(status, output.text()).splitlines():
+        note(reason)
+    return status

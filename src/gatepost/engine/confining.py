@@ -4,69 +4,116 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 
 from gatepost.actions import Action, Delete, FileAction, Read, Run, Tree, Write
-from gatepost.confinement import Confinement, SandboxError
+from gatepost.confinement import Confinement, FileSearch
 from gatepost.engine.safety import is_sensitive
 from gatepost.paths import sensitive
 from gatepost.paths.places import PROJECT_FOLDER, PROJECT_POLICY, gatepost_home, platform_home
-from gatepost.paths.reach import Walker
-from gatepost.paths.workspace import fold, within
+from gatepost.paths.repository import checkout_of
+from gatepost.paths.workspace import canonical, fold, within
 from gatepost.policies.policy import Policy
 from gatepost.rules.call import Call
 from gatepost.rules.rule import Rule
 from gatepost.rules.ruleset import Entry
 from gatepost.rules.targets import Domain, Paths
 
-MAX_ENTRIES = 2_000_000
-"""How many directory entries are searched for files to hide."""
 _HOME_SECRETS = (*sensitive.SECRET_FOLDERS, *sensitive.SECRET_PATHS, *sensitive.SECRET_NAMES)
 _GIT_SETTINGS = ("hooks", "config", "config.worktree", "commondir")
+_LISTS_FILES = frozenset(("ls", "find", "tree", "du"))
 
 
-def confinement(policy: Policy, call: Call) -> Confinement:
+def confinement(policy: Policy, call: Call, search: FileSearch, session: str = "") -> Confinement:
     """What the sandbox must enforce on `call`, which has been allowed."""
-    workspace, walker = call.workspace, Walker(MAX_ENTRIES)
-    files = [file for root in _outermost((*workspace.roots, *workspace.worktrees)) for file in _files(walker, root)]
+    workspace, shared_git = call.workspace, _shared_git_folder(call)
+    files = _notable_files((*workspace.roots, *workspace.worktrees, *shared_git), call, search)
     entered = [call.cwd, *(action.cwd for action in call.actions if isinstance(action, Run) and action.cwd)]
     projects = [file.removesuffix(f"/{PROJECT_POLICY}") for file in files if file.endswith(f"/{PROJECT_POLICY}")]
     # A file that only asks is open to a call that named it and was allowed. A denied file is never open.
     named = _named(call.actions)
     # Others may be at work in the other worktrees, so a command can write only in those that it goes into.
     used = [tree for tree in workspace.worktrees if any(within(path, tree) for path in (*entered, *named))]
-    roots = (*workspace.without_worktrees().roots, *(tree for tree in used if tree in workspace.roots))
+    roots = (*workspace.without_worktrees().roots, *(tree for tree in used if tree in workspace.roots), *shared_git)
     # A rule that lets a secret be written does not let it be read.
     read = _named(a for a in call.actions if not (isinstance(a, Write | Delete) and policy.names(a, a.path, call)))
 
     secrets = (*(f"{workspace.home}/{name}" for name in _HOME_SECRETS), *filter(is_sensitive, files))
-    asking = [(path, read) for path in _real(secrets) if not policy.names(Read(path, path), path, call)]
+    closed = [path for path in _real(secrets) if not policy.names(Read(path, path), path, call)]
+    sensitive_parts = [part for path in closed for part in _all_but(path, read)]
     # gatepost's own folder holds the inbox, in which waiting calls are not masked.
     homes = _real((gatepost_home(), platform_home()))
     unreadable = [home for home in homes if not any(within(root, home) for root in workspace.roots)]
-    unwritable = [*_own_files(call, files), *_git_settings(workspace.root, files)]
+    unreadable += _real(file for file in files if file.endswith("/"))  # They could not be searched.
+    unwritable = [*_own_files(call, files), *(f"{workspace.root}/.git/{name}" for name in _GIT_SETTINGS)]
+    unwritable += (f"{folder}/{name}" for folder in shared_git for name in _GIT_SETTINGS)
     unwritable += (f"{top}/{name}" for top in (workspace.root, *used) for name in sensitive.HOOK_SETTINGS)
-    unwritable += (file for file in files if call.runs_later(file) and file not in named)
+    unwritable += _existing_that_run_later(files, named, call)
+    unwritable += [workspace.root] if _only_lists_files(call) else []  # It then needs no placeholders, and lists none.
     hooks = (path for top in (workspace.root, *used) for path in _hook_folders(top, call))
     unwritable += (path for path in hooks if not any(within(own, path) for own in named))
     for rule, target in _path_rules((*policy.entries(), *policy.entries_in([*entered, *projects]))):
         if rule.effect == "ask" and Read in target.kinds:
             asked = _named(a for a in call.actions if rule.where is None and rule.restricts(a, call))
-            asking += ((path, asked) for path in _real(_denied(rule, target, call, walker)))
+            covered = _real(_denied(rule, target, call, search))
+            unreadable += (part for path in covered for part in _all_but(path, asked))
         elif rule.effect == "deny" and Write in target.kinds:
-            denied = list(_denied(rule, target, call, walker))
+            denied = list(_denied(rule, target, call, search))
             unwritable += denied
             unreadable += _real(denied) if Read in target.kinds else ()
-    unreadable += (part for path, spared in asking for part in _all_but(path, spared))
     entries = (*policy.entries(), *policy.entries_in(entered))
     domains = [(e.rule, t.pattern) for e in entries for t in e.rule.targets if isinstance(t, Domain)]
+    hidden = _outermost((*unreadable, *sensitive_parts))
     return Confinement(
         workspace.root,
         roots,
-        _outermost(unreadable),
+        hidden,
         _outermost(map(os.path.realpath, unwritable)),
         tuple(domain for rule, domain in domains if rule.effect == "allow" and rule.is_plain),
         tuple(domain for rule, domain in domains if rule.effect != "allow"),
+        tuple(sorted(set(hidden).difference(unreadable))),
+        session,
     )
+
+
+def _shared_git_folder(call: Call) -> tuple[str, ...]:
+    """The repository that a linked worktree commits to, if that is outside the roots."""
+    checkout, workspace = checkout_of(call.workspace.root), call.workspace
+    is_needed = checkout.is_linked and workspace.contains(checkout.top) and not workspace.contains(checkout.common)
+    return (checkout.common,) if is_needed else ()
+
+
+def _notable_files(tops: Iterable[str], call: Call, search: FileSearch) -> list[str]:
+    """The files that their path alone marks as secret, as gatepost's own, as running later, or as a repository's."""
+
+    def is_notable(path: str) -> bool:
+        folded = fold(path)
+        if path.endswith("/HEAD") or sensitive.is_secret(folded) or sensitive.runs_later(folded, path):
+            return True
+        return call.protected.covers(folded)
+
+    moved = [canonical(os.environ[name]) for name in sensitive.MOVED_BY.values() if name in os.environ]
+    question = _question(call.protected.folded, call.protected.log_stems, moved)
+    return [file for top in _outermost(tops) for file in search(top, question, is_notable)]
+
+
+def _question(*facts: object) -> str:
+    """A name for a search that depends on `facts`. It changes too when gatepost is installed anew."""
+    return repr((os.stat(sensitive.__file__).st_mtime_ns, *facts))
+
+
+def _only_lists_files(call: Call) -> bool:
+    """Whether the line lists folders, and is known to change nothing in the workspace."""
+
+    def leaves_alone(action: Action) -> bool:
+        if isinstance(action, Run):
+            return (action.known or action.free) and action.shape.programs[0] != "git"  # git refreshes its index.
+        if isinstance(action, Write) and type(action.path) is str and action.tree is None:
+            return not within(action.path, call.workspace.root)
+        return isinstance(action, Read)
+
+    lists = any(isinstance(action, Run) and action.shape.programs[0] in _LISTS_FILES for action in call.actions)
+    return lists and all(map(leaves_alone, call.actions))
 
 
 def _named(actions: Iterable[Action]) -> list[str]:
@@ -103,11 +150,24 @@ def _own_files(call: Call, files: list[str]) -> Iterator[str]:
             yield project + marker.rstrip("/")
 
 
-def _git_settings(workspace: str, files: list[str]) -> Iterator[str]:
-    """Those of the workspace's repository, existing yet or not, and of each other repository and submodule."""
-    others = (file.removesuffix("/HEAD") for file in files if file.endswith("/HEAD") and "/.git/" in file)
-    for folder in (f"{workspace}/.git", *(folder for folder in others if os.path.isdir(f"{folder}/objects"))):
-        yield from (f"{folder}/{name}" for name in _GIT_SETTINGS)
+def _existing_that_run_later(files: list[str], named: list[str], call: Call) -> Iterator[str]:
+    """Files that run later, and the settings of each repository, except in a folder that the call may delete."""
+    git_folders = [file.removesuffix("/HEAD") for file in files if file.endswith("/HEAD") and "/.git/" in file]
+    tops = {path.removesuffix("/.git") for path in (*files, *git_folders) if path.endswith("/.git")}
+    tops |= {call.workspace.root, *call.workspace.enclosing}
+    paths = [file for file in files if sensitive.runs_later(fold(file), file)]
+    paths += filter(os.path.lexists, (path for top in tops for path in call.hook_files.named_by(top)))
+    opened = {up for path in named for up in (path, *map(str, PurePath(path).parents))}
+    paths = [path for path in paths if path not in opened]
+    for folder in git_folders:
+        if os.path.isdir(f"{folder}/objects"):
+            paths += (f"{folder}/{name}" for name in _GIT_SETTINGS)
+        elif os.path.isfile(f"{folder}/gitdir"):  # It belongs to a linked worktree.
+            paths.append(f"{folder}/config.worktree")
+    # To change such a file gains nothing over deleting its folder and making a new one.
+    whole = (action for action in call.actions if isinstance(action, Delete) and action.tree == Tree())
+    deleted = tuple(f"{action.path}/" for action in whole if type(action.path) is str)
+    return (path for path in paths if not path.startswith(deleted))
 
 
 def _hook_folders(top: str, call: Call) -> Iterator[str]:
@@ -121,7 +181,7 @@ def _path_rules(entries: Iterable[Entry]) -> Iterator[tuple[Rule, Paths]]:
         yield from ((entry.rule, target) for target in entry.rule.targets if isinstance(target, Paths))
 
 
-def _denied(rule: Rule, target: Paths, call: Call, walker: Walker) -> Iterator[str]:
+def _denied(rule: Rule, target: Paths, call: Call, search: FileSearch) -> Iterator[str]:
     """The files and folders that a deny or ask rule covers, as the disk is now."""
     views, kind = rule.views_of(call), target.kinds[0]
     tests = [target.test(view) for view in views]
@@ -132,23 +192,19 @@ def _denied(rule: Rule, target: Paths, call: Call, walker: Walker) -> Iterator[s
     def covered(path: str) -> bool:
         return fits(path) and rule.restricts(kind(os.path.realpath(path), path), call) is not None
 
-    for base, picks in {root for view in views for root in target.glob.search_roots(view.workspace)}:
+    bases = sorted({root for view in views for root in target.glob.search_roots(view.workspace)})
+    question = _question(target.glob.text, bases, [view.workspace for view in views])
+    for base, picks in bases:
         if not picks and not (rule.unless and os.path.isdir(base)):
             yield from [os.path.realpath(base)] if covered(base) else []
             continue
-        for path in filter(covered, _files(walker, base)):
+        for path in search(base, question, fits):
+            if not (path.endswith("/") or covered(path)):
+                continue
             # Hiding a whole folder also hides what is put in it later.
             while not rule.unless and len(folder := os.path.dirname(path)) > len(base) and fits(folder):
                 path = folder
             yield os.path.realpath(path)
-
-
-def _files(walker: Walker, top: str) -> tuple[str, ...]:
-    reach = walker.reach(top, Tree())
-    if not reach.complete:
-        problem = f"the search for files to hide under `{top}` is past the limit of {MAX_ENTRIES:,} entries"
-        raise SandboxError(problem, help="use a smaller root, or start the rule's path with a smaller directory")
-    return (*reach.files, *reach.links)
 
 
 def _outermost(paths: Iterable[str]) -> tuple[str, ...]:

@@ -29,6 +29,7 @@ class _Named(Struct, frozen=True):
     """The same, each with a final slash."""
     scripts: frozenset[str]
     """The programs in the commands of a coding agent's hooks and of git's settings, folded."""
+    spelled_scripts: tuple[str, ...]
 
 
 class HookFiles:
@@ -53,6 +54,11 @@ class HookFiles:
         """The hooks and configuration of the repositories around `folder`, whether they exist yet or not."""
         return (path for top in self._tops_over(folder) for path in _named_in((top, self._variables)).git_hooks)
 
+    def named_by(self, top: str) -> tuple[str, ...]:
+        """All that the settings of the checkout at `top` name, whether it exists or not."""
+        named = _named_in((top, self._variables))
+        return (*named.git_hooks, *named.spelled_scripts)
+
     def _tops_over(self, folder: str) -> tuple[str, ...]:
         if folder not in self._tops:
             tops: tuple[str, ...] = ()
@@ -75,8 +81,8 @@ def _named_in(key: tuple[str, tuple[tuple[str, str], ...]], files: Files) -> _Na
     settings = list(git_settings.settings_of(checkout, dict(key[1]), files))
     is_checkout = exists(f"{top}/.git")
     hooks = _git_hooks(checkout, [each for each in settings if is_checkout or each[1].startswith(("/", "~"))], files)
-    scripts = _scripts(top, [value for name, value in settings if re.fullmatch(_GIT_COMMANDS, name)], files)
-    return _Named(hooks, tuple(f"{fold(path)}/" for path in hooks), frozenset(map(fold, scripts)))
+    scripts = tuple(_scripts(top, [value for name, value in settings if re.fullmatch(_GIT_COMMANDS, name)], files))
+    return _Named(hooks, tuple(f"{fold(path)}/" for path in hooks), frozenset(map(fold, scripts)), scripts)
 
 
 def _git_hooks(checkout: Checkout, settings: Iterable[tuple[str, str]], files: Files) -> tuple[str, ...]:

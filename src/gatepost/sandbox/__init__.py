@@ -7,10 +7,12 @@ import sys
 from gatepost.confinement import Sandbox
 from gatepost.errors import UsageError, nearest
 from gatepost.sandbox.bubblewrap import Bubblewrap
+from gatepost.sandbox.failures import explain_failure
+from gatepost.sandbox.sessions import end_session
 from gatepost.sandbox.srt import Srt
 from gatepost.text import brief
 
-__all__ = ["Bubblewrap", "Srt", "open_sandbox"]
+__all__ = ["Bubblewrap", "Srt", "end_session", "explain_failure", "open_sandbox"]
 
 _BY_NAME: dict[str, type[Bubblewrap | Srt]] = {
     "auto": Bubblewrap if sys.platform == "linux" else Srt,

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from gatepost.audit import REDACTED, default_redactor
 from gatepost.confinement import Confinement, Sandbox, SandboxError
+from gatepost.sandbox.programs import DOES_NOT_START
 from gatepost.text import brief, visible
 
 # These variables lead to a store of approvals, or to a program such as ssh-agent that holds keys.
@@ -54,7 +55,7 @@ class BaseSandbox(Sandbox):
                 return f"did not start within {_PROBE_TIMEOUT} seconds"
         if not (folder / "proof").exists():
             message = ended.stderr.decode(errors="replace").strip() or f"exit status {ended.returncode}"
-            return f"does not start: {brief(message, 300)}"
+            return f"does not start: {brief(message.replace(DOES_NOT_START, ''), 300)}"
         return "starts, but does not confine the command" if b"leaked" in ended.stdout or policy.read_text() else None
 
     def _environment(self) -> dict[str, str]:

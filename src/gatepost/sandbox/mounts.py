@@ -1,80 +1,71 @@
-"""The file system that a command sees under bubblewrap. A later mount covers an earlier one."""
+"""The file system that a command sees under bubblewrap, before its protected paths are mounted over."""
 
 from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from gatepost.paths.workspace import within
 from gatepost.sandbox.base import scratch_folder
+from gatepost.sandbox.programs.files import ancestors, inside, outermost
+from gatepost.sandbox.programs.messages import MERGED, PARTS
 
-_PRIVATE_MOUNTS = {
-    "/dev": ("--dev", "/dev"),
-    # Root needs no capability to change many kernel settings, only a writable /proc.
-    "/proc": ("--proc", "/proc", "--remount-ro", "/proc"),
-    "/run": ("--tmpfs", "/run"),
-    "/tmp": ("--tmpfs", "/tmp"),
-}
+OWN_FOLDER = os.path.dirname(PARTS)
+"""The read-only folder that holds what gatepost gives a command."""
+_PRIVATE = frozenset(("/dev", "/proc", "/run", "/tmp"))
 
 
-def mount_options(roots: Sequence[str], locked: Iterable[str], secret: Iterable[str], *, network: bool) -> list[str]:
-    """The options that make existing `roots` writable, existing `locked` paths read-only, and `secret` unreadable."""
-    writable = {root: ("--bind", root, root) for root in roots if root != "/"}
-    locked = _outermost(locked)
-    mounted_again = {*writable, *locked}
+class FileSystem:
+    """Makes existing `roots` writable, and shows each of `caches` as its copy. `locked` paths exist."""
 
-    def in_roots(path: str) -> bool:
-        return any(within(path, root) for root in roots)
+    def __init__(self, roots: Sequence[str], locked: Iterable[str], caches: Mapping[str, str]) -> None:
+        self._roots = roots
+        self._mounts = {cache: ("--bind", f"{copy}/{MERGED}", cache) for cache, copy in caches.items()}
+        self._mounts |= {root: ("--bind", root, root) for root in roots if root != "/"}
+        self._mounts |= {path: ("--ro-bind", path, path) for path in outermost(locked) if not self._is_visible(path)}
 
-    def is_visible(path: str) -> bool:
-        covered = any(within(path, private) for private in _PRIVATE_MOUNTS)
-        return not covered or not mounted_again.isdisjoint((path, *_ancestors(path)))
+    def to_hide(self, unreadable: Iterable[str]) -> list[str]:
+        """Those of `unreadable` that the command would see, with the sandboxes' own files and the machine's sockets."""
+        above_mounts = {folder for path in self._mounts for folder in ancestors(path)}
+        secret = (*unreadable, scratch_folder(), *_host_sockets())
+        return outermost(path for path in secret if self._is_visible(path) or path in above_mounts)
 
-    secret = [*filter(None, map(_path_to_hide, secret)), scratch_folder(), *_host_sockets()]
-    hidden = _outermost(path for path in secret if is_visible(path) or any(within(top, path) for top in mounted_again))
+    def options(self, proc: str, tmp: str, *, network: bool) -> list[str]:
+        """bubblewrap's options, given the session's own `proc` and `tmp`. A later mount covers an earlier one."""
+        mounts: dict[str, tuple[str, ...]] = {
+            "/dev": ("--dev", "/dev"),
+            # Root needs no capability to change many kernel settings, only a writable /proc.
+            "/proc": ("--ro-bind", proc, "/proc"),
+            "/run": ("--tmpfs", "/run"),
+            "/tmp": ("--bind", tmp, "/tmp"),
+        }
+        if "/tmp" not in self._mounts:
+            mounts |= dict(self._ways_into_tmp(tmp))
+        if network and not self._is_visible(resolver := os.path.realpath("/etc/resolv.conf")):
+            mounts[resolver] = ("--ro-bind-try", resolver, resolver)
+        options = ["--bind" if "/" in self._roots else "--ro-bind", "/", "/"]
+        for _, mount in sorted((mounts | self._mounts).items()):
+            options += mount
+        options += ["--tmpfs", OWN_FOLDER, "--ro-bind", "/dev/null", f"{PARTS}/file"]
+        options += ["--perms", "0000", "--tmpfs", f"{PARTS}/folder", "--remount-ro", f"{PARTS}/folder"]
+        for part in ("read-only", "pinned"):
+            options += ["--dir", f"{PARTS}/{part}"]
+            for root in outermost(self._roots):
+                options += ["--ro-bind", root, f"{PARTS}/{part}{root}"]
+        return options
 
-    options = ["--bind" if "/" in roots else "--ro-bind", "/", "/"]
-    # A mount point cannot be renamed, even once a later mount covers it. So these keep the folders above each protected
-    # path in place, while each root stays a single mount, within which files can still be renamed and linked.
-    for folder in sorted({up for path in (*locked, *hidden, *roots) for up in _ancestors(path) if in_roots(up)}):
-        options += ["--bind", folder, folder]
-    for _, mount in sorted({**_PRIVATE_MOUNTS, **writable}.items()):
-        options += mount
-    if network and not is_visible(resolver := os.path.realpath("/etc/resolv.conf")):
-        options += ["--ro-bind-try", resolver, resolver]
-    for path in locked:
-        options += ["--ro-bind", path, path]
-    for path in hidden:
-        if os.path.isdir(path):
-            options += ["--perms", "0000", "--tmpfs", path, "--remount-ro", path]
-        else:
-            # The mount allows no devices, so opening the file fails, and it is not mistaken for an empty one.
-            options += ["--ro-bind", "/dev/null", path]
-    return options
+    def _ways_into_tmp(self, tmp: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Fresh folders for the mounts under /tmp, so that bubblewrap follows no link that an earlier command left."""
+        for path in self._mounts:
+            if path.startswith("/tmp/"):
+                top = "/".join(path.split("/")[:3])
+                if os.path.islink(left := tmp + top.removeprefix("/tmp")):
+                    os.unlink(left)
+                yield top, ("--tmpfs", top)
 
-
-def _ancestors(path: str) -> Iterator[str]:
-    while (path := os.path.dirname(path)) != "/":
-        yield path
-
-
-def _outermost(paths: Iterable[str]) -> list[str]:
-    """The paths that are not inside another of them."""
-    unique = set(paths)
-    return sorted(path for path in unique if unique.isdisjoint(_ancestors(path)))
-
-
-def _path_to_hide(path: str) -> str | None:
-    """What to hide for `path`: itself, a folder above it that we cannot look into, or nothing if it is gone."""
-    try:
-        os.stat(path)
-    except PermissionError:
-        return _path_to_hide(os.path.dirname(path))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return path
+    def _is_visible(self, path: str) -> bool:
+        return not inside(path, _PRIVATE) or inside(path, self._mounts.keys())
 
 
 def _host_sockets() -> Iterator[str]:

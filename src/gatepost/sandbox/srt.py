@@ -10,7 +10,6 @@ import os
 import re
 import shlex
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
@@ -21,7 +20,11 @@ import msgspec
 from gatepost.confinement import Confinement, Launch, SandboxError
 from gatepost.paths.workspace import within
 from gatepost.sandbox.base import BaseSandbox, as_sandbox_errors, find_program, scratch_folder
-from gatepost.sandbox.bubblewrap import allows_every_host, under_bubblewrap
+from gatepost.sandbox.bubblewrap import under_bubblewrap
+from gatepost.sandbox.caches import settings_for_new_caches
+from gatepost.sandbox.git_wrapper import find_git, write_git_wrapper
+from gatepost.sandbox.programs.git import Paths
+from gatepost.sandbox.sessions import IDLE_LIMIT, command_folder, session_folder
 from gatepost.text import visible
 
 _INSTALL = (
@@ -51,26 +54,57 @@ class Srt(BaseSandbox):
         srt: tuple[str, ...] = (find_program("srt", _INSTALL),)
         unwritable = (*confinement.unwritable, _installation(srt[0]))
         confinement = msgspec.structs.replace(confinement, unwritable=unwritable)
+        path = env.get("PATH", os.defpath)
         with ExitStack() as stack:
             if _LINUX:
-                inner = stack.enter_context(under_bubblewrap(argv, cwd, confinement, env, network=True))
-                if allows_every_host(confinement):
+                # srt has namespaces of its own for each command, so no process can outlast one that needs its proxy.
+                idle_limit = IDLE_LIMIT if confinement.allows_every_host else None
+                inner = stack.enter_context(under_bubblewrap(argv, cwd, confinement, env, "shared", idle_limit))
+                if confinement.allows_every_host:
                     yield inner
                     return
-                argv, srt = inner.argv, (find_program("setpriv", "install util-linux"), "--pdeathsig", "TERM", *srt)
+                argv, env = inner.argv, inner.env
+                srt = (find_program("setpriv", "install util-linux"), "--pdeathsig", "TERM", *srt)
+            # srt starts node, bash and socat outside the sandbox, so it must not look where the command can write.
+            outer = {"PATH": _outside(path, confinement.roots)}
             with as_sandbox_errors():
-                folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch_folder()))
-                files = _NETWORK_ONLY if _LINUX else {"filesystem": file_rules(confinement, folder)}
+                folder = outer["TMPDIR"] = stack.enter_context(command_folder())
+                tmp = outer["CLAUDE_CODE_TMPDIR"] = _temporary_folder(confinement, folder)
+                rules: dict[str, object] = {"network": network_rules(confinement), **_NETWORK_ONLY}
+                if not _LINUX:
+                    # srt cannot let a command listen on loopback without letting it reach the machine's services too.
+                    network = {**network_rules(confinement), "allowLocalBinding": confinement.allows_loopback}
+                    rules = {"network": network, "filesystem": file_rules(confinement, tmp)}
+                    env |= settings_for_new_caches(f"{tmp}/gatepost-caches-{os.geteuid()}")
+                    path = _with_git_wrapper(path, folder, confinement)
                 settings, script = Path(folder, "settings.json"), Path(folder, "start.sh")
-                settings.write_bytes(msgspec.json.encode({"network": network_rules(confinement), **files}))
+                settings.write_bytes(msgspec.json.encode(rules))
                 # The command goes in a file, because srt would quote it repeatedly into one argument of limited length.
-                path = env.get("PATH", os.defpath)
                 start = f"cd {shlex.quote(cwd)} && PATH={shlex.quote(path)} exec {shlex.join(argv)}\n"
                 script.write_bytes(os.fsencode(start))
-                os.mkdir(f"{folder}/tmp")
-            # srt starts node, bash and socat outside the sandbox, so it must not look where the command can write.
-            outer = {"PATH": _outside(path, confinement.roots), "TMPDIR": folder, "CLAUDE_CODE_TMPDIR": f"{folder}/tmp"}
             yield Launch((*srt, "--settings", str(settings), "--", "/bin/sh", str(script)), env | outer)
+
+
+def _temporary_folder(confinement: Confinement, commands_folder: str) -> str:
+    """The command's `$TMPDIR` on macOS: `/tmp` if that is in the roots, else the session's own."""
+    if _exposes_scratch(confinement):
+        return os.path.dirname(scratch_folder())
+    folder = f"{session_folder(confinement.session) if confinement.session else commands_folder}/tmp"
+    os.makedirs(folder, exist_ok=True)
+    return folder
+
+
+def _exposes_scratch(confinement: Confinement) -> bool:
+    return any(within(scratch_folder(), root) for root in confinement.roots)
+
+
+def _with_git_wrapper(path: str, folder: str, confinement: Confinement) -> str:
+    """The search path, led by a folder with git's wrapper."""
+    if (git := find_git(path)) is None:
+        return path
+    paths = Paths(list(confinement.unwritable), list(confinement.unreadable), [])
+    write_git_wrapper(f"{folder}/bin", f"{folder}/bin", git, paths)
+    return f"{folder}/bin:{path}"
 
 
 def _installation(program: str) -> str:
@@ -107,7 +141,7 @@ def _may_overlap(host: str, glob: str) -> bool:
     return ending.endswith(host[1:]) or (ending != glob and host.endswith(ending))
 
 
-def file_rules(confinement: Confinement, folder: str) -> dict[str, list[str]]:
+def file_rules(confinement: Confinement, tmp: str) -> dict[str, list[str]]:
     """srt's own rules for files, as used on macOS. It reads each path as a glob, and has no way to escape one."""
     for path in (*confinement.roots, *confinement.unreadable, *confinement.unwritable):
         if _GLOB_CHARACTER.search(path) or path != path.encode(errors="replace").decode():
@@ -115,10 +149,9 @@ def file_rules(confinement: Confinement, folder: str) -> dict[str, list[str]]:
                 f"srt cannot confine `{visible(path)}`",
                 help="rename it without `*`, `?`, `[` and `]`, or deny a folder above it",
             )
-    scratch = os.path.dirname(folder)
-    exposed = any(within(scratch, root) for root in confinement.roots)
+    scratch = [scratch_folder()] if _exposes_scratch(confinement) else []
     return {
-        "allowWrite": [*confinement.roots, f"{folder}/tmp"],
+        "allowWrite": [*confinement.roots, tmp],
         "denyRead": list(confinement.unreadable),
-        "denyWrite": [*confinement.unwritable, *confinement.unreadable, *([scratch] if exposed else [])],
+        "denyWrite": [*confinement.unwritable, *confinement.unreadable, *scratch],
     }

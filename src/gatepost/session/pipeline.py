@@ -356,21 +356,23 @@ class CallPipeline:
         return Result(verdict=verdict, outcome=ending.outcome, output=refusal, input=self._given.input, note=note)
 
     def _run(self, result: Result) -> Flow[Result]:
-        from gatepost.engine.confining import confinement
         from gatepost.engine.probes import readable
+        from gatepost.sandbox.commands import ConfinedCall
 
         call, state = self._call, self._judgement.state
         if not state.policy_only:  # rules that this call's own callback has added already hide files from it
             now, grants = self._current_state(), (*state.grants, *self._stored_grants)
             state = replace(state, session_rules=now.session_rules, children=now.children, grants=grants)
         assert call.tool.run is not None
+        confined = ConfinedCall(state.whole_policy, call, self._tree.id)
         context = ToolContext(
             call.workspace,
             call.cwd,
             self._running.signal,
             readable(call, state),
             self._setup.sandbox,
-            lambda: confinement(state.whole_policy, call),
+            confined.confinement,
+            confined.explain_failure,
         )
         try:
             output = yield ToolStep(f"tool `{call.name}`", call.tool.run, (copy_input(call.arguments), context))

@@ -172,6 +172,7 @@ class Session(_BaseSession):
 
         for running in self._begin_closing():
             await wait_for(running.ended)
+        self._entry.setup.close(self._node)
         self._tree.require_nothing_lingering()
 
     async def __aenter__(self) -> Self:
@@ -206,6 +207,7 @@ class SyncSession(_BaseSession):
     def close(self) -> None:
         for running in self._begin_closing():
             blocking_driver.wait_for(running.ended)
+        self._entry.setup.close(self._node)
         self._tree.require_nothing_lingering()
 
     def __enter__(self) -> Self:

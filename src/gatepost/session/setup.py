@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import weakref
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -42,6 +44,8 @@ class SessionSetup:
         self._history_file = None
         if (folder := options.get("history")) is not None:
             self._history_file = HistoryFile(canonical(folder), self.host, self.tree.id)
+        if sandbox and not (options.get("session_id") or saved):  # Nobody else could close a session of this id.
+            weakref.finalize(self, _end_sandbox_session, self.tree.id, os.getpid())
         self._protected: dict[tuple[Protected, tuple[str, ...]], Protected] = {}
 
     def state(self, node: SessionNode) -> GateState:
@@ -80,6 +84,18 @@ class SessionSetup:
 
     def is_dry_run(self, state: GateState) -> bool:
         return self.dry_run or state.policy.settings.dry_run
+
+    def close(self, node: SessionNode) -> None:
+        """End what the session's commands have left in the sandbox. A child leaves that to its root."""
+        if self.sandbox and node is self.tree.root:
+            _end_sandbox_session(self.tree.id, os.getpid())
+
+
+def _end_sandbox_session(session: str, owner: int) -> None:
+    from gatepost.sandbox import end_session
+
+    if os.getpid() == owner:  # A forked process has a copy of the session, and not the session.
+        end_session(session)
 
 
 def _check(options: SessionOptions) -> None:

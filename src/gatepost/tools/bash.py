@@ -1,8 +1,12 @@
-"""The shell tool: a fresh bash with a time limit and bounded output, whose whole process group ends with it."""
+"""The shell tool: a fresh bash with a time limit and bounded output.
+
+Its whole process group ends with it. Only a sandbox, which can keep track of them, lets jobs go on in the background.
+"""
 
 from __future__ import annotations
 
 import os
+import select
 import selectors
 import shutil
 import signal
@@ -37,7 +41,7 @@ _CHANGES_BASH = (
 
 def bash(context: ToolContext, command: str, time_limit: float | None = None) -> str:
     limit = TIME_LIMIT if time_limit is None else time_limit
-    output = _Output()
+    output = Output()
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with started(context, command, start_new_session=True, **pipes) as process:
         assert process.stdout is not None
@@ -47,9 +51,23 @@ def bash(context: ToolContext, command: str, time_limit: float | None = None) ->
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
         status = exit_status(process.wait())
+        if context.sandbox and not ending:
+            keep_reading(process.stdout.fileno(), subprocess.DEVNULL)
     note = ending or (f"exit code {status}" if status else "")
     text = output.text()
-    return f"{text.rstrip()}\n[{note}]".lstrip("\n") if note else text
+    if not note:
+        return text
+    why = "" if ending else context.explain_failure(status, text)
+    return f"{text.rstrip()}\n[{note}] {why}".rstrip().lstrip("\n")
+
+
+def keep_reading(source: int, target: int) -> None:
+    """Have another process copy what jobs in the background still write, since a closed pipe would break them."""
+    poll = select.poll()
+    poll.register(source, select.POLLHUP)
+    if not poll.poll(0):
+        copy = ("/bin/sh", "-c", "exec 3<&0; command -p cat <&3 &")
+        subprocess.run(copy, stdin=source, stdout=target, stderr=subprocess.DEVNULL, cwd="/", start_new_session=True)
 
 
 def exit_status(code: int) -> int:
@@ -83,7 +101,7 @@ def started(context: ToolContext, command: str, **options: Any) -> Iterator[subp
 
 
 def _watch(
-    process: subprocess.Popen[bytes], pipe: IO[bytes], output: _Output, context: ToolContext, limit: float
+    process: subprocess.Popen[bytes], pipe: IO[bytes], output: Output, context: ToolContext, limit: float
 ) -> str:
     """Gather output until bash ends, or must be stopped. Returns why it must, if so."""
     deadline = time.monotonic() + limit
@@ -105,7 +123,9 @@ def _watch(
     return ""
 
 
-class _Output:
+class Output:
+    """The start and the end of what a command wrote."""
+
     def __init__(self) -> None:
         self._head = self._tail = b""
         self._size = 0

@@ -39,6 +39,8 @@ class ToolContext(Struct, frozen=True):
     """Whether the policy leaves a file that the tool comes upon open to it."""
     sandbox: Sandbox | None = None
     confinement: Callable[[], Confinement] | None = None
+    explain_failure: Callable[[int, str], str] = lambda status, output: ""
+    """From a command's status and output, why it failed on the sandbox. Empty if it did not."""
 
 
 class Touch(Struct, frozen=True):

@@ -1,0 +1,138 @@
+"""Finds the files that a sandbox must protect, and remembers the tree so that the next command need not read it all.
+
+A folder's change time moves whenever a name in it is added, removed or renamed, and no program can set it back. So a
+search looks at each folder, and lists only those that have changed. What it remembers lies out of commands' reach.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import marshal
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeAlias
+
+from gatepost.confinement import FileSearch, SandboxError
+from gatepost.sandbox.base import as_sandbox_errors, scratch_folder
+
+MAX_ENTRIES = 2_000_000
+"""How many directory entries are looked at under one folder."""
+_SETTLED_NS = 2_000_000_000
+"""A folder that changed more recently may change again within the same tick of a coarse clock."""
+_WORTH_SAVING = 1000
+"""To list fewer entries than this again is quicker than to save the tree."""
+_MAX_QUESTIONS = 64
+_FORGOTTEN_AFTER = 7 * 24 * 3600
+
+_Folder: TypeAlias = tuple[int, int, int, list[str]]
+"""A folder's inode and change time, the number of the search that listed it, and the names of its subfolders."""
+_Answer: TypeAlias = tuple[int, dict[str, list[str]]]
+"""The number of the search that last asked a question, and the paths that it found in each folder."""
+
+
+@contextmanager
+def remembering_search() -> Iterator[FileSearch]:
+    """A search for one command. Each tree is checked once, however many questions are put about it."""
+    trees: dict[str, _Tree] = {}
+
+    def search(top: str, question: str, wanted: Callable[[str], bool]) -> list[str]:
+        with as_sandbox_errors():
+            trees[top] = trees.get(top) or _Tree(top)
+        return trees[top].find(question, wanted)
+
+    yield search
+    for tree in trees.values():
+        with suppress(OSError):  # The next search is only slower.
+            tree.save()
+
+
+class _Tree:
+    def __init__(self, top: str) -> None:
+        name = hashlib.sha256(os.fsencode(top)).hexdigest()[:32]
+        self._top, self._file = top, f"{scratch_folder()}/trees-1/{name}"  # The number is the format's version.
+        self._folders: dict[str, _Folder] = {}
+        self._answers: dict[str, _Answer] = {}
+        self._number = 0
+        with suppress(OSError, EOFError, ValueError), open(self._file, "rb") as file:
+            self._number, self._folders, self._answers = marshal.loads(file.read())
+        self._number += 1
+        self._files: dict[str, list[str]] = {}
+        self._closed: list[str] = []
+        self._listed = 0
+        self._bring_up_to_date()
+
+    def find(self, question: str, wanted: Callable[[str], bool]) -> list[str]:
+        asked, found = self._answers.pop(question, (0, {}))
+        found = {folder: paths for folder, paths in found.items() if folder in self._folders}
+        for folder in [folder for folder, facts in self._folders.items() if facts[2] > asked]:
+            if folder not in self._files:
+                self._list(folder)
+            found.pop(folder, None)
+            if paths := [path for name in self._files[folder] if wanted(path := f"{folder}/{name}")]:
+                found[folder] = paths
+        self._answers[question] = self._number, found
+        return [*(path for paths in found.values() for path in paths), *self._closed]
+
+    def save(self) -> None:
+        if self._listed < _WORTH_SAVING:
+            return
+        folder = os.path.dirname(self._file)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        answers = dict(list(self._answers.items())[-_MAX_QUESTIONS:])
+        with open(f"{self._file}.{os.urandom(8).hex()}", "xb") as file:
+            file.write(marshal.dumps((self._number, self._folders, answers), 4))
+        os.replace(file.name, self._file)
+        for entry in list(os.scandir(folder)):
+            if time.time() - entry.stat().st_mtime > _FORGOTTEN_AFTER:
+                os.unlink(entry)
+
+    def _bring_up_to_date(self) -> None:
+        known, self._folders = self._folders, {}
+        settled, waiting, own = time.time_ns() - _SETTLED_NS, [self._top.rstrip("/")], scratch_folder()
+        for folder in waiting:
+            if folder == own:
+                continue
+            try:
+                status = os.stat(f"{folder}/.")
+            except PermissionError:
+                self._note_closed(folder)
+                continue
+            except OSError:
+                continue
+            facts, changed = known.get(folder), status.st_ctime_ns
+            if facts is None or facts[1] != changed or facts[0] != status.st_ino:
+                subfolders = self._list(folder)
+                is_sure = changed < settled and subfolders is not None
+                facts = status.st_ino, changed if is_sure else -1, self._number, subfolders or []
+            self._folders[folder] = facts
+            if facts[3]:
+                waiting += [f"{folder}/{name}" for name in facts[3]]
+
+    def _list(self, folder: str) -> list[str] | None:
+        """Note the files in `folder`, and return its subfolders. None if it cannot be listed."""
+        subfolders: list[str] = []
+        files = self._files[folder] = []
+        try:
+            with os.scandir(f"{folder}/") as entries:
+                for entry in entries:
+                    (subfolders if entry.is_dir(follow_symlinks=False) else files).append(entry.name)
+        except PermissionError:
+            self._note_closed(folder)
+            return None
+        except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
+            return None
+        self._listed += len(subfolders) + len(files)
+        if self._listed > MAX_ENTRIES:
+            raise SandboxError(
+                f"the search for files to hide under `{self._top}` is past the limit of {MAX_ENTRIES:,} entries",
+                help="use a smaller root, or start the rule's path with a smaller directory",
+            )
+        return subfolders
+
+    def _note_closed(self, folder: str) -> None:
+        """A command could open a folder of the user's own again. It cannot open anyone else's."""
+        with suppress(OSError):
+            if os.lstat(folder).st_uid == os.geteuid():
+                self._closed.append(f"{folder}/")
