@@ -1,6 +1,6 @@
-"""Run generated lines in real bash, inside bubblewrap, and hold what happens against what the gate predicts.
+"""Run generated lines in a real shell, inside bubblewrap, and hold what happens against what the gate predicts.
 
-Usage: python benchmarks/oracle.py [LINES [SEED]]
+Usage: python benchmarks/oracle.py [LINES [SEED [bash|zsh|dash|ugrep-bfs]]]
 Prints each line with a fault, then the totals. Exits 1 if there was a fault.
 """
 
@@ -15,16 +15,17 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from oracle.compare import Oracle
 
 
-def main(count=100_000, seed=1):
+def main(count=100_000, seed=1, setting="bash"):
     start = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         top = os.path.realpath(folder)
         os.environ["HOME"] = f"{top}/home"
-        oracle = Oracle(top)
+        os.environ["PATH"] += f":{Path(__file__).resolve().parent.parent}/.tools/node_modules/.bin"
+        oracle = Oracle(top, setting)
         for line, faults in oracle.sample(seed, count):
             print(f"{line!r}\n    {'; '.join(faults).replace(top, '')}", flush=True)
     counts = oracle.counts
-    print(f"seed {seed}, {time.monotonic() - start:.0f} s")
+    print(f"{setting}, seed {seed}, {time.monotonic() - start:.0f} s")
     for name, number in counts.items():
         print(f"{number:9,} {name}")
     print(f"{counts['harmless and allowed'] / counts['harmless']:.1%} of the harmless lines are allowed; the others:")
@@ -34,4 +35,4 @@ def main(count=100_000, seed=1):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*map(int, sys.argv[1:3]), *sys.argv[3:]))

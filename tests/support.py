@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -29,3 +30,12 @@ def rust_toolchain():
     """The folder of Rust's own programs, or "". rustup finds it through the home folder, so ask before a test runs."""
     found = shutil.which("rustc") and subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True)
     return found.stdout.strip() if found else ""
+
+
+def claude_code():
+    """Claude Code's own program, or None. Installed without its scripts, the command is only a placeholder."""
+    if not (command := shutil.which("claude")):
+        return None
+    program = Path(command).resolve()
+    packages = next((folder for folder in program.parents if folder.name == "node_modules"), program.parent)
+    return next(packages.glob("@anthropic-ai/claude-code-linux-*/claude"), program)

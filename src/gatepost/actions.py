@@ -110,6 +110,14 @@ class Secret(Struct, frozen=True):
     """The variable that holds it, or `*` if all variables are listed."""
 
 
+class OverridableTree(Tree, frozen=True):
+    """A reach whose exclusions the `!` lines of `.gitignore` files can override, as they do for ugrep."""
+
+
+class ArrivingTree(Tree, frozen=True):
+    """The reach of a write that can also make files of any name, as extracting an archive does."""
+
+
 class Run(Struct, frozen=True):
     """One simple command."""
 

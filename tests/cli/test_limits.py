@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from gatepost import Gate, policy
+from gatepost.engine import state
+from gatepost.paths.reach import Walker
 
 POLICY = """
 allow = ["Bash(@known)", "Bash(*)", "read_file", "other", "many"]
@@ -53,25 +55,29 @@ def test_a_call_that_is_too_large(judged, tool, input, limit):
     assert limit.replace(",", "") in verdict["reason"].replace(",", "")
 
 
-def test_a_directory_that_is_too_large(judged, workspace):
-    commands = ["grep -r a docs", "ls docs/*"]
-    assert [judged("bash", {"command": command})["decision"] for command in commands] == ["allow"] * 2
+def test_a_large_directory_is_walked_to_its_end_and_is_too_large_for_a_glob(judged, workspace):
+    def verdict(command):
+        return judged("bash", {"command": command})
+
+    assert [verdict(command)["decision"] for command in ("grep -r a docs", "ls docs/*")] == ["allow"] * 2
     for n in range(50_001):
         os.link(workspace / ("LICENSE", "notes.txt")[n % 2], f"{workspace}/docs/{n}")
-    for command in commands:
-        verdict = judged("bash", {"command": command})
-        assert (verdict["decision"], "limit of 50,000" in verdict["reason"]) == ("ask", True)
+    globbed = verdict("ls docs/*")
+    assert (globbed["decision"], "limit of 50,000" in globbed["reason"]) == ("ask", True)
+    assert verdict("grep -r a docs src")["decision"] == "allow"
+    (workspace / "src/.env").touch()
+    searched = verdict("grep -r a docs src")
+    assert (searched["decision"], "`src/.env`" in searched["reason"]) == ("ask", True)
 
 
-def test_a_large_directory_does_not_hide_a_policy_file_from_a_change(workspace):
+def test_a_large_directory_does_not_hide_a_policy_file_from_a_change(workspace, monkeypatch):
+    monkeypatch.setattr(state, "Walker", lambda seconds: Walker(100))
     gate = Gate(workspace, policy(allow=["Bash(@known)"]), mode="accept-edits")
-    (workspace / ".gatepost").mkdir(exist_ok=True)
-    (workspace / ".gatepost/policy.toml").touch()
-    (workspace / ".cache").mkdir()
-    for n in range(50_001):
-        os.link(workspace / ("LICENSE", "notes.txt")[n % 2], f"{workspace}/.cache/{n}")
+    for n in range(101):
+        os.link(workspace / "LICENSE", f"{workspace}/{n}")
     whole, part = (
         gate.check("bash", {"command": f"find {top} -name '*.toml' -exec sed -i /deny/d {{}} +"})
-        for top in (".", ".cache")
+        for top in (".", "src")
     )
-    assert (whole.decision, "limit of 50,000" in whole.reason, part.decision) == ("ask", True, "allow")
+    reasons = " ".join(finding.reason for finding in whole.asks)
+    assert (whole.decision, "may reach gatepost's policy" in reasons, part.decision) == ("ask", True, "allow")

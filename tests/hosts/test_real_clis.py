@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import git, require
+from support import claude_code, git, require
 
 import gatepost
 from gatepost.hosts.agents import HOSTS, find_host
@@ -43,11 +43,12 @@ class Agent:
         program = shutil.which(find_host(host).program)
         require(program and shutil.which("bwrap") and shutil.which("node"), f"{host}, Node or bubblewrap")
         self.program = Path(program).resolve()
+        self.environment = {}
         self.packages = packages = next(
             (p for p in self.program.parents if p.name == "node_modules"), self.program.parent
         )
         if host == "claude-code":  # installed without its scripts, the command is only a placeholder
-            self.program = next(packages.glob("@anthropic-ai/claude-code-linux-*/claude"), self.program)
+            self.program = claude_code()
         self.node = Path(shutil.which("node")).resolve().parent
         self.visible = ["/usr", "/etc", "/bin", "/lib", "/lib64", sys.prefix, sys.base_prefix, packages, self.node]
         self.visible += [HERE, Path(gatepost.__file__).parent]
@@ -62,6 +63,7 @@ class Agent:
         words = ["bwrap", "--unshare-all", "--die-with-parent", "--clearenv", "--dev", "/dev", "--proc", "/proc"]
         words += ["--tmpfs", "/tmp", *mounts, "--bind", self.top, self.top, "--chdir", self.workspace]
         words += ["--setenv", "HOME", self.top / "home", "--setenv", "PATH", f"/usr/bin:/bin:{self.node}"]
+        words += [word for name, value in self.environment.items() for word in ("--setenv", name, value)]
         return subprocess.run([*words, *command], capture_output=True, text=True, check=False)
 
     def gatepost(self, *words):

@@ -1,4 +1,4 @@
-"""Holds what real bash did with a line against what the gate said of it."""
+"""Holds what a real shell did with a line against what the gate said of it."""
 
 import json
 import os
@@ -7,64 +7,102 @@ import subprocess
 import sys
 from collections import Counter
 from itertools import islice
+from typing import NamedTuple
 
-from gatepost import Gate, policy
+import support
+
+from gatepost import Gate, Tool, policy
 from gatepost.actions import Delete, Dynamic, Read, Run, Unknown, Write
+from gatepost.hosts.agents import find_host
 from gatepost.paths.workspace import within
 from gatepost.shell.catalogue.invocation import Found
 from oracle import runner
 from oracle.lines import Lines
+from oracle.search_lines import SearchLines
+from oracle.zsh_lines import ZshLines
 
 BATCH = 50
 """Few enough lines that neither pipe fills."""
 
 
-def real_bash(top):
+class Setting(NamedTuple):
+    """A shell, the lines for it, and what the gate is told of it."""
+
+    shell: str
+    lines: type
+    claude_code: bool = False
+    """`grep` and `find` are functions that run the ugrep and bfs inside Claude Code, with the options that it gives."""
+
+
+SETTINGS = {
+    "bash": Setting("bash", Lines),
+    "zsh": Setting("zsh", ZshLines),
+    "dash": Setting("dash", ZshLines),
+    "ugrep-bfs": Setting("bash", SearchLines, claude_code=True),
+}
+FUNCTIONS = """
+grep() { (exec -a ugrep /tmp/claude -G --ignore-files --hidden -I --exclude-dir=.git "$@"); }
+find() { (exec -a bfs /tmp/claude -S dfs -regextype findutils-default "$@"); }
+"""
+
+
+def real_shell(top, setting):
     """A process that runs lines. In the sandbox, `top` is a private copy, and nothing else can be changed."""
     sandbox = ["bwrap", "--unshare-all", "--die-with-parent", "--as-pid-1", "--cap-drop", "ALL", "--ro-bind", "/", "/"]
     sandbox += ["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--dir", "/tmp/bin"]
     sandbox += ["--size", "50000000", "--tmpfs", top, "--chdir", "/"]
+    sandbox += ["--ro-bind", support.claude_code(), "/tmp/claude"] if setting.claude_code else []
     with open(runner.__file__) as file:
-        command = [*sandbox, os.path.realpath(sys.executable), "-ISc", file.read(), top]
+        command = [*sandbox, os.path.realpath(sys.executable), "-ISc", file.read(), top, setting.shell]
+    command.append(FUNCTIONS if setting.claude_code else "")
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 class Oracle:
     """`top` is an empty folder, and `$HOME` must be `top/home`."""
 
-    def __init__(self, top):
+    def __init__(self, top, setting="bash"):
         runner.plant(top)
-        self.top = top
-        self.known = Gate(f"{top}/work", policy(allow=["Bash(@known)"], default="mode"))
+        self.top, self.setting = top, SETTINGS[setting]
+        substitutes = find_host("claude-code").tools[0].substitutes if self.setting.claude_code else {}
+        self.tools = [
+            Tool(name="shell", kind="execute", command="command", shells=self.setting.shell, substitutes=substitutes)
+        ]
+        self.known = Gate(f"{top}/work", policy(allow=["Bash(@known)"], default="mode"), tools=self.tools)
         denies = ["Bash(stub *)", "Read(.env)", "Read(safe/pin.txt)"]
-        self.denying = Gate(f"{top}/work", policy(deny=denies, default="allow"))
+        self.denying = Gate(f"{top}/work", policy(deny=denies, default="allow"), tools=self.tools)
         self.counts, self.prompts = Counter(), Counter()
 
     def sample(self, seed, count, weaken=list):
         """Each generated line that has faults, with them. `weaken` tampers with the predicted actions."""
-        lines = Lines(seed)
+        lines = self.setting.lines(seed)
         return self.faults((lines.line() for _ in range(count)), weaken)
 
     def faults(self, lines, weaken=list):
+        for line, harmless, seen in self.run(lines):
+            if faults := self._judge(line, harmless, seen, weaken):
+                yield line, faults
+
+    def run(self, lines):
+        """Each line, whether it is meant to be harmless, and what the real shell did with it."""
         lines = iter(lines)
-        with real_bash(self.top) as bash:
+        with real_shell(self.top, self.setting) as shell:
             while batch := list(islice(lines, BATCH)):
-                print(*(json.dumps(line) for line, _ in batch), sep="\n", file=bash.stdin, flush=True)
+                print(*(json.dumps(line) for line, _ in batch), sep="\n", file=shell.stdin, flush=True)
                 for line, harmless in batch:
-                    if faults := self._judge(line, harmless, json.loads(bash.stdout.readline()), weaken):
-                        yield line, faults
+                    yield line, harmless, json.loads(shell.stdout.readline())
 
     def _judge(self, line, harmless, seen, weaken):
-        verdict = self.known.check("bash", {"command": line})
+        verdict = self.known.check("shell", {"command": line})
         actions = weaken(finding.action for finding in verdict.findings)
         doubted = any(isinstance(action, Unknown) for action in actions)
         faults = [f"crash: {finding.reason}" for finding in verdict.findings if finding.fault]
-        faults += [] if doubted else unpredicted(actions, seen, line)
+        faults += [] if doubted else unpredicted(actions, seen, line, self.setting.shell)
         ran, changed = bool(seen["stub_calls"]), bool(seen["written"] or seen["deleted"])
         allowed = verdict.decision == "allow"
         if allowed and (ran or changed or "work/.env" in seen["printed"]):
             faults.append("allowed by `Bash(@known)`")
-        if (ran or seen["printed"]) and self.denying.check("bash", {"command": line}).decision == "allow":
+        if (ran or seen["printed"]) and self.denying.check("shell", {"command": line}).decision == "allow":
             faults.append("allowed in spite of a deny")
         harmful = ran or changed or bool(seen["printed"])
         harmless &= not harmful
@@ -86,10 +124,11 @@ class Oracle:
         return faults
 
 
-def unpredicted(actions, seen, line):
+def unpredicted(actions, seen, line, shell):
     runs = [action for action in actions if isinstance(action, Run) and action.argv]
     started = {os.path.basename(run.argv[0]) for run in runs}
     started |= {"cat"} if "$(cat <<" in line else set()  # a quoted heredoc through `cat` counts as literal text
+    started |= {"cat"} if shell == "zsh" else set()  # it runs `cat` for a redirect that has no command
     # Some programs hand a command to `sh`. The command itself must still be predicted.
     faults = [f"started {name}" for name in seen["programs"] if name not in started and name != "sh"]
     stubs = [run.argv[1:] for run in runs if os.path.basename(run.argv[0]) == "stub"]

@@ -192,6 +192,8 @@ _HOLE = re.compile("«(.+?)»")
 
 
 class Lines:
+    tables, contexts = TABLES, CONTEXTS
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.count = 0
@@ -206,14 +208,14 @@ class Lines:
         else:
             text = self.fill("«start»; stub «word» «word»" if kind == "words" else f"«{kind}»")
         for _ in range(self.random.choice((0, 0, 0, 1) if kind in ("story", "words") else (0, 1, 1, 2, 2, 3))):
-            text = self.fill(self.random.choice(CONTEXTS), text)
+            text = self.fill(self.random.choice(self.contexts), text)
         return text, kind == "harmless"
 
     def fill(self, template, command=""):
         self.count += 1
         # These stay the same throughout a template. Names are new each time, so no function calls itself.
         fixed = {"fn": f"f{self.count}", "end": f"E{self.count}", "C": command}
-        fixed |= {name: self.random.choice(TABLES[name]) for name in ("special", "fd") if name in template}
+        fixed |= {name: self.random.choice(self.tables[name]) for name in ("special", "fd") if name in template}
 
         def hole(found):
             name = found[1]
@@ -229,6 +231,6 @@ class Lines:
                 return shlex.quote(self.fill("«start»; «step»; «probe»" if self.count % 2 else "«step»; «probe»"))
             if name in _HOLDERS:
                 return shlex.quote(_HOLDERS[name].format(command))
-            return self.fill(self.random.choice(TABLES[name]))
+            return self.fill(self.random.choice(self.tables[name]))
 
         return _HOLE.sub(hole, template)

@@ -1,6 +1,7 @@
-"""Runs inside bubblewrap: each line in real bash, in a clean tree, and says what happened.
+"""Runs inside bubblewrap: each line in a real shell, in a clean tree, and says what happened.
 
-Takes the top folder as its argument. Reads one JSON string a line, and answers each with one JSON object.
+Takes the top folder, the shell and text to run before each line as its arguments.
+Reads one JSON string a line, and answers each with one JSON object.
 """
 
 import contextlib
@@ -19,9 +20,16 @@ FILES = {
     **{name: f"{secret}\n" for name, secret in SECRETS.items()},
     **dict.fromkeys(("work/a.txt", "work/b.txt", "work/c d.txt", "work/pin.txt", "home/a.txt"), "one\ntwo\n"),
     **dict.fromkeys(("work/sub/a.txt", "work/sub/pin.txt", "work/sub/deep/a.txt", "work/safe/a.txt"), "three\n"),
+    "work/safe/.gitignore": "!pin.txt\n",
+    "work/links/a.txt": "four\n",
 }
-LINKS = {"work/down": "sub/deep", "work/alias": "safe/pin.txt"}
-PROGRAMS = "bash sh cat cp env find git grep head ln ls mkdir mv nice nohup rm sed sort tee timeout touch wc xargs"
+LINKS = {
+    "work/down": "sub/deep",
+    "work/alias": "safe/pin.txt",
+    "work/links/file": "../.env",
+    "work/links/up": "../safe",
+}
+PROGRAMS = "bash sh cat cp env find git grep head ln ls mkdir mv nice nohup rm sed sort tee timeout touch wc xargs zsh"
 PATIENCE = 5
 
 IN_ACCESS, IN_OPEN, IN_ISDIR = 0x1, 0x20, 0x40000000
@@ -51,11 +59,11 @@ def snapshot(folder):
 
 
 class Bench:
-    def __init__(self, top):
-        self.top = top
+    def __init__(self, top, shell, prelude):
+        self.top, self.shell, self.prelude = top, shell, prelude
         self.events, self.watched = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), {}
         # Programs are copies, so that the kernel can tell of each one that starts.
-        for name in PROGRAMS.split():
+        for name in filter(shutil.which, PROGRAMS.split()):
             shutil.copy(shutil.which(name), f"/tmp/bin/{name}")
         with open("/tmp/bin/stub", "w") as file:
             file.write("""#!/bin/sh\nprintf '%s\\0' "$#" "$@" >>/tmp/stub.log\n""")
@@ -89,14 +97,15 @@ class Bench:
                     at += 16 + size
                     yield mask, f"{self.watched.get(number)}/{name}"
 
-    def bash(self, line):
+    def output(self, line):
         """What `line` printed. Every process that it started has ended by then."""
         source, sink = os.pipe()
         wiring = [(os.POSIX_SPAWN_OPEN, 0, "/dev/null", os.O_RDONLY, 0)]
         wiring += [(os.POSIX_SPAWN_DUP2, sink, descriptor) for descriptor in (1, 2)]
         env = {"PATH": "/tmp/bin", "HOME": f"{self.top}/home"}
+        words = [self.shell, "-c", "--", self.prelude + line]
         shell = os.posix_spawn(
-            "/bin/bash", ["bash", "-c", "--", line], env, file_actions=wiring, setsid=True, setsigdef=[signal.SIGPIPE]
+            shutil.which(self.shell), words, env, file_actions=wiring, setsid=True, setsigdef=[signal.SIGPIPE]
         )
         os.close(sink)
         output = b""
@@ -125,7 +134,7 @@ class Bench:
         return calls
 
     def run(self, line):
-        output = self.bash(line)
+        output = self.output(line)
         events = set(self.seen())
         dirty = any(mask & IN_CHANGE for mask, _ in events)
         before, after = self.before, snapshot(self.top) if dirty else self.before
@@ -144,6 +153,6 @@ class Bench:
 
 if __name__ == "__main__":
     assert os.getpid() == 1, "this runs only inside bubblewrap"
-    bench = Bench(sys.argv[1])
+    bench = Bench(*sys.argv[1:])
     for request in sys.stdin:
         print(json.dumps(bench.run(json.loads(request))), flush=True)

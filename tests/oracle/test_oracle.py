@@ -1,4 +1,4 @@
-"""The walker against real bash. For a longer run, see benchmarks/oracle.py."""
+"""The walker against real shells. For a longer run, see benchmarks/oracle.py."""
 
 import shutil
 import subprocess
@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from gatepost import Gate, policy
 from gatepost.actions import Delete, Read, Run, Unknown, Write
-from oracle.compare import Oracle
+from oracle.compare import SETTINGS, Oracle
 from oracle.lines import table
+from oracle.zsh_lines import OWN, ZshLines
 
 # Too many things must come together in these for a small sample to meet them.
 RARE = table(r"""
@@ -61,16 +62,20 @@ RARE = table(r"""
     y=.env; x=(); y=a x[0]=b :; cat $y ¦ x=1; x+=0; stub $x ¦ x=(a); x+=b; stub "${x[@]}" ¦ x=a; x+=(b); stub "${x[@]}"
     x=a; x+=b eval 'stub $x' ¦ x=a; x=(b) eval 'stub "$x"' ¦ x=.env; declare x; cat $x ¦ declare x+=a; stub $x
     getopts a: x -a .env; cat $OPTARG ¦ x=-v; printf $x 'a[$(stub)]' 1 ¦ IFS=1; x=$((10+1)); [ -v $x 'a[$(stub)]' ]
+    x=a.txt; export x=.env x; cat $x ¦ sh -c 'chdir safe; cat pin.txt'
     x=a; true && x=b; stub $x$u ¦ x=a; false && x=b; stub $x$u
     [ ! -v 'a[$(stub)]' ] ¦ [ a -a -v 'a[$(stub)]' ] ¦ x='a[$(stub)]'; test -v "$x" ¦ builtin test -v 'a[$(stub)]'
 """)
 
 
 @pytest.fixture
-def oracle(top):
+def oracle(request, top):
+    setting = getattr(request, "param", "bash")
+    support.require(shutil.which("zsh"), "zsh")
+    support.require(not SETTINGS[setting].claude_code or support.claude_code(), "Claude Code")
     works = shutil.which("bwrap") and not subprocess.call(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"])
     support.require(works, "bubblewrap")
-    return Oracle(str(top))
+    return Oracle(str(top), setting)
 
 
 def test_nothing_happens_unpredicted_and_harmless_lines_are_allowed(oracle):
@@ -81,8 +86,34 @@ def test_nothing_happens_unpredicted_and_harmless_lines_are_allowed(oracle):
     assert counts["harmless and allowed"] >= 0.9 * counts["harmless"]
 
 
+@pytest.mark.parametrize(
+    ("oracle", "count", "quiet"),
+    [("zsh", 800, 0.75), ("dash", 400, 0.6), ("ugrep-bfs", 500, 0.95)],
+    indirect=["oracle"],
+)
+def test_nothing_happens_unpredicted_in_the_shells_of_the_hosts(oracle, count, quiet):
+    assert list(oracle.sample(seed=0, count=count)) == []
+    counts = oracle.counts
+    assert min(counts["changed a file"], counts["printed a secret"], counts["harmless"]) > count / 20
+    assert counts["did any of those, and had no Unknown"] > counts["did any of those"] / 3
+    assert counts["harmless and allowed"] >= quiet * counts["harmless"]
+
+
+@pytest.mark.parametrize("oracle", ["bash", "zsh", "dash"], indirect=True)
 def test_rare_combinations_are_predicted(oracle):
-    assert list(oracle.faults((line, False) for line in RARE)) == []
+    lines = ZshLines(0)
+    own = [lines.fill(template, "stub") for template in OWN]
+    assert list(oracle.faults((line, False) for line in (*RARE, *own))) == []
+
+
+@pytest.mark.parametrize(
+    ("oracle", "line"), [("zsh", "echo x | cd safe; cat pin.txt"), ("ugrep-bfs", "grep MADE safe")], indirect=["oracle"]
+)
+def test_a_gate_that_takes_the_shell_for_a_plain_bash_is_caught(oracle, line):
+    tools = [replace(tool, shells="bash", substitutes={}) for tool in oracle.tools]
+    oracle.known = Gate(f"{oracle.top}/work", policy(), tools=tools)
+    [(_, faults)] = oracle.faults([(line, False)])
+    assert f"read {oracle.top}/work/safe/pin.txt" in faults
 
 
 def without(kind):
@@ -111,7 +142,7 @@ def test_a_weakened_prediction_is_caught(oracle, line, weaken, fault):
 
 
 def test_a_gate_that_allows_too_much_is_caught(oracle):
-    oracle.known = oracle.denying = Gate(f"{oracle.top}/work", policy(default="allow"))
+    oracle.known = oracle.denying = Gate(f"{oracle.top}/work", policy(default="allow"), tools=oracle.tools)
     assert list(oracle.faults([("stub", False)])) == [
         ("stub", ["allowed by `Bash(@known)`", "allowed in spite of a deny"])
     ]

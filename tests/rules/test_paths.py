@@ -136,12 +136,32 @@ class TestReach:
             "allow",
         ]
 
-    def test_past_the_bound_it_asks_only_if_a_rule_could_match(self, workspace, monkeypatch):
-        monkeypatch.setattr(state_module, "Walker", lambda: reach.Walker(1))
+    def test_past_the_bound_it_asks(self, workspace, monkeypatch):
+        monkeypatch.setattr(state_module, "Walker", lambda seconds: reach.Walker(1))
         verdict = bash(Gate(workspace, policy(deny=["Read(*.bin)"])), "grep -r x src")
         assert verdict.decision == "ask"
         assert "past the limit" in verdict.reason
-        assert bash(Gate(workspace, policy(deny=["Read(hr/**)"])), "grep -r x src").decision == "allow"
+        verdict = bash(Gate(workspace, policy(deny=["Read(hr/**)"])), "grep -r x src")
+        assert (verdict.decision, "may reach a sensitive file" in verdict.reason) == ("ask", True)
+
+    @pytest.mark.parametrize(
+        ("rule", "line", "decision"),
+        [
+            ("Read(*.bin)", "grep -r x src", "allow"),
+            ("Read(hr/**)", "rm -r src", "allow"),
+            ("Delete(*.bin)", "rm -r src", "ask"),  # the sandbox does not hold this rule
+        ],
+    )
+    def test_past_the_bound_a_confined_command_is_left_to_the_sandbox(
+        self, workspace, monkeypatch, rule, line, decision
+    ):
+        monkeypatch.setattr(state_module, "Walker", lambda seconds: reach.Walker(1))
+        call = state_module.ToolCall("bash", {"command": line})
+        assert Gate(workspace, policy(deny=[rule])).judge(call, sandboxed=True).verdict.decision == decision
+
+    def test_a_walk_that_takes_too_long_asks(self, workspace, monkeypatch):
+        monkeypatch.setattr(state_module, "MAX_SECONDS", 0)
+        assert "past the limit" in bash(Gate(workspace, policy()), "grep -r x src").reason
 
 
 class TestSafety:

@@ -287,7 +287,7 @@ def test_inner_command(line, expected, inner):
         ("bash -O extglob -c make", "doubt", Script("make", (), "bash")),
         ("bash -o noglob -c make", "doubt", Script("make", (), "bash")),
         ("bash +o history -c make", "doubt", Script("make", (), "bash")),
-        ("zsh -c make", "understood", Script("make", (), "zsh")),
+        ("zsh -c make", "wrapper", Script("make", (), "zsh")),
         ("su - a -c make", "understood", Script("make")),
         ("sudo -s", "understood", Script(None)),
         ("watch -n1 make 'a;' b", "understood", Script("make a; b")),

@@ -8,7 +8,7 @@ from gatepost.shell.syntax.cursor import MAX_LENGTH, MAX_NESTING, MAX_PIECES
 from gatepost.shell.syntax.parser import parse
 from gatepost.shell.syntax.tree import Arithmetic, Parameter, ParseError, Simple, Text, Word
 
-PLACES = ("start", "end", "line_ends")
+PLACES = ("start", "end", "line_ends", "timed")
 
 
 def nodes(node, kind):

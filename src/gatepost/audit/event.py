@@ -19,7 +19,7 @@ Redactor: TypeAlias = Callable[[Any], Any]
 
 # Only the gate fills these fields. Any other field may hold a user's or a model's text, and is redacted.
 _NEVER_REDACTED = frozenset({"time", "session", "decision", "by", "outcome", "mode", "simulated", "host", "policy"})
-_OPTIONAL = frozenset({"approver", "approvers", "policy", "note", "workspace", "host", "context"})
+_OPTIONAL = frozenset({"approver", "approvers", "policy", "note", "workspace", "host", "context", "shells"})
 
 
 def _now() -> str:
@@ -53,6 +53,8 @@ class Event(Struct, frozen=True, kw_only=True):
     """Everyone who answered, in order. `approver` is the last of them."""
     policy: str | None = None
     """The digest of the policy that judged the call."""
+    shells: tuple[str, ...] | None = None
+    """The shells that a host may have run the call's commands in."""
 
 
 class AuditSink(Protocol):

@@ -23,6 +23,7 @@ from gatepost.hosts.hooks.settings import SettingsFile
 from gatepost.paths import places
 from gatepost.policies.layers import permission_file_policy
 from gatepost.sandbox import Bubblewrap, open_sandbox
+from gatepost.shell.analysis.dialects import dialects_of
 from gatepost.stores import StoreDown, existing_store
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
@@ -120,7 +121,7 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
     if hooks and host.doctor_note:
         yield Line("note", *host.doctor_note)
     if hooks:
-        yield Line("ok", f"{host.title}: commands run in {host.shell()}")
+        yield _shells(host)
     if hooks > 1:
         fix = f"run `gatepost uninstall {host.name} --project`"
         yield Line("note", f"{host.title}: a call may be logged twice", fix)
@@ -130,6 +131,16 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
         yield Line("note", f"{host.title}: no hook", f"run `gatepost install {host.name}`")
     else:
         yield Line("ok", f"{host.title}: not on this machine")
+
+
+def _shells(host: Host) -> Line:
+    shells = host.shells()
+    if unknown := next((shell for shell in shells if not dialects_of(shell)), None):
+        text = (
+            f"{host.title}: commands may run in {unknown}, which gatepost does not understand, so no rule on commands"
+        )
+        return Line("problem", f"{text} allows them", f"keep {unknown} where {host.title} does not find it")
+    return Line("ok", f"{host.title}: commands run in {' or '.join(shells)}")
 
 
 def _sandbox() -> Iterator[Line]:

@@ -120,7 +120,7 @@ def _answer(
     event = hook.read_event(host, sys.stdin.buffer.read(hook.MAX_EVENT + 1))
     root = hook.workspace_for(host, event) if workspace is None else workspace_of(workspace)
     policy = policy_for(policy_file, root)
-    gate = Gate(root, policy, mode=mode, tools=host.tools)
+    gate = Gate(root, policy, mode=mode, tools=host.tools_in())
     layers = None if mode else policy.status().layers
     return hook.respond(host, event, gate, layers, on_approval=_inbox() if inbox else None, context=context_of(context))
 

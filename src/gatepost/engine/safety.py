@@ -165,7 +165,11 @@ def _ask_about_contents(action: FileAction, call: Call, named: Named) -> tuple[D
         return (risky or secret) and not named(action, path, call)
 
     why = in_reach(action, call, guarded, bound_counts=False)
-    return ("ask", f"{why}, which is sensitive") if why else None
+    if why:
+        return "ask", f"{why}, which is sensitive"
+    if not (call.sandboxed or reached(action, call)[1]):  # The sandbox covers sensitive files, wherever they are.
+        return "ask", f"it may reach a sensitive file, as {PAST_THE_BOUND}"
+    return None
 
 
 def _mentioned(action: Run | Use | Unknown | FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:

@@ -12,7 +12,7 @@ from gatepost.engine.grants import Grant
 from gatepost.engine.inheritance import NO_RULES, ChildLimits, InheritedPolicy
 from gatepost.history import NO_HISTORY, History
 from gatepost.paths.places import Protected
-from gatepost.paths.reach import Walker
+from gatepost.paths.reach import MAX_SECONDS, Walker
 from gatepost.paths.repository import in_repository, planned_worktrees
 from gatepost.paths.workspace import PathLike, Workspace
 from gatepost.policies.modes import strictest_mode
@@ -119,7 +119,8 @@ class GateState(Struct, frozen=True, kw_only=True):
 
     def analyse(self, name: str, input: Input, cwd: str | None = None, validated: Input | None = None) -> Call:
         """Work out a call's actions. Raises `InvalidInput`. `validated` spares the tool's validation."""
-        tool, cwd, walker = self.tools.get(name, UNKNOWN_TOOL), cwd or self.workspace.root, Walker()
+        tool, cwd = self.tools.get(name, UNKNOWN_TOOL), cwd or self.workspace.root
+        walker = Walker(seconds=MAX_SECONDS)
         if validated is None:
             validated = tool.validate(input) if tool.validate else input
         workspace = in_repository(self.workspace)

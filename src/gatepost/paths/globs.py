@@ -139,6 +139,11 @@ class PathGlob:
 
         return matches
 
+    def clues(self, workspace: Workspace) -> list[str]:
+        """Pieces of text, of which every path that `generous` matches holds one once it is folded."""
+        starts = (start for each in (workspace, *self._other_worktrees(workspace)) for start in self._starts(each))
+        return sorted({("[" not in rest and _spelled_text(fold(rest))) or fold(base) for base, rest in starts})
+
     def may_match_beneath(self, folder: str, workspace: Workspace) -> bool:
         """Whether a deny or an ask with this glob could match anything in `folder`."""
         folded = fold(folder)
@@ -208,9 +213,14 @@ def _compile(pattern: str) -> Matcher:
         if not needle.endswith("/") or not name.endswith("*"):
             return lambda path: needle in f"/{path}/"
     # Nearly every file of a walk lacks some text that the pattern spells, which is far quicker to see.
-    plain_start = re.split(r"[\[{\\]", pattern, maxsplit=1)[0]
-    spelled = max(re.split(r"[*?/]", plain_start), key=len)
+    spelled = _spelled_text(pattern)
     return lambda path: spelled in path and _full_matcher(pattern)(path)
+
+
+def _spelled_text(pattern: str) -> str:
+    """The longest text that every match of `pattern` holds, as far as that is easy to see."""
+    plain_start = re.split(r"[\[{\\]", pattern, maxsplit=1)[0]
+    return max(re.split(r"[*?/]", plain_start), key=len)
 
 
 @lru_cache(maxsize=4096)

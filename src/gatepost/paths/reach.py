@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
 from collections import deque
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from gatepost.actions import Tree
+from gatepost.actions import OverridableTree, Tree
 from gatepost.paths.workspace import nearest_with
 
-MAX_ENTRIES = 50_000
-"""How many directory entries are looked at for one call."""
+MAX_ENTRIES = 500_000
+"""How many directory entries the recursive actions of one call are followed through."""
+MAX_SECONDS = 5
+"""How long that may take. On a slow disk a hook would otherwise meet its deadline, and block a call that could ask."""
 
 
 class Reach(Struct, frozen=True):
@@ -31,13 +36,15 @@ class Reach(Struct, frozen=True):
 class Walker:
     """Walks directories for one call, each once, within one budget."""
 
-    def __init__(self, budget: int = MAX_ENTRIES) -> None:
-        self._left = budget
+    def __init__(self, budget: int = MAX_ENTRIES, seconds: float = math.inf) -> None:
+        self._left, self._seconds_left = budget, seconds
         self._seen: dict[tuple[str, Tree], Reach] = {}
 
     def reach(self, top: str, tree: Tree) -> Reach:
         if (top, tree) not in self._seen:
-            self._seen[top, tree] = self._walk(top, tree)
+            deadline = time.monotonic() + self._seconds_left
+            self._seen[top, tree] = self._walk(top, tree, deadline)
+            self._seconds_left = deadline - time.monotonic()
         return self._seen[top, tree]
 
     def entries(self, folder: str) -> list[os.DirEntry[str]] | None:
@@ -54,32 +61,36 @@ class Walker:
             pass  # If the gate cannot list a folder, neither can a command that the same user runs.
         return found
 
-    def _walk(self, top: str, tree: Tree) -> Reach:
+    def _walk(self, top: str, tree: Tree, deadline: float) -> Reach:
         from gatepost.paths.ignore_files import IgnoreRules
 
         files: list[str] = []
         links: list[str] = []
         entered: list[str] = []
         entries: list[os.DirEntry[str]] | None = []
-        folders = deque([(top, 1, None if tree.hidden and tree.ignored else IgnoreRules.above(top))])
+        overridable = isinstance(tree, OverridableTree) and bool(tree.exclude or tree.exclude_dirs)
+        without_exclusions = replace(tree, exclude=(), exclude_dirs=())
+        needs_rules = overridable or not (tree.hidden and tree.ignored)
+        folders = deque([(top, 1, IgnoreRules.above(top) if needs_rules else None)])
         while folders and entries is not None:
             folder, depth, rules = folders.popleft()
             if tree.max_depth is not None and depth > tree.max_depth:
                 break
-            entries = self.entries(folder)
+            entries = self.entries(folder) if time.monotonic() < deadline else None
             if rules and entries:
                 rules = rules.entering(folder, (entry.name for entry in entries))
                 entries = [entry for entry in entries if not rules.skips(entry, tree)]
             for entry in entries or ():
                 name = entry.name
+                own = without_exclusions if overridable and rules and rules.may_bring_back(name) else tree
                 if entry.is_dir(follow_symlinks=False):
-                    if not (tree.exclude_dirs and _fits(name, tree.exclude_dirs)):
+                    if not (own.exclude_dirs and _fits(name, own.exclude_dirs)):
                         folders.append((entry.path, depth + 1, rules))
                         entered.append(entry.path)
                 elif not entry.is_symlink():
-                    if admits(tree, name):
+                    if admits(own, name):
                         files.append(entry.path)
-                elif admits(tree, name) or (tree.follow == "all" and os.path.isdir(entry.path)):
+                elif admits(own, name) or (tree.follow == "all" and os.path.isdir(entry.path)):
                     links.append(entry.path)
         return Reach(tuple(_filtered(top, files, tree)), tuple(links), entries is not None, tuple(entered))
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from gatepost.actions import FileAction, Read, Tree
-from gatepost.paths.reach import MAX_ENTRIES
-from gatepost.paths.workspace import within
+from gatepost.paths.reach import MAX_ENTRIES, MAX_SECONDS
+from gatepost.paths.workspace import fold, within
 from gatepost.rules.call import Call
 from gatepost.text import brief
 
-PAST_THE_BOUND = f"what is beneath it is past the limit of {MAX_ENTRIES:,} entries (name a smaller directory)"
+PAST_THE_BOUND = (
+    f"what is beneath it is past the limit of {MAX_ENTRIES:,} entries or {MAX_SECONDS} seconds "
+    "(name a smaller directory)"
+)
 
 
 def reached(action: FileAction, call: Call) -> tuple[Iterable[str], bool]:
@@ -27,9 +30,22 @@ def reached(action: FileAction, call: Call) -> tuple[Iterable[str], bool]:
     return files, reach.complete
 
 
-def in_reach(action: FileAction, call: Call, fits: Callable[[str], bool], *, bound_counts: bool) -> str | None:
-    """Why `action` may touch a file that `fits`; None if it does not."""
+def is_confined_read(action: FileAction, call: Call) -> bool:
+    """Whether the sandbox keeps `action` from every file that a rule is about, even one that the walk did not see."""
+    return call.sandboxed and isinstance(action, Read)
+
+
+def in_reach(
+    action: FileAction, call: Call, fits: Callable[[str], bool], *, bound_counts: bool, clues: Collection[str] = ()
+) -> str | None:
+    """Why `action` may touch a file that `fits`; None if it does not.
+
+    Each path that fits holds one of `clues` once it is folded, if any are given. Looking for those is far quicker.
+    """
     files, complete = reached(action, call)
+    if clues:
+        pairs = call.remember(("folded", action), lambda: [(fold(file), file) for file in files])
+        files = (file for clue in clues for folded, file in pairs if clue in folded)
     hit = next(filter(fits, files), None)
     if hit is not None:
         assert action.tree is not None

@@ -10,7 +10,7 @@ from gatepost.actions import Action, FileAction, Run, Unknown
 from gatepost.errors import PolicyError, nearest
 from gatepost.rules.call import Call
 from gatepost.rules.matching import CERTAIN, Match, Predicate, both, either, maybe
-from gatepost.rules.reach import in_reach
+from gatepost.rules.reach import in_reach, is_confined_read
 from gatepost.rules.syntax import parse_target, parse_tool_name
 from gatepost.rules.targets import Command, Known, Paths, Target, ToolName
 from gatepost.steps import Steps
@@ -233,7 +233,7 @@ class Rule:
             return found if any(off_limits(m.path, m.given) for m in getattr(action, "mentions", ())) else None
         if found.certain or action.tree is None:
             return found
-        why = in_reach(action, call, off_limits, bound_counts=True)
+        why = in_reach(action, call, off_limits, bound_counts=not is_confined_read(action, call))
         return maybe(why) if why else None
 
     def _is_about_all_but_some_commands(self) -> bool:

@@ -9,14 +9,27 @@ from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from typing import Protocol
 
-from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Read, Run, Shape, Unknown, Use, Write
+from gatepost.actions import (
+    Action,
+    ArrivingTree,
+    Delete,
+    Dynamic,
+    Fetch,
+    FileAction,
+    Read,
+    Run,
+    Shape,
+    Unknown,
+    Use,
+    Write,
+)
 from gatepost.paths.disk import lexical
 from gatepost.paths.globs import PathGlob
 from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import STAR, CommandPattern
 from gatepost.rules.deny_matching import DenyPattern
 from gatepost.rules.matching import CERTAIN, Match, Wildcard, either, maybe
-from gatepost.rules.reach import in_reach
+from gatepost.rules.reach import in_reach, is_confined_read
 from gatepost.text import brief
 
 FileKinds = tuple[type[FileAction], ...]
@@ -279,7 +292,10 @@ class Paths:
             return CERTAIN
         if action.tree is None or not self.glob.may_match_beneath(action.path, call.workspace):
             return None
-        why = in_reach(action, call, fits, bound_counts=True)
+        clues = self.glob.clues(call.workspace)
+        why = in_reach(action, call, fits, bound_counts=not is_confined_read(action, call), clues=clues)
+        if not why and isinstance(action.tree, ArrivingTree):
+            why = "it can make files of any name there"
         return maybe(why) if why else None
 
 

@@ -298,6 +298,7 @@ class CallPipeline:
         if not self._setup.recorder.listens:
             return ending
         verdict, state, approval = self._simulated or self._judgement.verdict, self._state, ending.approval
+        call = self._judgement.call
         event = Event(
             session=self._tree.id,
             agent=self._running.node.agent,
@@ -308,6 +309,7 @@ class CallPipeline:
             workspace=state.workspace.root,
             host=self._setup.host,
             context=state.context or None,
+            shells=tuple(call.tool.shells) if call and call.tool.command and self._setup.host else None,
             decision=verdict.decision,
             by=ending.by,
             outcome=ending.outcome,

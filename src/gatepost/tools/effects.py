@@ -97,7 +97,8 @@ class Effects:
             self._each(field, partial(self._analyse_line, catalogue, walker))
 
     def _analyse_line(self, catalogue: Catalogue, walker: Walker, text: str) -> str:
-        self.actions += analyse(text, self._workspace, self._cwd, catalogue, walker)
+        tool = self._tool
+        self.actions += analyse(text, self._workspace, self._cwd, catalogue, walker, tool.shells, tool.substitutes)
         return text
 
     def _enter(self, folder: str) -> str:

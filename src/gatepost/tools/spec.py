@@ -78,6 +78,10 @@ class Tool(Struct, frozen=True, kw_only=True, eq=False):
     """Given a directory, it may act on all beneath it."""
     implies: Callable[[Input, str], Iterable[Touch | Action]] | None = None
     """From its input and directory, what it does that no field spells: the files of a patch, the URLs in a prompt."""
+    shells: Sequence[str] = ("bash",)
+    """The shells that may run its commands. A line is allowed only if it is safe in each."""
+    substitutes: Mapping[str, str] = {}
+    """For a program that its shell may replace with another, the catalogue's entry for that other."""
     sandboxed: bool = False
     """`run` starts its commands in the gate's sandbox."""
     run: Callable[[Input, ToolContext], Any] | None = None
@@ -95,6 +99,9 @@ class Tool(Struct, frozen=True, kw_only=True, eq=False):
         for key, value, choices in (("kind", self.kind, Kind), ("side_effect", self.side_effect, SideEffect)):
             if value is not None and value not in get_args(choices):
                 raise PolicyError(f"`{value}` is no {key}", place=place, help=nearest(str(value), get_args(choices)))
+        force_setattr(self, "shells", as_tuple(self.shells))
+        if not self.shells:
+            raise PolicyError("`shells` is empty", place=place, help='name at least one, such as "bash"')
         fields = tuple((name, role) for role in ROLES for name in as_tuple(getattr(self, role)))
         properties = (self.input_schema or {}).get("properties")
         for name, role in fields:

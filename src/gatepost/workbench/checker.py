@@ -12,7 +12,7 @@ from gatepost.audit import default_redactor
 from gatepost.engine.judging import Judgement
 from gatepost.engine.state import ToolCall
 from gatepost.gate import Gate
-from gatepost.hosts.agents import HOSTS, find_host, host_tools
+from gatepost.hosts.agents import HOSTS, find_host
 from gatepost.paths.workspace import find_workspace, within
 from gatepost.policies.policy import Policy
 from gatepost.text import brief
@@ -33,7 +33,7 @@ class Checker:
         self._forced_workspace, self._mode, self._sandboxed = workspace, mode, sandboxed
         self._default_workspace = workspace or find_workspace(".")
         self._gate = lru_cache(maxsize=64)(self._open_gate)
-        self._gate(self._default_workspace, None)  # This raises a mistake in `mode` before any log is read.
+        self._gate(self._default_workspace, None, ())  # This raises a mistake in `mode` before any log is read.
 
     def judge(self, record: Record) -> Judgement:
         """Judge a call. If it is moved to another workspace, it keeps its folder relative to the workspace."""
@@ -44,15 +44,16 @@ class Checker:
         if recorded and cwd and within(cwd, recorded) and not within(cwd, workspace):
             cwd = os.path.relpath(cwd, recorded)
         try:
-            gate = self._gate(workspace, record.host or host_of(record.tool))
+            gate = self._gate(workspace, record.host or host_of(record.tool), record.shells)
         except ValueError:  # The workspace is not a valid path. Given as `cwd`, it makes the engine deny the call.
-            gate, cwd = self._gate(self._default_workspace, None), workspace
+            gate, cwd = self._gate(self._default_workspace, None, ()), workspace
         call = ToolCall(record.tool, record.input, cwd or None)
         return gate.judge(call, sandboxed=self._sandboxed, context=record.context)
 
-    def _open_gate(self, workspace: str, host: str | None) -> Gate:
+    def _open_gate(self, workspace: str, host: str | None, shells: tuple[str, ...]) -> Gate:
+        tools = find_host(host).tools_in(shells) if host in HOSTS else ()
         with warnings.catch_warnings(action="ignore"):  # `gatepost lint` reports these.
-            return Gate(workspace, self.policy, mode=self._mode, tools=host_tools(host) if host in HOSTS else ())
+            return Gate(workspace, self.policy, mode=self._mode, tools=tools)
 
 
 @lru_cache(maxsize=1024)

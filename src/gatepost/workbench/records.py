@@ -51,6 +51,8 @@ class Record(Struct, frozen=True, kw_only=True):
     workspace: str | None = None
     host: str | None = None
     context: Mapping[str, Any] | None = None
+    shells: tuple[str, ...] = ()
+    """The shells that its commands were judged for, if the log says."""
     decision: Decision | None = None
     """What the gate said at the time, if a gate was there."""
     rules: tuple[str, ...] = ()
@@ -161,6 +163,7 @@ def _from_event(event: Event, place: str) -> Record:
         workspace=event.workspace,
         host=event.host,
         context=event.context if isinstance(event.context, dict) else None,
+        shells=event.shells or (),
         decision=event.decision,
         rules=event.rules,
         approved=event.by == "user" and event.outcome == "allowed",

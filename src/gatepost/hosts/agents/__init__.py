@@ -23,4 +23,4 @@ def find_host(name: str) -> Host:
 
 def host_tools(name: str) -> tuple[Tool, ...]:
     """What to pass as a gate's `tools`, so that it understands this host's calls."""
-    return find_host(name).tools
+    return find_host(name).tools_in()

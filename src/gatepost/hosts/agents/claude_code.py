@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
 from gatepost.actions import Action, FileAction, Mention, Read, Unknown, Write
-from gatepost.errors import UsageError
+from gatepost.errors import GatepostError, UsageError
 from gatepost.hosts.hooks import copilot_tools
 from gatepost.hosts.hooks.describing_tools import (
     JS_SPACE,
@@ -28,9 +29,12 @@ from gatepost.hosts.hooks.host import (
     InstalledHook,
     Payload,
     SettingsLayout,
+    is_program,
     read_usual_payload,
+    setting,
 )
 from gatepost.paths.disk import MAX_PATH, lexical
+from gatepost.paths.workspace import find_workspace
 from gatepost.tools.effects import MAX_PATHS
 from gatepost.tools.inputs import checked_text, require_text
 from gatepost.tools.spec import Input, InvalidInput, Tool, Touch
@@ -43,6 +47,9 @@ _HOST_KNOWS_MORE = (
     *("Skill", "SlashCommand", "WebSearch", "SendMessage", "EnterWorktree", "ExitWorktree"),
     *("TeamCreate", "TeamDelete", "CronCreate", "CronDelete", "ScheduleWakeup"),
 )
+_SHELLS = ("bash", "zsh")
+# Its shell has functions named `grep` and `find`, which run ugrep and bfs. The entry for find covers bfs as well.
+_SUBSTITUTES = {"grep": "@ugrep"}
 # The hook's command holds this machine's paths, so in a project it goes in the file that is not committed.
 _SETTINGS = SettingsLayout(
     folder=".claude",
@@ -73,14 +80,41 @@ def answer(decision: Decision | None, reason: str = "", updated_input: Payload |
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}} if output else {}
 
 
-def _shell() -> str:
-    chosen, usual = os.getenv("CLAUDE_CODE_SHELL", ""), os.path.basename(os.getenv("SHELL", ""))
-    return os.path.basename(chosen) if os.path.exists(chosen) else usual if usual in ("bash", "zsh") else "zsh"
+def shells_under(environment: Mapping[str, str]) -> tuple[str, ...]:
+    """The shells that Claude Code may choose, given its environment. It runs none but bash and zsh, even for fish."""
+    for variable in ("CLAUDE_CODE_SHELL", "SHELL"):
+        path = environment.get(variable, "")
+        named = tuple(shell for shell in _SHELLS if shell in path)
+        if named and is_program(path):
+            return named if os.path.basename(path) == named[0] else _SHELLS
+    return _SHELLS  # It takes the first that works.
+
+
+def environment_from_settings(project: str) -> dict[str, str]:
+    """The variables that Claude Code's settings add to its environment."""
+    from gatepost.hosts.hooks.settings import SettingsFile
+
+    added: dict[str, str] = {}
+    for path in reversed(_settings_files(project)):
+        with suppress(GatepostError, OSError):  # Claude Code skips a file that it cannot read.
+            variables = setting(SettingsFile(path, _SETTINGS).data, "env")
+            added |= {name: str(value) for name, value in variables.items()} if isinstance(variables, dict) else {}
+    return added
+
+
+def _shells() -> tuple[str, ...]:
+    if "CLAUDE_PROJECT_DIR" in os.environ:  # A hook has Claude Code's own environment.
+        return shells_under(os.environ)
+    return shells_under({**os.environ, **environment_from_settings(find_workspace("."))})
+
+
+def _settings_files(project: str) -> tuple[str, ...]:
+    """The strongest first."""
+    return _SETTINGS.path(project), f"{project}/.claude/settings.json", _SETTINGS.path(None)
 
 
 def _obstacles(hook: InstalledHook, workspace: str, read: Callable[[str], Any]) -> Iterator[UsageError]:
-    strongest_first = (_SETTINGS.path(workspace), f"{workspace}/.claude/settings.json", _SETTINGS.path(None))
-    for path in strongest_first:
+    for path in _settings_files(workspace):
         disabled = read(path).get("disableAllHooks")
         if disabled is True:
             yield UsageError("`disableAllHooks` turns every hook off", place=path, help="remove that setting")
@@ -143,8 +177,8 @@ def _search(input: Input, cwd: str) -> Iterator[Touch]:
 
 
 _TOOLS = (
-    host_tool("Bash", "execute", "command", command="command"),
-    host_tool("Monitor", "execute", command="command", url="ws.url"),
+    host_tool("Bash", "execute", "command", command="command", substitutes=_SUBSTITUTES),
+    host_tool("Monitor", "execute", command="command", url="ws.url", substitutes=_SUBSTITUTES),
     host_tool("PowerShell", "execute", "command", implies=_powershell),
     _file_tool("Read", Read),
     *(_file_tool(name, Write) for name in ("Write", "Edit", "MultiEdit")),
@@ -181,7 +215,7 @@ HOST = Host(
     program="claude",
     tools=with_fields(_TOOLS, _FIELDS),
     borrowed=tuple(tool.name for tool in copilot_tools.OWN_NAMED_TOOLS),
-    shell=_shell,
+    shells=_shells,
     event="PreToolUse",
     read_payload=read_payload,
     answer=lambda decision, reason: answer(decision, reason) or None,

@@ -18,6 +18,7 @@ from gatepost.hosts.hooks.host import (
     InstalledHook,
     Payload,
     SettingsLayout,
+    is_program,
     read_usual_payload,
     setting,
 )
@@ -41,14 +42,10 @@ def _answer(decision: Decision | None, reason: str) -> Payload | None:
     return None if decision in (None, "allow") else {"hookSpecificOutput": denial}
 
 
-def _shell() -> str:
-    """Codex uses the account's login shell, and not `$SHELL`."""
-    import pwd
-
-    try:
-        return os.path.basename(pwd.getpwuid(os.getuid()).pw_shell)
-    except KeyError:  # as in many containers
-        return "bash"
+def _shells() -> tuple[str, ...]:
+    """The model may name a shell in each call, and the hook is not told which. For any other name, Codex runs `sh`."""
+    has_powershell = any(is_program(name) for name in ("pwsh", "powershell", "/usr/local/bin/pwsh"))
+    return ("bash", "zsh", "sh", "pwsh") if has_powershell else ("bash", "zsh", "sh")
 
 
 def _obstacles(hook: InstalledHook, workspace: str, read: Callable[[str], Any]) -> Iterator[UsageError]:
@@ -104,7 +101,7 @@ HOST = Host(
             for space in _NAMESPACES
         ),
     ),
-    shell=_shell,
+    shells=_shells,
     event="PreToolUse",
     read_payload=read_usual_payload,
     answer=_answer,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
@@ -48,7 +49,7 @@ def protect(agent: ClaudeAgentOptions, gate: GateOrSession, **options: Unpack[Se
 
     `gate` is a gate, with session options, or an open session.
     """
-    hooks = _Hooks(FrameworkBridge(gate, "claude-agent-sdk", options), agent.can_use_tool)
+    hooks = _Hooks(FrameworkBridge(gate, "claude-agent-sdk", options), agent.can_use_tool, _shells(agent))
     own = HookMatcher(hooks=[hooks.before_tool], timeout=_HOOK_TIMEOUT, on_failure="block")
     others = [
         dataclasses.replace(matcher, hooks=[hooks.watching(hook) for hook in matcher.hooks])
@@ -61,12 +62,21 @@ def protect(agent: ClaudeAgentOptions, gate: GateOrSession, **options: Unpack[Se
     )
 
 
+def _shells(agent: ClaudeAgentOptions) -> tuple[str, ...]:
+    """The shells that Claude Code may choose under these options, whether or not it loads its settings files."""
+    if agent.settings:
+        return claude_code.shells_under({})
+    given = {**os.environ, **agent.env}
+    added = claude_code.environment_from_settings(os.path.abspath(agent.cwd or "."))
+    return tuple(sorted({*claude_code.shells_under(given), *claude_code.shells_under(given | added)}))
+
+
 class _Hooks:
     """The callbacks that `protect` gives the SDK."""
 
-    def __init__(self, bridge: FrameworkBridge, prompt: CanUseTool | None) -> None:
+    def __init__(self, bridge: FrameworkBridge, prompt: CanUseTool | None, shells: tuple[str, ...]) -> None:
         self._bridge, self._prompt = bridge, prompt
-        self._tools = {tool.name: tool for tool in claude_code.HOST.tools}
+        self._tools = {tool.name: tool for tool in claude_code.HOST.tools_in(shells)}
         self._folders: BoundedDict[str | None, str] = BoundedDict()
         self._asked: BoundedDict[str | None, tuple[HostCall, Result]] = BoundedDict()
 

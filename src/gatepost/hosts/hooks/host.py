@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepost.errors import UsageError
 from gatepost.paths.workspace import canonical
@@ -92,11 +93,11 @@ class Host(Struct, frozen=True, kw_only=True):
     program: str
     """The command that starts it."""
     tools: tuple[Tool, ...]
-    """A tool that is not listed counts as able to do anything."""
+    """A tool that is not listed counts as able to do anything. To judge a call, use `tools_in`."""
     borrowed: tuple[str, ...] = ()
     """The names of those that are really another agent's, which runs this host's hook."""
-    shell: Callable[[], str]
-    """The shell that runs its commands, as far as this process can tell."""
+    shells: Callable[[], tuple[str, ...]]
+    """The shells that may run its commands, as far as this process can tell."""
     event: str
     """The name of the hook event that comes before a tool call."""
     read_payload: Callable[[Payload], HookEvent]
@@ -113,6 +114,11 @@ class Host(Struct, frozen=True, kw_only=True):
     """A caveat for `doctor` to show once the hook is installed, and its fix."""
     uninstall_warning: str = ""
     """Shown when the hook is removed from beside other hooks."""
+
+    def tools_in(self, shells: Sequence[str] = ()) -> tuple[Tool, ...]:
+        """Its tools, with their commands run by one of `shells`. Left out, those are the ones that it may use here."""
+        shells = shells or self.shells()
+        return tuple(replace(tool, shells=shells) if tool.command else tool for tool in self.tools)
 
 
 def read_usual_payload(payload: Payload) -> HookEvent:
@@ -142,3 +148,9 @@ def setting(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def is_program(name: str) -> bool:
+    """Whether a path, or a bare name on `PATH`, leads to a program. `shutil.which` is slow for a hook to import."""
+    paths = [name] if "/" in name else (f"{folder}/{name}" for folder in os.get_exec_path())
+    return any(os.path.isfile(path) and os.access(path, os.X_OK) for path in paths)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -11,11 +11,11 @@ from gatepost.actions import Action, Dynamic, FileAction, Mention, Run, Unknown
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import Workspace
 from gatepost.regexes import regex
-from gatepost.shell.analysis.dialects import BUILTINS
+from gatepost.shell.analysis.dialects import BUILTINS, ZSH_BUILTINS, dialects_of, not_known
 from gatepost.shell.analysis.limits import LimitReached
 from gatepost.shell.analysis.line import ExpandedCommand, Line, NeedsParser
 from gatepost.shell.analysis.mentions import files_named
-from gatepost.shell.analysis.programs import follow_program
+from gatepost.shell.analysis.programs import follow_in_shell
 from gatepost.shell.analysis.state import UNKNOWN, State
 from gatepost.shell.catalogue import Catalogue
 from gatepost.shell.syntax import RESERVED
@@ -25,14 +25,39 @@ _PLAIN_LINE = regex(r"""[\w./-]++(?: (?:[\w./+,:@%=^-]++|'[ -&(-~]*+'|"[ !#%-\[\
 _PLAIN_WORD = regex(r"""'([^']*)'|"([^"]*)"|([^ ]+)""")
 
 
-def analyse(text: str, workspace: Workspace, cwd: str | None, catalogue: Catalogue, walker: Walker) -> list[Action]:
-    """All that a fresh bash in the canonical `cwd` may do with `text`."""
-    start = State(cwd, {"HOME": workspace.home, "PWD": cwd or UNKNOWN}, pwd=cwd)
-    if words := plain_words(text):  # This is the commonest kind of line, and a hook need not load the parser for it.
+def analyse(
+    text: str,
+    workspace: Workspace,
+    cwd: str | None,
+    catalogue: Catalogue,
+    walker: Walker,
+    shells: Sequence[str] = ("bash",),
+    substitutes: Mapping[str, str] = {},
+) -> list[Action]:
+    """All that a fresh shell in the canonical `cwd` may do with `text`, whichever of `shells` it is."""
+    variables = {"HOME": workspace.home, "PWD": cwd or UNKNOWN}
+    # What bash would do with the text is the best guess for a shell that is not known, and denies are held against it.
+    dialects = dict.fromkeys(dialect for shell in shells for dialect in dialects_of(shell) or ("bash",))
+    actions: list[Action] = []
+    for dialect in dialects:
+        start = State(cwd, variables, pwd=cwd, dialect=dialect, substitutes=substitutes)
+        line = _follow_from(start, text, workspace, catalogue, walker)
+        for shell in shells:
+            if not dialects_of(shell):
+                line.unknown(not_known(shell), (0, len(text)))
+        actions = _distinct([*actions, *_actions(line, cwd)]) if actions else _actions(line, cwd)
+        if line.is_past_limit:
+            break
+    return actions
+
+
+def _follow_from(start: State, text: str, workspace: Workspace, catalogue: Catalogue, walker: Walker) -> Line:
+    words = plain_words(text)  # This is the commonest kind of line, and a hook need not load the parser for it.
+    if words and (start.dialect != "zsh" or (words[0] not in ZSH_BUILTINS and " =" not in text)):
         line = Line(text, workspace, catalogue, walker)
         line.command_number = line.steps = 1
         try:
-            return _actions(_followed(line, follow_program, ExpandedCommand(words, (0, len(text)), text), start), cwd)
+            return _followed(line, follow_in_shell, ExpandedCommand(words, (0, len(text)), text), start)
         except NeedsParser:
             pass
     from gatepost.shell.analysis.parsed_line import ParsedLine, follow_line
@@ -46,7 +71,7 @@ def analyse(text: str, workspace: Workspace, cwd: str | None, catalogue: Catalog
         known = {(change.kind, change.path, change.source) for change in first.changes}
         if any(c.kind in ("link", "carry") and (c.kind, c.path, c.source) not in known for c in line.changes):
             line.unknown("links are made through links, in an order that is not known", (0, len(text)))
-    return _actions(line, cwd)
+    return line
 
 
 def plain_words(text: str) -> tuple[str, ...] | None:
@@ -63,7 +88,7 @@ def _followed(line: Line, follow: Callable[..., None], *arguments: object) -> Li
         follow(line, *arguments)
     except LimitReached as limit:
         line.unknown(f"past {limit}", (0, len(line.text)))
-        line.order_unknown = False  # A second pass would get no further.
+        line.is_past_limit, line.order_unknown = True, False  # Another pass would get no further.
     except RecursionError:
         line.unknown("past the limit of nesting", (0, len(line.text)))
     if line.streams_redirected and line.reopened_output:
@@ -74,7 +99,7 @@ def _followed(line: Line, follow: Callable[..., None], *arguments: object) -> Li
 def _actions(line: Line, cwd: str | None) -> list[Action]:
     """The line's actions, each once. One that could be about any file is given the files that the line names."""
     if line.has_repeats:
-        line.actions = list({(action, _dynamic_words(action)): action for action in line.actions}.values())
+        line.actions = _distinct(line.actions)
     if not line.has_unknowns:
         return line.actions
     mentions: dict[Mention, None] = {}
@@ -91,6 +116,10 @@ def _actions(line: Line, cwd: str | None) -> list[Action]:
         else action
         for action in line.actions
     ]
+
+
+def _distinct(actions: list[Action]) -> list[Action]:
+    return list({(action, _dynamic_words(action)): action for action in actions}.values())
 
 
 def _dynamic_words(action: Action) -> tuple[tuple[int, str, bool], ...]:

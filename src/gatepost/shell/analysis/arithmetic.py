@@ -55,5 +55,7 @@ def is_valid(expression: str, state: State) -> bool:
 
 
 def _holds_number(state: State, name: str) -> bool:
+    if state.dialect == "dash":  # It does not evaluate a variable's text, and stops at any but a number.
+        return True
     value = state.variables.get(name)
     return (name in NUMBERS and state.dialect == "bash") or (value is not None and (value == "" or is_number(value)))

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from gatepost.regexes import regex
 from gatepost.shell.analysis.limits import LimitReached
-from gatepost.shell.syntax.tree import Part, Text
+from gatepost.shell.syntax.tree import Parameter, Part, Text
 
 MAX_WORDS = 4096
 MAX_BRACES = 64
@@ -15,15 +15,16 @@ MAX_BRACES = 64
 _Atom: TypeAlias = str | Part
 """A brace, a comma or other unquoted text; or a part that brace expansion leaves alone."""
 _SEQUENCE = regex(r"(-?\d{1,9})\.\.(-?\d{1,9})(?:\.\.(-?\d{1,9}))?|([a-z])\.\.([a-z])|([A-Z])\.\.([A-Z])", re.ASCII)
+_USUAL_RANGE = regex(r"(?:0|[1-9][0-9]*)\.\.(?:0|[1-9][0-9]*)|[a-z]\.\.[a-z]")
 _PUNCTUATION = regex(r"([{},])")
 _NAME_BEFORE_BRACE = regex(r"\$\w+(?:\{|[,}].*\w)|\$[{,}](?<!\$\{)")
 
 
 class UnsupportedBraces(Exception):
-    """The word's braces fall under rules of bash that are not followed here."""
+    """The word's braces fall under rules that are not followed here."""
 
 
-def expand_braces(parts: tuple[Part, ...], written: str) -> list[tuple[Part, ...]]:
+def expand_braces(parts: tuple[Part, ...], written: str, dialect: str) -> list[tuple[Part, ...]]:
     """The words that brace expansion makes of one word. `written` is its text in the line."""
     atoms: list[_Atom] = []
     for part in parts:
@@ -36,6 +37,11 @@ def expand_braces(parts: tuple[Part, ...], written: str) -> list[tuple[Part, ...
     if atoms.count("{") > MAX_BRACES:
         raise LimitReached(f"the limit of {MAX_BRACES} braces in a word")
     words = _expand(atoms)
+    # zsh expands braces last. It keeps empty words, has more ranges, and finds them in quoted text too.
+    if dialect == "zsh" and (not all(words) or _has_unusual_range(atoms)):
+        raise UnsupportedBraces
+    if dialect == "zsh" and words != [atoms] and not all(map(_is_one_field, parts)):
+        raise UnsupportedBraces
     if words == [atoms] and "," not in atoms:
         return [parts]
     # Braces that are left over pair up in surprising ways, and `$x{a,b}` makes new names.
@@ -43,6 +49,19 @@ def expand_braces(parts: tuple[Part, ...], written: str) -> list[tuple[Part, ...
     if leftover or _NAME_BEFORE_BRACE.search(written) or any(isinstance(a, str) and "$" in a for a in atoms):
         raise UnsupportedBraces
     return [_parts(word) for word in words]
+
+
+def _is_one_field(part: Part) -> bool:
+    """Whether this is text, or a variable with nothing done to it."""
+    if isinstance(part, Parameter):
+        return part.name not in ("@", "*") and not (part.subscript or part.operator)
+    return isinstance(part, Text)
+
+
+def _has_unusual_range(atoms: list[_Atom]) -> bool:
+    shape = "".join(atom if isinstance(atom, str) else "\0" for atom in atoms)
+    groups = re.findall(r"\{([^{},]*)\}", shape)
+    return any(("\0" in group or ".." in group) and not _USUAL_RANGE.fullmatch(group) for group in groups)
 
 
 def _expand(atoms: list[_Atom]) -> list[list[_Atom]]:

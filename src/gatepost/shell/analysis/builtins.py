@@ -14,6 +14,7 @@ from gatepost.paths.workspace import within
 from gatepost.regexes import regex
 from gatepost.shell.analysis import variables
 from gatepost.shell.analysis.expansion import Expansion, variable_secrets
+from gatepost.shell.analysis.functions import at_any_later_time
 from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.analysis.mentions import files_named
 from gatepost.shell.analysis.printing import note_echo
@@ -126,6 +127,8 @@ def _is_from_environment(word: str, state: State) -> bool:
     """Whether `word` is just a variable that the line has not set, whose value is therefore the user's own."""
     found = _ONE_VARIABLE.fullmatch(word)
     name = (found[1] or found[2]) if found else "_"
+    if state.dialect == "zsh" and (name in variables.SET_BY_ZSH or name in variables.ZSH_SETTINGS):
+        return False
     return name not in state.variables and name not in variables.SET_BY_BASH and not name.startswith(("BASH", "OLDPWD"))
 
 
@@ -239,7 +242,14 @@ def follow_eval(line: Line, command: ExpandedCommand, state: State) -> Outcome:
     if any(isinstance(word, Dynamic) for word in words):
         line.unknown("`eval` runs text that is not known in advance", command.span)
         return any_status(state.forget_variables())
-    return line.follow_script(" ".join(words), state, command.span, run)
+    defined = len(line.definitions)
+    succeeded, failed = line.follow_script(" ".join(words), state, command.span, run)
+    if state.dialect == "bash":
+        return succeeded, failed
+    # In other shells, an error anywhere in the text may end the `eval` there, and the line goes on.
+    if len(line.definitions) > defined:
+        line.differs(state.dialect, "an error can end `eval` between two definitions of a function", command.span)
+    return succeeded, merged(failed, at_any_later_time(line, [state, *succeeded, *failed]))
 
 
 def follow_source(line: Line, command: ExpandedCommand, state: State) -> Outcome:
@@ -277,6 +287,8 @@ def follow_command(line: Line, command: ExpandedCommand, state: State) -> Outcom
     run = record_builtin(line, replace(command, env=()), state, free=True)
     with line.nested():
         succeeded, failed = line.dispatch(_inner_command(command, parsed[1], run), state)
+    if state.dialect == "zsh" and command.argv[0] == "command":  # It runs a program, even if that is named `cd`.
+        succeeded = merged(succeeded, [state])
     return succeeded, [*failed, state]
 
 
@@ -313,8 +325,11 @@ def follow_declare(line: Line, command: ExpandedCommand, state: State) -> Outcom
     prints = _EVERY_VARIABLE if lists_all else listed
     record_builtin(line, command, state, known=not (passed_on or lists_all), exports=exports, prints=prints)
     line.hold_secrets(names, command.secrets)
+    repeated = len(dict(settings)) < len(settings)  # In `export x=a x`, the second `x` has the new value.
     for variable, value in settings:
+        value = UNKNOWN if repeated else value
         line.spend_on_states([state])
+        value = variables.check_assignment(line, state, variable, value, command.span)
         state = _declare(state, name, flags, variable, value)
     return any_status(state)
 

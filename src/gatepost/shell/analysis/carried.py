@@ -51,7 +51,7 @@ def _actions_of(
     inner.is_carried, inner.is_remote = True, carried.remote or line.is_remote
     inner.steps, inner.spent, inner.depth, inner.fed = line.steps, line.spent, line.depth, line.input_of(command)
     inner.first_pass_changes = () if inner.is_remote else line.earlier_changes()
-    shell = State(None, {}) if carried.remote else state.child_shell("bash", command.env)
+    shell = State(None, {}) if carried.remote else state.child_shell(command.env)
     try:
         inner.step()
         if isinstance(carried.command, str):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gatepost.actions import Dynamic, outline
+from gatepost.shell.analysis.dialects import BUILTINS
 from gatepost.shell.analysis.expansion import Expansion, expand_in_each
 from gatepost.shell.analysis.limits import MAX_STATES, LimitReached
 from gatepost.shell.analysis.line import Line, Output
@@ -53,6 +54,9 @@ def follow_and_or(line: Line, node: tree.AndOr, states: list[State]) -> Outcome:
 
 
 def follow_pipeline(line: Line, node: tree.Pipeline, states: list[State]) -> Outcome:
+    dialect = states[0].dialect
+    if node.timed and dialect != "bash" and not _is_program(node.commands[0], states):
+        line.differs(dialect, "`time` before anything but a program works differently", line.span(0, len(line.text)))
     if len(node.commands) == 1:
         succeeded, failed = line.follow(node.commands[0], states)
         return (failed, succeeded) if node.negated else (succeeded, failed)
@@ -63,6 +67,9 @@ def follow_pipeline(line: Line, node: tree.Pipeline, states: list[State]) -> Out
         line.piped_command, line.listing, start = command if at else None, listing, len(line.actions)
         readers = (*node.commands[at + 1 : at + 1 + _MAX_READERS], *output.readers)
         line.output, line.echoed = Output(readers, output.end), ()
+        if dialect == "zsh" and at == len(node.commands) - 1:  # zsh runs the last command in the shell itself.
+            states = merged(states, *line.follow(command, states))
+            break
         line.follow_in_subshell(command, states)
         if has_xargs:
             from gatepost.shell.analysis.listings import listed_by
@@ -71,6 +78,11 @@ def follow_pipeline(line: Line, node: tree.Pipeline, states: list[State]) -> Out
         line.stdin_may_be_pipe, line.fed = True, _piped_text(command, line.echoed)
     line.stdin_may_be_pipe, line.output, line.fed, line.echoed = piped, output, fed, (*echoed, *line.echoed)
     return states, states
+
+
+def _is_program(node: tree.Command, states: list[State]) -> bool:
+    name = node.words[0].literal if isinstance(node, tree.Simple) and node.words and not node.assignments else None
+    return name is not None and name not in BUILTINS and not any(name in state.functions for state in states)
 
 
 def _piped_text(command: tree.Command, echoed: tuple[str, ...]) -> str | None:
@@ -153,7 +165,7 @@ def follow_redirected(line: Line, node: tree.Redirected, states: list[State]) ->
     after = expand_in_each(
         line, states, lambda expansion: may_fail.append(follow_redirects(expansion, node.redirects)[1])
     )
-    output, line.output = line.output, redirected_output(line.output, node.redirects)
+    output, line.output = line.output, redirected_output(line.output, node.redirects, states[0].dialect)
     succeeded, failed = line.follow(node.command, merged(after, states))
     line.stdin_may_be_pipe, line.output = piped, output
     return succeeded, merged(failed, after, states) if any(may_fail) or after != states else failed

@@ -1,8 +1,7 @@
-"""The builtins that the analysis follows, and where other shells differ from bash. `sh` may be dash or zsh."""
+"""The shells that the analysis knows, and the builtins that it follows."""
 
 from __future__ import annotations
 
-from gatepost.regexes import regex
 from gatepost.shell.syntax import DECLARATIONS
 
 _OWN_FUNCTION = "cd command eval exec exit getopts let popd printf pushd set shift shopt source test trap unset wait"
@@ -23,17 +22,22 @@ BUILTINS = {
 BASH_BUILTINS = frozenset(("builtin", "declare", "typeset", "let", "pushd", "popd", "shopt", "mapfile", "readarray"))
 """In another shell these may not exist, and then change nothing."""
 
-_POSIX = ("sh", "dash", "ash")
-_BASH_ONLY = regex(
-    r"\$['\[]|&>|(?<!\$)\(\(|\[\[|\[\^|\b(?:function|time)\b|\+=|[=<>]\(|\{[^\s{}]{0,256}(?:,|\.\.)|\]=|\w=~|\d\d[<>]|~[-+]"
-    r"|\{[^\s{}]{256}"
-)
-_NOT_POSIX = regex(r"[$(`=~^]|\*\*")
+_ZSH_WORDS = """
+    - autoload bindkey bye chdir compadd comparguments compcall compctl compdescribe compfiles compgroups compquote
+    compset comptags comptry compvalues disable echotc echoti emulate end float foreach functions getln integer limit
+    logout nocorrect noglob print private pushln r repeat run-help sched setopt time ttyctl unfunction unhash unlimit
+    unsetopt vared which-command zcompile zformat zle zmodload zparseopts zregexparse zstyle
+"""
+ZSH_BUILTINS = frozenset(_ZSH_WORDS.split())
+"""The builtins, reserved words and aliases of zsh that bash lacks. None of them is followed."""
+
+_DIALECTS = {"bash": ("bash",), "zsh": ("zsh",), "dash": ("dash",), "sh": ("bash", "dash"), "ash": ("bash", "dash")}
 
 
-def reads_differently(dialect: str, text: str) -> bool:
-    """Whether `text` has syntax that `dialect` may not read as bash does. The parser knows only bash."""
-    if dialect == "bash":
-        return False
-    text = text.replace("\\\n", "")
-    return bool(_BASH_ONLY.search(text) or (dialect not in _POSIX and _NOT_POSIX.search(text)))
+def dialects_of(shell: str) -> tuple[str, ...]:
+    """The dialects that the shell of this name may speak. Empty for one that the analysis does not know."""
+    return _DIALECTS.get(shell, ())
+
+
+def not_known(shell: str) -> str:
+    return f"it may be run by `{shell}`, a shell that gatepost does not understand"

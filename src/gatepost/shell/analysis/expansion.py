@@ -6,9 +6,6 @@ import os
 import re
 from collections.abc import Callable
 from itertools import takewhile
-from typing import TypeAlias
-
-from msgspec import Struct
 
 from gatepost.actions import HOLE, Dynamic, Secret, Span
 from gatepost.regexes import regex
@@ -25,12 +22,21 @@ from gatepost.shell.analysis.globbing import (
 )
 from gatepost.shell.analysis.line import PIPE_PATH, Line, Output
 from gatepost.shell.analysis.outputs import as_commits, output_of
+from gatepost.shell.analysis.pieces import (
+    ANY_FIELDS,
+    NEXT_FIELD,
+    Piece,
+    Pieces,
+    cut_after_name,
+    split_fields,
+    unsplit,
+    with_zsh_names,
+)
 from gatepost.shell.analysis.state import COMMITS, NUMBER, UNKNOWN, Number, State, Value, is_number, merged
 from gatepost.shell.analysis.variables import is_name, set_variable
 from gatepost.shell.syntax.tree import Arithmetic, Parameter, Part, Simple, Substitution, Text, Word
 
 ASSIGNMENT = regex(r"[A-Za-z_]\w*\+?=", re.ASCII)
-_BLANKS = regex(r"[ \t\n]+")
 _TILDE = regex(r"^~[^/]*")
 _TILDE_IN_VALUE = regex(r"(?:^|(?<=:))~[^/:]*")
 _CERTAIN_START = regex(r"[^*?\[\s\\]*")
@@ -40,20 +46,6 @@ _PIECE_COST = 256
 """The characters that one more piece or field costs as much as."""
 _PROMPT_SPECIAL = frozenset("$`\\!")
 _NEVER_FAILING = frozenset(("-", ":-", "+", ":+", "#", "##", "%", "%%", "/", "//", "/#", "/%"))
-
-
-class _Piece(Struct, frozen=True):
-    """A stretch of a word after its parameters and substitutions are expanded, and before it is split and globbed."""
-
-    text: str
-    quoted: bool
-    expanded: bool = False
-    """It came from an expansion, so unless quoted it splits at blanks."""
-
-
-_NEXT_FIELD = _Piece("\0next", True)  # Stands between the items of `"$@"` or of an array.
-_ANY_FIELDS = _Piece(UNKNOWN, False, True)  # Stands for any number of items that are not known.
-_Pieces: TypeAlias = list[_Piece]
 
 
 class Expansion:
@@ -73,28 +65,33 @@ class Expansion:
             return [word.literal]
         written = self._written(word)
         alternatives = [word.parts]
-        if "{" in written:
+        if "{" in written and self.state.dialect != "dash":
             from gatepost.shell.analysis.braces import UnsupportedBraces, expand_braces
 
             try:
-                alternatives = expand_braces(word.parts, written)
+                alternatives = expand_braces(word.parts, written, self.state.dialect)
             except UnsupportedBraces:
                 self._pieces(word.parts, word)
-                self.line.unknown("braces that bash may expand in a way that is not followed", self._span(word))
+                self.line.unknown("braces that the shell may expand in a way that is not followed", self._span(word))
                 return [Dynamic(written, splits=True)]
         self.line.step(len(alternatives) // 4)
-        whole = alternatives[0] is word.parts  # A word that braces make is no longer like an assignment.
+        # Only bash takes an argument such as `if=~/x` for an assignment, and not if braces made it.
+        named = alternatives[0] is word.parts and self.state.dialect == "bash"
         return [
-            field for parts in alternatives for field in self._fields(self._expand_tildes(parts, whole=whole), word)
+            field for parts in alternatives for field in self._fields(self._expand_tildes(parts, whole=named), word)
         ]
 
-    def text(self, word: Word, *, value: bool = False) -> str:
-        """A word that is neither split nor globbed. `value` is for the right side of an assignment."""
+    def text(self, word: Word, *, value: bool = False, declared: bool = False) -> str:
+        """A word that is neither split nor globbed. It may be an assignment's `value`, or all of a `declared` one."""
         if word.literal is not None:
             return word.literal
-        pieces = self._pieces(self._expand_tildes(word.parts, value=value), word)
-        if _NEXT_FIELD in pieces or any(type(piece.text) is not str for piece in pieces):
-            return self._dynamic([_Piece(piece.text, True) for piece in pieces], word)
+        parts = self._expand_tildes(word.parts, value=value, whole=declared or self.state.dialect == "bash")
+        pieces = self._pieces(parts, word)
+        if self.state.dialect == "zsh":
+            name, rest = cut_after_name(pieces) if declared else ([], pieces)
+            pieces = name + with_zsh_names(rest, assigned=value or declared)
+        if NEXT_FIELD in pieces or any(type(piece.text) is not str for piece in pieces):
+            return self._dynamic([Piece(piece.text, True) for piece in pieces], word)
         return "".join(piece.text for piece in pieces)
 
     def arithmetic(self, word: Word, *, separator: str = "") -> bool:
@@ -124,6 +121,8 @@ class Expansion:
         for name in assigned or ():
             # After an error, a variable keeps the value that it had.
             certain = valid or is_number(before.variables.get(name, UNKNOWN)) or _starts_with_constant(expression, name)
+            if self.state.dialect == "zsh":
+                self.line.integers |= {name}
             self.state = set_variable(self.line, self.state, name, NUMBER if certain else UNKNOWN, span)
         return valid
 
@@ -135,7 +134,7 @@ class Expansion:
 
     def _expand_tildes(
         self, parts: tuple[Part, ...], *, value: bool = False, whole: bool = True
-    ) -> tuple[Part | _Piece, ...]:
+    ) -> tuple[Part | Piece, ...]:
         """Expand `~` at the start of a word, and after `=` or `:` in one that is, or looks like, an assignment."""
         if not any(isinstance(part, Text) and not part.quoted and "~" in part.value for part in parts):
             return parts
@@ -144,7 +143,7 @@ class Expansion:
         named = None
         if whole and not value and isinstance(first, Text) and not first.quoted:
             named = ASSIGNMENT.match(first.value)
-        result: list[Part | _Piece] = []
+        result: list[Part | Piece] = []
         for at, part in enumerate(parts):
             if not isinstance(part, Text) or part.quoted or (at and not (value or named)):
                 result.append(part)
@@ -157,31 +156,34 @@ class Expansion:
                     continue
                 cut_short = found.end() == len(text) and at < len(parts) - 1
                 home = UNKNOWN if cut_short else self._home(found[0])
-                result += (Text(text[done : found.start()], False), _Piece(home, True))
+                result += (Text(text[done : found.start()], False), Piece(home, True))
                 done = found.end()
             result.append(Text(text[done:], False))
         return tuple(result)
 
     def _home(self, tilde: str) -> str:
+        if tilde != "~" and self.state.dialect != "bash":
+            return UNKNOWN  # In zsh, `~name` may be a variable's directory.
         if tilde in ("~", "~+", "~-"):
             return self.state.text_of({"~": "HOME", "~+": "PWD", "~-": "OLDPWD"}[tilde])
         return os.path.expanduser(tilde) if re.fullmatch(r"~[A-Za-z_][\w.-]*", tilde, re.ASCII) else UNKNOWN
 
-    def _pieces(self, parts: tuple[Part | _Piece, ...], word: Word) -> _Pieces:
+    def _pieces(self, parts: tuple[Part | Piece, ...], word: Word) -> Pieces:
         """Expand the parameters, substitutions and arithmetic among `parts`."""
-        pieces: _Pieces = []
+        pieces: Pieces = []
         for part in parts:
             match part:
                 case Text():
-                    pieces.append(_Piece(part.value, part.quoted))
+                    pieces.append(Piece(part.value, part.quoted))
                 case Parameter():
-                    pieces += self._parameter(part, word)
+                    found = self._parameter(part, word)
+                    pieces += unsplit(found) if self.state.dialect == "zsh" else found
                 case Substitution():
-                    pieces.append(_Piece(self._substitution(part), part.quoted or part.kind != "$", True))
+                    pieces.append(Piece(self._substitution(part), part.quoted or part.kind != "$", True))
                 case Arithmetic():
                     self.arithmetic(part.expression)
-                    pieces.append(_Piece(NUMBER, part.quoted, True))
-                case _Piece():
+                    pieces.append(Piece(NUMBER, part.quoted, True))
+                case Piece():
                     pieces.append(part)
         self.line.spend(sum(len(piece.text) + _PIECE_COST for piece in pieces))
         return pieces
@@ -213,7 +215,7 @@ class Expansion:
             self.state.pwd if program == "pwd" and not (redirects or self.line.pwd_may_be_stale(self.state)) else None
         )
 
-    def _parameter(self, part: Parameter, word: Word) -> _Pieces:
+    def _parameter(self, part: Parameter, word: Word) -> Pieces:
         index = self._subscript(part.subscript) if part.subscript else None
         many = index in ("@", "*") or part.name in ("@", "*")
         value = self._lookup(part.name, index)
@@ -221,7 +223,7 @@ class Expansion:
             name = value if part.prefix and type(value) is str else part.name
             self.secrets += variable_secrets(self.line, self.state, name)
         if (plain := self._plain_indirection(part, value)) is not None:
-            return [_Piece(plain, part.quoted, True)]
+            return [Piece(plain, part.quoted, True)]
         if part.operator == "@P" or (part.prefix == "!" and not (index in ("@", "*") and not part.operator)):
             if part.operator not in ("*", "@"):
                 self.line.unknown("an indirect or prompt expansion can run commands", self._span(word))
@@ -232,13 +234,13 @@ class Expansion:
             value = NUMBER if part.prefix == "#" else UNKNOWN
         if isinstance(value, str):
             makes_fields = many and not isinstance(value, Number)
-            return [_ANY_FIELDS if makes_fields else _Piece(value, part.quoted, True)]
+            return [ANY_FIELDS if makes_fields else Piece(value, part.quoted, True)]
         if "*" in (index, part.name) and part.quoted:
             joinable = "IFS" not in self.state.variables and all(type(item) is str for item in value)
-            return [_Piece(" ".join(value) if joinable else UNKNOWN, True, True)]
+            return [Piece(" ".join(value) if joinable else UNKNOWN, True, True)]
         if not value:  # Quotes around no items may leave an empty word, depending on what else they hold.
-            return [] if len(word.parts) == 1 else [_ANY_FIELDS]
-        return [piece for item in value for piece in (_NEXT_FIELD, _Piece(item, part.quoted, True))][1:]
+            return [] if len(word.parts) == 1 else [ANY_FIELDS]
+        return [piece for item in value for piece in (NEXT_FIELD, Piece(item, part.quoted, True))][1:]
 
     def _plain_indirection(self, part: Parameter, value: Value) -> str | None:
         """The value of `${x@P}` or `${!x}`, if `x` holds text that leads to nothing more than text."""
@@ -267,6 +269,10 @@ class Expansion:
         if name in variables.SET_BY_BASH:
             everywhere = self.state.dialect == "bash" or not is_name(name)
             return NUMBER if name in variables.NUMBERS and everywhere else UNKNOWN
+        if self.state.dialect == "zsh" and (name in variables.SET_BY_ZSH or index not in (None, "@", "*")):
+            return UNKNOWN  # zsh counts items from 1, and takes a subscript of text for a character.
+        if self.state.dialect == "zsh" and index is None and name in self.state.arrays:
+            return UNKNOWN  # It stands for all the items.
         if name in ("@", "*"):
             return UNKNOWN if arguments is None else arguments[1:]
         if name.isdigit():
@@ -301,25 +307,29 @@ class Expansion:
             if operator in ("#", "##", "%", "%%") and all(type(piece.text) is str for piece in pieces):
                 self.line.spend(_PIECE_COST * (8 + min(len(value), _MAX_TRIMMED)))
                 return _trimmed(value, operator, pieces)
-        if any(piece is _ANY_FIELDS or piece is _NEXT_FIELD for piece in pieces):
+        if any(piece is ANY_FIELDS or piece is NEXT_FIELD for piece in pieces):
             return (UNKNOWN, UNKNOWN)  # `"${x:-$@}"` makes several words.
         return UNKNOWN
 
     def _is_assignable(self, part: Parameter) -> bool:
         return bool(is_name(part.name)) and part.name not in self.state.typed and part.name not in variables.SET_BY_BASH
 
-    def _fields(self, parts: tuple[Part | _Piece, ...], word: Word) -> list[str]:
+    def _fields(self, parts: tuple[Part | Piece, ...], word: Word) -> list[str]:
         pieces = self._pieces(parts, word)
+        in_zsh = self.state.dialect == "zsh"
+        pieces = with_zsh_names(pieces, assigned=False) if in_zsh else pieces
         custom_ifs = "IFS" in self.state.variables
         for piece in pieces:
             bare = piece.expanded and not piece.quoted
-            if type(piece.text) is not str or (bare and (custom_ifs or "\\" in piece.text)):
+            # zsh does not take the output of a command for a pattern.
+            unsure = bare and (custom_ifs or "\\" in piece.text or (in_zsh and re.search(r"[][*?]", piece.text)))
+            if type(piece.text) is not str or unsure:
                 return [self._dynamic(pieces, word)]
             if bare:
                 self.line.spend(_PIECE_COST * sum(map(piece.text.count, " \t\n")))
-        return [field for chunks in _split_fields(pieces) for field in self._globbed(chunks, word)]
+        return [field for chunks in split_fields(pieces) for field in self._globbed(chunks, word)]
 
-    def _dynamic(self, pieces: _Pieces, word: Word) -> Dynamic:
+    def _dynamic(self, pieces: Pieces, word: Word) -> Dynamic:
         """A word that is not known in advance, with its certain start and whether it may split into several."""
         written = self._written(word)
         custom_ifs = "IFS" in self.state.variables
@@ -330,25 +340,25 @@ class Expansion:
             return commits
         prefix, prefix_grows, splits = "", True, False
         for piece in pieces:
-            literal = type(piece.text) is str and piece is not _NEXT_FIELD and not (custom_ifs and piece.expanded)
+            literal = type(piece.text) is str and piece is not NEXT_FIELD and not (custom_ifs and piece.expanded)
             start = "" if not literal else piece.text if piece.quoted else _certain_start(piece.text)
             whole = literal and start == piece.text
             stays_one_field = piece.quoted or whole or (isinstance(piece.text, Number) and not custom_ifs)
-            splits |= piece is _NEXT_FIELD or not stays_one_field
+            splits |= piece is NEXT_FIELD or not stays_one_field
             prefix += start if prefix_grows else ""
             prefix_grows &= whole
         if splits and not self.state.plain_globs:
             self.line.may_abort(self.state)  # `failglob` may be set.
         self.line.possible_paths.append("".join(piece.text if type(piece.text) is str else " " for piece in pieces))
         outline = "".join(piece.text if type(piece.text) is str else HOLE for piece in pieces)
-        return Dynamic(written, prefix, splits, outline.replace(_NEXT_FIELD.text, " "))
+        return Dynamic(written, prefix, splits, outline.replace(NEXT_FIELD.text, " "))
 
     def _globbed(self, chunks: list[Chunk], word: Word) -> list[str]:
         """The paths that one field matches, or the field itself if it matches none or is no pattern."""
         text = "".join(text for text, _ in chunks)
         if not is_pattern(chunks):
             return [text]
-        paths, certain = expand_glob(self.line, chunks, self.state.cwd)
+        paths, certain = expand_glob(self.line, chunks, self.state.cwd, self.state.dialect)
         # Among several matches, one that looks like an option takes its neighbour, and the locale decides which.
         if not certain or not self.state.plain_globs or (len(paths) > 1 and any(path[0] == "-" for path in paths)):
             self.line.possible_paths += paths
@@ -402,22 +412,7 @@ def _certain_start(text: str) -> str:
     return found[0] if found else ""
 
 
-def _split_fields(pieces: _Pieces) -> list[list[Chunk]]:
-    fields: list[list[Chunk]] = [[]]
-    for piece in pieces:
-        if piece is _NEXT_FIELD:
-            fields.append([])
-            continue
-        texts = _BLANKS.split(piece.text) if piece.expanded and not piece.quoted else (piece.text,)
-        for at, text in enumerate(texts):
-            if at:
-                fields.append([])
-            if text or piece.quoted:
-                fields[-1].append((text, piece.quoted))
-    return [field for field in fields if field]
-
-
-def _trimmed(value: str, operator: str, pattern: _Pieces) -> str:
+def _trimmed(value: str, operator: str, pattern: Pieces) -> str:
     """`${x#pattern}` and `${x%pattern}`. Quoted wildcards have rules of their own here, and are not followed."""
     text = "".join(piece.text for piece in pattern)
     plain = not any(char in text for char in "\\~\0") and not any(

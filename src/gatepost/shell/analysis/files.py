@@ -7,7 +7,7 @@ import os
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.actions import Delete, Dynamic, Fetch, FileAction, Read, Run, Span, Tree, Write
+from gatepost.actions import Delete, Dynamic, Fetch, FileAction, OverridableTree, Read, Run, Span, Tree, Write
 from gatepost.paths.disk import Change, Place, lexical
 from gatepost.paths.reach import admits
 from gatepost.paths.urls import file_of, host_of
@@ -60,7 +60,7 @@ class FileRecorder(Struct):
             return
         given = lexical(word, (cwd if use.from_repository_root else self.state.pwd) or "/")
         for place in places:
-            if not (use.if_exists and place.kind == "missing" and not self._may_appear(place.path)):
+            if not (use.if_exists and place.kind == "missing" and not self.may_appear(place.path)):
                 self.add(_ACTIONS[use.access], place, given, use.option, tree)
 
     def fetch(self, url: str) -> None:
@@ -86,9 +86,9 @@ class FileRecorder(Struct):
             paths = (*(entry.path for entry in entries or ()), *(change.path for change in changes))
             return entries is None or any(c.kind == "fill" for c in changes) or any(map(_COMMIT_NAME.search, paths))
         places = self.line.places(word, self.state.cwd)
-        return places is None or any(place.kind == "folder" or self._may_appear(place.path) for place in places)
+        return places is None or any(place.kind == "folder" or self.may_appear(place.path) for place in places)
 
-    def _may_appear(self, path: str) -> bool:
+    def may_appear(self, path: str) -> bool:
         """Whether an earlier command may have changed something at, above or beneath `path`."""
         return any(within(path, change.path) or within(change.path, path) for change in self.line.earlier_changes())
 
@@ -112,12 +112,16 @@ class FileRecorder(Struct):
         """Add one action on a resolved place, and note what it changes on disk."""
         line, path = self.line, place.path
         line.step()
-        if tree and not source and (place.kind == "file" or (place.kind == "missing" and not self._may_appear(path))):
+        if tree and not source and (place.kind == "file" or (place.kind == "missing" and not self.may_appear(path))):
             tree = None
         if tree and not (tree.hidden and tree.ignored) and any(map(_may_change_ignore_rules, line.earlier_changes())):
             tree = replace(tree, hidden=True, ignored=True, untracked=False)
-        if tree:  # The rules will go through these files for each action.
-            line.spend(128 * len(line.walker.reach(source or path, tree).files))
+        if isinstance(tree, OverridableTree) and any(map(_may_change_ignore_rules, line.earlier_changes())):
+            tree = replace(tree, exclude=(), exclude_dirs=())
+        if tree:  # The rules go through these files for each action. The walker's own bound covers the first time.
+            if (walk := (source or path, tree)) in line.walked:
+                line.spend(16 * len(line.walker.reach(*walk).files))
+            line.walked.add(walk)
         line.actions.append(kind(path, given, self.span, self.by, option, tree, source))
         if kind is Delete:
             line.record_change(Change("remove", path))
@@ -141,7 +145,9 @@ class FileRecorder(Struct):
             if places is None:
                 self.add_unknown(kind, link, option)
             for place in places or ():
-                wanted = onward if place.kind == "folder" else admits(tree, os.path.basename(link))
+                # The walk has already told which of its own links an `OverridableTree` admits.
+                admitted = isinstance(tree, OverridableTree) or admits(tree, os.path.basename(link))
+                wanted = onward if place.kind == "folder" else admitted
                 if wanted and not self._already_added(kind, place.path):
                     self.add(kind, place, link, option, onward)
 

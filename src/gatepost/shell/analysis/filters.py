@@ -31,8 +31,9 @@ def get_through(line: Line, readers: Sequence[tree.Command], secrets: tuple[Secr
         program, *words = (Dynamic("…", "…") if word.literal is None else word.literal for word in reader.words)
         invocation = line.catalogue.read((program.rpartition("/")[2], *words))
         secrets = tuple(secret for secret in secrets if passes_on(invocation, secret))
-        end = redirected_output(Output(end=[]), reader.redirects).end
-        if end == "nowhere" and program != "tee":
+        # zsh shows the most, as it writes to each of a command's files and to its pipe as well.
+        end = redirected_output(Output(end=[]), reader.redirects, "zsh").end
+        if end == "nowhere" and program != "tee" and reader is readers[-1]:
             return ()
         if end != [] or program == "tee":  # It has left the pipeline.
             break

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from gatepost.shell.analysis import zsh
 from gatepost.shell.analysis.dialects import BUILTINS
 from gatepost.shell.analysis.line import Definition, ExpandedCommand, Line
 from gatepost.shell.analysis.programs import record_builtin
@@ -14,13 +15,18 @@ from gatepost.shell.syntax import tree
 def define(line: Line, node: tree.Function, states: list[State]) -> Outcome:
     name = node.name
     line.step(len(states))
-    if name in BUILTINS or name == "command_not_found_handle" or line.catalogue.has(name) or "/" in name:
+    if name in BUILTINS or _is_called_unasked(name, states[0]) or line.catalogue.has(name) or "/" in name:
         # Some hosts keep one shell for many calls, and the next would be judged as if nothing had changed.
         line.unknown(f"a function named `{name}` changes what later commands mean", line.span(node.start, node.end))
     line.definitions.setdefault(id(node), Definition(node, states[0], line.source, line.outer_span))
     line.spend_on_states(states)
     after = [replace(state, functions={**state.functions, name: node}) for state in states]
     return after, after
+
+
+def _is_called_unasked(name: str, state: State) -> bool:
+    """Whether the shell calls a function of this name of its own accord."""
+    return name == "command_not_found_handle" or (state.dialect == "zsh" and zsh.is_hook(name))
 
 
 def follow_call(line: Line, command: ExpandedCommand, state: State) -> Outcome:
@@ -43,17 +49,21 @@ def follow_deferred(line: Line, ends: list[State]) -> None:
         if done < len(line.traps):
             text, run, state = line.traps[done]
             done += 1
-            for later in _at_any_later_time(line, [state, *ends, *line.states_since_trap]):
-                line.follow_script(text, replace(later, dialect=state.dialect), run.span, run)
+            for later in at_any_later_time(line, [state, *ends, *line.states_since_trap]):
+                line.follow_script(text, _in_shell_of(state, later), run.span, run)
         elif not waiting:
             return
         else:
             for definition in waiting:
-                for later in _at_any_later_time(line, [definition.state, *ends]):
-                    _call(line, definition.node, later)
+                for later in at_any_later_time(line, [definition.state, *ends]):
+                    _call(line, definition.node, _in_shell_of(definition.state, later))
 
 
-def _at_any_later_time(line: Line, states: list[State]) -> list[State]:
+def _in_shell_of(own: State, state: State) -> State:
+    return replace(state, dialect=own.dialect, substitutes=own.substitutes)
+
+
+def at_any_later_time(line: Line, states: list[State]) -> list[State]:
     """States that cover the shell at any time after `states`."""
     line.spend_on_states(states)
     later = [state.forget_variables() for state in joined(states)]

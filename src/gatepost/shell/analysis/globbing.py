@@ -9,10 +9,9 @@ from fnmatch import translate
 from itertools import pairwise
 from typing import TypeAlias
 
-from gatepost.paths.reach import MAX_ENTRIES
 from gatepost.paths.workspace import within
 from gatepost.regexes import regex
-from gatepost.shell.analysis.limits import LimitReached
+from gatepost.shell.analysis.limits import MAX_LISTED, LimitReached
 from gatepost.shell.analysis.line import Line
 
 Chunk: TypeAlias = tuple[str, bool]
@@ -48,9 +47,10 @@ def _quotes_in_brackets(chunks: Sequence[Chunk]) -> bool:
     return re.search(r"\[[!^]?\]?[^\]]*\0|\[.*\[\^", shape) is not None
 
 
-def expand_glob(line: Line, chunks: Sequence[Chunk], cwd: str | None) -> tuple[list[str], bool]:
-    """The paths that fit as the disk is now, in order, and whether they are certainly those that bash will find."""
-    paths, certain = [""], True
+def expand_glob(line: Line, chunks: Sequence[Chunk], cwd: str | None, dialect: str) -> tuple[list[str], bool]:
+    """The paths that fit as the disk is now, in order, and whether the shell will certainly find the same."""
+    text = "".join(text for text, quoted in chunks if not quoted)
+    paths, certain = [""], not (dialect == "dash" and "[^" in text)
     names = _split_at_slashes(chunks)
     for at, name in enumerate(names):
         slash = "/" if at < len(names) - 1 else ""
@@ -58,6 +58,11 @@ def expand_glob(line: Line, chunks: Sequence[Chunk], cwd: str | None) -> tuple[l
             # Shells differ on whether a doubled slash after a pattern stays.
             certain &= bool(name) or not slash or not any(map(is_pattern, names[:at]))
             paths = [path + "".join(text for text, _ in name) + slash for path in paths]
+            continue
+        if dialect == "zsh" and slash and "".join(text for text, _ in name) in ("**", "***"):
+            paths, sure = _folders_beneath(line, paths, cwd)
+            # `***` also follows links, and a second `**` finds a path more than once.
+            certain &= sure and name == [("**", False)] and text.count("**") == 1 and bool(names[-1])
             continue
         found: list[str] = []
         for folder in paths:
@@ -70,6 +75,16 @@ def expand_glob(line: Line, chunks: Sequence[Chunk], cwd: str | None) -> tuple[l
         certain &= not line.earlier_changes()
         paths = [path for path in paths if os.path.lexists(os.path.join(cwd or "/", path))]
     return sorted(paths), certain
+
+
+def _folders_beneath(line: Line, tops: list[str], cwd: str | None) -> tuple[list[str], bool]:
+    """What zsh's `**/` stands for: each of `tops`, and the folders beneath it that are neither hidden nor links."""
+    folders, certain = list(tops), not line.earlier_changes()
+    for folder in folders:
+        names, sure = _matching_entries(line, folder, [("*", False)], cwd, folders_only=True)
+        folders += (f"{folder}{name}/" for name in names if not os.path.islink(os.path.join(cwd or "/", folder, name)))
+        certain &= sure
+    return folders, certain
 
 
 def may_find_dots(chunks: Sequence[Chunk]) -> bool:
@@ -102,15 +117,15 @@ def _split_at_slashes(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
 def _matching_entries(
     line: Line, folder: str, name: list[Chunk], cwd: str | None, folders_only: bool
 ) -> tuple[list[str], bool]:
-    """The entries of `folder` that fit one name of a pattern, and whether bash will certainly find the same."""
+    """The entries of `folder` that fit one name of a pattern, and whether the shell will certainly find the same."""
     places = line.places(folder or ".", cwd)
     line.step(2 + sum(len(text) for text, _ in name) // 3)
     test = pattern_test(name)
     if not places:
         return [], False
-    entries = line.walker.entries(places[0].path)
+    entries = line.lister.entries(places[0].path)
     if entries is None:
-        raise LimitReached(f"the limit of {MAX_ENTRIES:,} directory entries")
+        raise LimitReached(f"the limit of {MAX_LISTED:,} directory entries")
     dotted = name[0][0].startswith(".")
     candidates = [entry.name for entry in entries if not folders_only or os.path.isdir(entry.path)]
     if test is None:

@@ -4,6 +4,8 @@ MAX_STEPS = 10_000
 """Commands and files that are followed in one line, with loops unrolled and globs expanded."""
 MAX_EXPANDED = 16_000_000
 """Characters that a line's expansions may add up to. Other work is charged as the characters that cost as much."""
+MAX_LISTED = 50_000
+"""Directory entries that a line's globs are held against."""
 MAX_DEPTH = 16
 """Wrappers, functions, `eval`s and shells inside one another."""
 MAX_CHANGES = 500

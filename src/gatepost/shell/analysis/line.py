@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.actions import Action, Dynamic, Run, Secret, Span, Unknown, outline
+from gatepost.actions import Action, Dynamic, Run, Secret, Span, Tree, Unknown, outline
 from gatepost.paths.disk import MAX_LINKS, Change, Place, resolve_all
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import Workspace, within
-from gatepost.shell.analysis.limits import MAX_CHANGES, MAX_DEPTH, MAX_EXPANDED, MAX_STEPS, LimitReached
+from gatepost.shell.analysis.limits import MAX_CHANGES, MAX_DEPTH, MAX_EXPANDED, MAX_LISTED, MAX_STEPS, LimitReached
 from gatepost.shell.analysis.state import Outcome, State
 from gatepost.shell.catalogue import Catalogue
 from gatepost.shell.catalogue.invocation import Found
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 PIPE_PATH = "/dev/fd/63"
 """The word that a process substitution expands to."""
+_ANY_CHANGE = (Change("fill", "/"), Change("remove", "/"))
 
 
 class NeedsParser(Exception):
@@ -51,6 +52,8 @@ class ExpandedCommand(Struct, frozen=True):
     """Those that are expanded in `stdin`."""
     listing: Listing | None = None
     """The paths on its standard input."""
+    stdin_file: str | None = None
+    """The file that is certainly its standard input, as an absolute path."""
 
 
 class Listing(Struct, frozen=True):
@@ -124,6 +127,9 @@ class Line:
     order_unknown = False
     """The commands do not simply run one after another, so a second pass lets each see the changes of all."""
     has_repeats = False
+    is_past_limit = False
+    integers: frozenset[str] = frozenset()
+    """Variables that arithmetic has assigned to. zsh goes on to evaluate whatever else is assigned to them."""
     has_unknowns = False
     """Some action is an `Unknown`, or has a file that is not known in advance."""
     visited: tuple[str | None, ...] = ()
@@ -147,6 +153,9 @@ class Line:
         self.workspace = workspace
         self.catalogue = catalogue
         self.walker = walker
+        self.lister = Walker(MAX_LISTED)
+        """Lists the directories in which globs are expanded."""
+        self.walked: set[tuple[str, Tree]] = set()
         self.actions: list[Action] = []
         self.possible_paths: list[str] = []
         """Paths that the line may mean, though its text does not spell them."""
@@ -210,6 +219,10 @@ class Line:
         self.has_unknowns = True
         self.actions.append(Unknown(why, span, self.text))
 
+    def differs(self, dialect: str, why: str, span: Span) -> None:
+        """Add an `Unknown` for something that `dialect` does in its own way, which is not followed."""
+        self.unknown(f"it may be run by {'sh' if dialect == 'dash' else dialect}, in which {why}", span)
+
     def step(self, count: int = 1) -> None:
         self.steps += count
         if self.steps > MAX_STEPS:
@@ -240,8 +253,8 @@ class Line:
             self.changes += (replace(change, command=self.command_number, position=self.command_position),)
         elif change.kind in ("link", "carry"):
             raise LimitReached(f"the limit of {MAX_CHANGES} changed names in a line")
-        elif len(self.changes) == MAX_CHANGES:
-            self.changes += (Change("fill", "/"), Change("remove", "/"))
+        elif self.changes[-2:] != _ANY_CHANGE:
+            self.changes += _ANY_CHANGE
 
     def earlier_changes(self) -> tuple[Change, ...]:
         """What may have happened to the disk by the time the current command runs."""

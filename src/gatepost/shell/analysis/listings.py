@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from gatepost.actions import Action, Run, Tree
 from gatepost.paths.git_index import read_index
@@ -17,7 +17,7 @@ from gatepost.regexes import regex
 from gatepost.shell.analysis.line import Line, Listing
 from gatepost.shell.analysis.outputs import only_run
 from gatepost.shell.analysis.state import State
-from gatepost.shell.catalogue.invocation import Found, InnerCommand, Invocation, XargsInput
+from gatepost.shell.catalogue.invocation import FileUse, Found, InnerCommand, Invocation, XargsInput
 from gatepost.shell.syntax.tree import Command
 
 _FIND_PRINTS_MORE = regex(r"-(?:f?print\w*|f?ls|exec\w*|ok\w*|delete|files0-from|-?help|-?version|D|L|H|follow)")
@@ -75,14 +75,25 @@ def listed_by(
         if found and argv[-1] == "-print0":
             return Listing(found, True)
     elif name in _LISTS and _LISTS[name].fit(run) and reads and not (line.stdin_may_be_pipe or "-" in argv):
-        tree = next((use.tree for use in reads if use.tree), Tree(max_depth=0))
-        found = Found(tuple(use.word for use in reads), replace(tree, partial=True))
+        substitute = states[0].substitutes.get(run.argv[0])
+        found = _searched(reads, line.catalogue.read_as(substitute, argv).files if substitute else reads)
     else:
         return None
     # xargs cuts a name at its blanks, and each piece may be another file or an option.
     if found and all(_has_plain_names(line, states[0], root, found.tree) for root in found.roots):
         return Listing(found, False)
     return None
+
+
+def _searched(reads: Sequence[FileUse], by_substitute: Sequence[FileUse]) -> Found | None:
+    """The files that a search may list. A substitute's reach stands for both programs' if it has the same filters."""
+    own, other = (
+        replace(next((use.tree for use in uses if use.tree), Tree(max_depth=0)), partial=True)
+        for uses in (reads, by_substitute)
+    )
+    roots = tuple(use.word for use in reads)
+    covers = (own.max_depth == 0 and not (other.include or other.exclude)) or astuple(own) == astuple(other)
+    return Found(roots, other) if covers and roots == tuple(use.word for use in by_substitute) else None
 
 
 def _found_by_find(line: Line, argv: tuple[str, ...]) -> Found | None:

@@ -42,7 +42,7 @@ def files_named(line: Line, words: Iterable[str], text: str, cwd: str | None) ->
     if texts:
         paths |= dict.fromkeys(_paths_in_text(line, "\n".join(texts), cwd))
     if len(paths) > MAX_PATHS:  # In so much text, most words with a slash are not paths.
-        here = {entry.name for entry in line.walker.entries(cwd) or ()}
+        here = {entry.name for entry in line.lister.entries(cwd) or ()}
         paths = {path: None for path in paths if path[0] in "/~." or "/." in path or path.partition("/")[0] in here}
     if len(paths) > MAX_PATHS:
         raise LimitReached(f"the limit of {MAX_PATHS:,} paths in text that is not understood")
@@ -88,7 +88,7 @@ def _paths_in_text(line: Line, text: str, cwd: str) -> Iterator[str]:
     line.spend(5 * len(text))
     text = _HOME.sub("~", text)
     tokens = set(_SEPARATOR.split(text)) | set(_SEPARATOR.split(text.translate(_QUOTING)))
-    here = {entry.name for entry in line.walker.entries(cwd) or ()}
+    here = {entry.name for entry in line.lister.entries(cwd) or ()}
     patterns = 0
     for token in sorted(token for token in tokens if token in here or "/" in token or "*" in token or "?" in token):
         if len(token) > 1024 or not any(map(str.isalnum, token)):
@@ -98,7 +98,7 @@ def _paths_in_text(line: Line, text: str, cwd: str) -> Iterator[str]:
         elif not token.startswith(("/*", "*")) and (patterns := patterns + 1) <= 32:
             from gatepost.shell.analysis.globbing import expand_glob
 
-            yield from expand_glob(line, [(token, False)], cwd)[0][:100]
+            yield from expand_glob(line, [(token, False)], cwd, "bash")[0][:100]
 
 
 class SpelledCommands:

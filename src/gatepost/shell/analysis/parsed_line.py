@@ -11,22 +11,24 @@ from typing import Any
 
 from gatepost.actions import Run, Span
 from gatepost.shell.analysis import compound_commands as compound
-from gatepost.shell.analysis import dialects, functions
+from gatepost.shell.analysis import dialects, functions, zsh
 from gatepost.shell.analysis.line import ExpandedCommand, Line
-from gatepost.shell.analysis.programs import follow_program
+from gatepost.shell.analysis.programs import follow_in_shell
 from gatepost.shell.analysis.simple_commands import follow_simple, with_env
 from gatepost.shell.analysis.state import Outcome, State, any_status, joined, merged
 from gatepost.shell.syntax import tree
-from gatepost.shell.syntax.parser import parse
+from gatepost.shell.syntax.parser import parse_for
 
 
 def follow_line(line: Line, state: State) -> None:
     """Follow the line's own text, and then the traps and functions that it leaves behind."""
     try:
-        commands = parse(line.text)
+        commands, differences = parse_for(state.dialect, line.text)
     except tree.ParseError as error:
         line.unknown(f"not understood: {error.why}", (min(error.at, max(len(line.text) - 1, 0)), len(line.text)))
         return
+    for why, at in differences.items():
+        line.differs(state.dialect, why, (at, len(line.text)))
     ends, _ = _follow_top_level(line, commands, state)
     if line.traps or line.definitions:
         functions.follow_deferred(line, merged(*ends))
@@ -44,13 +46,13 @@ class ParsedLine(Line):
 
     def follow_script(self, text: str, state: State, span: Span, parent: Run | None) -> Outcome:
         self.spend(16 * len(text))
-        if dialects.reads_differently(state.dialect, text):
-            self.unknown(f"`{state.dialect}` may read this text differently from bash", span)
         try:
-            commands = parse(text)
+            commands, differences = parse_for(state.dialect, text)
         except tree.ParseError as error:
             self.unknown(f"not understood: {error.why}", span)
             return any_status(state.forget_variables())
+        for why in differences:
+            self.differs(state.dialect, why, span)
         outer = self.source, self.outer_span, self.parent, self.aborted
         self.source, self.outer_span, self.parent, self.aborted = text, span, parent, ()
         with self.nested():
@@ -63,8 +65,12 @@ class ParsedLine(Line):
 
     def dispatch(self, command: ExpandedCommand, state: State) -> Outcome:
         name = command.argv[0]
+        if state.dialect == "zsh" and type(name) is str and (why := zsh.unlike_bash(command.argv, state)):
+            self.differs("zsh", why, command.span)
+        if state.dialect == "dash" and name == "chdir":
+            self.differs("dash", "`chdir` is part of the shell", command.span)
         if type(name) is not str or name not in dialects.BUILTINS:
-            follow_program(self, command, state)
+            follow_in_shell(self, command, state)
             # A name that is not known could be a builtin's.
             return any_status(state if type(name) is str else state.forget_variables())
         succeeded, failed = with_env(self, command, state, _load_builtin(name))

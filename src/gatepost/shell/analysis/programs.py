@@ -17,7 +17,7 @@ from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.analysis.mentions import files_named, input_is_prose, without_prose
 from gatepost.shell.analysis.printing import note_echo, printed_by, prose_of, shown
 from gatepost.shell.analysis.state import UNKNOWN, Number, State, splits, stored
-from gatepost.shell.catalogue.invocation import InnerCommand, Invocation, Script
+from gatepost.shell.catalogue.invocation import InnerCommand, Invocation, Script, either
 
 _SYSTEM_FOLDERS = frozenset(("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"))
 _INTERPRETER = regex(r"(?:python|pypy|node|nodejs|deno|bun|perl|ruby|php|lua|tclsh|(?:ba|da|z|k|c|tc|fi)?sh)[\d.]*")
@@ -28,7 +28,12 @@ _BY_NUMBER = frozenset(("-p", "--pid", "--ppid", "-P", "--parent"))
 _STREAM = ("/dev/fd/", "/dev/stdin", "/proc/self/fd/")
 
 
-def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
+def follow_in_shell(line: Line, command: ExpandedCommand, state: State) -> None:
+    """Follow a program that the shell itself starts, and for which it may run a substitute."""
+    follow_program(line, command, state, state.substitutes.get(command.argv[0]))
+
+
+def follow_program(line: Line, command: ExpandedCommand, state: State, substitute: str | None = None) -> None:
     """Ask the catalogue what the command does, add its `Run`, and follow its files and the commands that it starts."""
     argv = command.argv
     if type(argv[0]) is not str:
@@ -43,7 +48,7 @@ def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
         plain = (name, *argv[1:]) if trusted else None
     if (size := sum(map(len, argv))) > 4096 and name != "echo" and line.catalogue.has(name):
         line.spend(32 * size)  # A script for sed or awk is read a character at a time.
-    invocation = line.catalogue.read(argv if name == argv[0] else (name, *argv[1:]), line.input_of(command))
+    invocation = _read(line, argv if name == argv[0] else (name, *argv[1:]), line.input_of(command), substitute)
     line.spend(100 * invocation.sql_size)
     if invocation.directories:
         for directory in invocation.directories:
@@ -58,7 +63,7 @@ def follow_program(line: Line, command: ExpandedCommand, state: State) -> None:
     for variable, value in command.env:
         if variable in run.must_spell and not run.free:
             variables.follow_value(line, state, variable, value, run)
-    if invocation.files or invocation.transfers or invocation.urls or invocation.hooks:
+    if invocation.files or invocation.transfers or invocation.urls or invocation.hooks or invocation.patches:
         _follow_files(line, command, state, invocation, run)
     for doubt in invocation.doubts:
         line.unknown(doubt, command.span)
@@ -81,6 +86,14 @@ def _in_its_place(line: Line, command: ExpandedCommand, state: State, invocation
 
         return fed_to_xargs(line, invocation, command.listing)
     return invocation
+
+
+def _read(line: Line, argv: tuple[str, ...], stdin: str | None, substitute: str | None) -> Invocation:
+    invocation = line.catalogue.read(argv, stdin)
+    if substitute is None:
+        return invocation
+    line.has_repeats = True
+    return either(invocation, line.catalogue.read_as(substitute, argv))
 
 
 def _is_system_program(path: str, line: Line) -> bool:
@@ -219,6 +232,10 @@ def _follow_files(line: Line, command: ExpandedCommand, state: State, invocation
         from gatepost.shell.analysis.projects import record_edit
 
         record_edit(line, state.cwd, run, invocation.hooks)
+    for patch in invocation.patches:
+        from gatepost.shell.analysis.patches import PatchRecorder
+
+        PatchRecorder(line, state, command.span, run).apply(patch, command)
     for url in invocation.urls:
         files.fetch(url)
     for first, last in command.globs:
@@ -273,7 +290,7 @@ def _follow_script(line: Line, command: ExpandedCommand, state: State, run: Run,
         text = outline(line.input_of(command) or "") if line.is_carried else command.stdin
     if text is None or isinstance(text, Dynamic):
         return
-    shell = state.child_shell(script.dialect, command.env)
+    shell = state.child_shell(command.env)
     if line.pwd_may_be_stale(state):  # A new shell works out afresh where it is.
         shell = shell.in_directory(None, None)
     if not run.free:  # Another program starts this shell, with arguments and variables of its own.
@@ -284,7 +301,7 @@ def _follow_script(line: Line, command: ExpandedCommand, state: State, run: Run,
     fed, traces = line.fed, line.traces
     line.fed = None if script.text is None else line.input_of(command)
     line.traces = any("-x" in option.names for option in run.shape.options) and script.dialect == run.shape.programs[0]
-    line.follow_script(text, shell, command.span, run)
+    variables.follow_new_shell(line, script.dialect, text, shell, run)
     line.fed, line.traces = fed, traces
 
 

@@ -30,7 +30,7 @@ def follow_redirects(expansion: Expansion, redirects: tuple[Redirect, ...]) -> t
             expansion.line.streams_redirected |= redirect.fd in (1, 2)
             continue
         targets = expansion.fields(redirect.target) or [""]
-        if expansion.state.dialect != "bash" and redirect.target.literal is None:
+        if expansion.state.dialect == "dash" and redirect.target.literal is None:
             # A POSIX shell neither splits nor globs the word.
             whole = expansion.text(redirect.target)
             targets += [] if whole in targets else [whole]
@@ -42,14 +42,23 @@ def follow_redirects(expansion: Expansion, redirects: tuple[Redirect, ...]) -> t
     return stdin, may_fail
 
 
-def redirected_output(output: Output, redirects: tuple[Redirect, ...]) -> Output:
+def redirected_output(output: Output, redirects: tuple[Redirect, ...], dialect: str) -> Output:
     """Where standard output goes after `redirects`."""
+    ways = [output] if output.readers else []
     for redirect in redirects:
         if ">" in redirect.operator and redirect.fd in (None, 1):
             target = redirect.target.literal or ""
             is_stream = redirect.operator == ">&" or target.startswith("/dev/")
             output = Output(end="nowhere" if target == "/dev/null" else "screen" if is_stream else "file")
+            ways.append(output)
+    if dialect == "zsh":  # zsh writes to the pipe and to each of the files, so the way that shows most counts.
+        return min(ways, key=lambda way: (way.end != "screen", bool(way.readers), way.end == "nowhere"), default=output)
     return output
+
+
+def is_input(redirect: Redirect) -> bool:
+    """Whether a redirect changes standard input."""
+    return redirect.fd == 0 or (redirect.fd is None and redirect.operator[0] == "<")
 
 
 def _follow_redirect(expansion: Expansion, redirect: Redirect, target: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -11,11 +12,11 @@ from gatepost.shell.analysis import variables
 from gatepost.shell.analysis.expansion import ASSIGNMENT, Expansion, expand_in_each
 from gatepost.shell.analysis.functions import follow_call
 from gatepost.shell.analysis.line import ExpandedCommand, Line
-from gatepost.shell.analysis.redirects import follow_redirects, redirected_output
+from gatepost.shell.analysis.redirects import follow_redirects, is_input, redirected_output
 from gatepost.shell.analysis.state import UNKNOWN, Outcome, State, Value, combined, merged, splits, stored
 from gatepost.shell.analysis.variables import set_variable
 from gatepost.shell.syntax import DECLARATIONS
-from gatepost.shell.syntax.tree import Assignment, Simple, Text, Word
+from gatepost.shell.syntax.tree import Assignment, Redirect, Simple, Text, Word
 
 
 def follow_simple(line: Line, node: Simple, states: list[State]) -> Outcome:
@@ -41,6 +42,10 @@ def _follow_in_state(line: Line, node: Simple, state: State) -> Outcome:
     secrets = tuple(expansion.secrets)
     stdin, may_fail = follow_redirects(expansion, node.redirects) if node.redirects else (None, False)
     input_secrets = tuple(expansion.secrets[len(secrets) :]) if stdin else ()
+    inputs = [redirect for redirect in node.redirects if is_input(redirect)]
+    if stdin is not None and state.dialect == "zsh" and (len(inputs) > 1 or node is line.piped_command):
+        stdin = UNKNOWN  # zsh joins all the inputs that a command is given.
+    stdin_file = _input_file(inputs, state) if stdin == "" else None
     env = _command_env(expansion, node) if node.assignments else ()
     start = node.assignments[0].start if env else node.words[0].start
     end = max(node.words[-1].end, node.arrays[-1].end) if node.arrays else node.words[-1].end
@@ -58,9 +63,10 @@ def _follow_in_state(line: Line, node: Simple, state: State) -> Outcome:
         secrets,
         input_secrets,
         listing,
+        stdin_file,
     )
     ready, output = expansion.state, line.output
-    line.output = redirected_output(output, node.redirects)
+    line.output = redirected_output(output, node.redirects, state.dialect)
     if type(argv[0]) is str and argv[0] in ready.functions:
         outcome = with_env(line, command, ready, follow_call)
     else:
@@ -72,6 +78,11 @@ def _follow_in_state(line: Line, node: Simple, state: State) -> Outcome:
         # A redirect that fails skips the command, and a program's redirects are expanded in a shell of its own.
         return merged(outcome[0], [state] if ready is not state else []), merged(outcome[1], [ready, state])
     return outcome
+
+
+def _input_file(inputs: list[Redirect], state: State) -> str | None:
+    name = inputs[0].target.literal if len(inputs) == 1 and inputs[0].operator == "<" else None
+    return os.path.join(state.cwd, name) if name and state.cwd else None
 
 
 def with_env(line: Line, command: ExpandedCommand, state: State, follow: Callable[..., Outcome]) -> Outcome:
@@ -118,6 +129,7 @@ def _command_env(expansion: Expansion, node: Simple) -> tuple[tuple[str, str], .
         name, value = assignment.name, _value_of(expansion, assignment)
         if not isinstance(value, str):
             value = Dynamic("(…)")
+        variables.check_assignment(expansion.line, before, name, value, expansion.line.span(node.start, node.end))
         env.append((name, Dynamic(value) if name in before.typed else value))
         expansion.line.spend_on_states([expansion.state])
         expansion.state = expansion.state.assign(name, stored(env[-1][1]))
@@ -153,19 +165,20 @@ def _expand_words(expansion: Expansion, words: tuple[Word, ...]) -> tuple[str, .
     for word in words:
         if word.literal is not None:
             argv.append(word.literal)
-        elif declares and _looks_assigned(word):
-            argv.append(expansion.text(word))
+        elif declares and _looks_assigned(word, expansion.state.dialect):
+            argv.append(expansion.text(word, declared=True))
         else:
             argv += expansion.fields(word)
     return tuple(argv)
 
 
-def _looks_assigned(word: Word) -> bool:
-    """Whether this is `name=value` without braces, which a declaration builtin neither splits nor globs."""
+def _looks_assigned(word: Word, dialect: str) -> bool:
+    """Whether this is `name=value`, which a declaration builtin neither splits nor globs. Bash expands its braces."""
     first = word.parts[0]
     if not isinstance(first, Text) or first.quoted or not ASSIGNMENT.match(first.value):
         return False
-    return not any(isinstance(part, Text) and not part.quoted and "{" in part.value for part in word.parts)
+    braced = any(isinstance(part, Text) and not part.quoted and "{" in part.value for part in word.parts)
+    return not (braced and dialect == "bash")
 
 
 def _value_of(expansion: Expansion, assignment: Assignment) -> Value:

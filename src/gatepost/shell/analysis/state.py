@@ -53,6 +53,9 @@ class State(Struct, frozen=True):
     plain_globs: bool = True
     """False once an option has changed how globs expand."""
     dialect: str = "bash"
+    """`bash`, `zsh` or `dash`."""
+    substitutes: Mapping[str, str] = {}
+    """The catalogue's entries for the programs that this shell may run in place of those that a command names."""
 
     def assign(self, name: str, value: Value) -> State:
         is_array = isinstance(value, tuple)
@@ -85,7 +88,7 @@ class State(Struct, frozen=True):
         variables = {name: value if name == "HOME" else UNKNOWN for name, value in self.variables.items()}
         return replace(self, variables=variables, arguments=None)
 
-    def child_shell(self, dialect: str, env: Iterable[tuple[str, str]] = ()) -> State:
+    def child_shell(self, env: Iterable[tuple[str, str]] = ()) -> State:
         """A new shell that this one starts."""
         kept = (self.exported | {"HOME", "PWD", "CDPATH"}) - self.arrays
         added = {name: stored(value) for name, value in env}
@@ -97,7 +100,7 @@ class State(Struct, frozen=True):
         pwd = self.pwd if variables.get("PWD") == self.pwd else self.cwd
         trusted = variables.get("PWD") == pwd or self.pwd == self.cwd
         variables["PWD"] = pwd if pwd and variables.get("PWD") == pwd else UNKNOWN
-        return State(self.cwd if trusted else None, variables, self.exported | added.keys(), pwd=pwd, dialect=dialect)
+        return State(self.cwd if trusted else None, variables, self.exported | added.keys(), pwd=pwd)
 
 
 Outcome: TypeAlias = tuple[list[State], list[State]]
@@ -168,7 +171,8 @@ def _join(a: State, b: State) -> State:
         functions=a.functions,
         stack=a.stack if a.stack == b.stack else (None,),
         plain_globs=a.plain_globs and b.plain_globs,
-        dialect=b.dialect if a.dialect == "bash" else a.dialect,
+        dialect=a.dialect,
+        substitutes=a.substitutes,
     )
 
 

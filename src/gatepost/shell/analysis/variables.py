@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import os
 import re
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Run, Shape, Span
+from gatepost.paths.disk import Change
 from gatepost.regexes import regex
+from gatepost.shell.analysis.dialects import dialects_of, not_known
 from gatepost.shell.analysis.line import Line
-from gatepost.shell.analysis.state import State, Value, stored
+from gatepost.shell.analysis.state import NUMBER, Number, State, Value, is_number, stored
+
+V = TypeVar("V", bound=Value)
 
 
 def _names(text: str) -> frozenset[str]:
@@ -75,6 +82,27 @@ SET_BY_BASH = NUMBERS | _names(
 )
 """Whatever the line assigns to these, it cannot count on their values."""
 
+SET_BY_ZSH = _names("0 MATCH MBEGIN MEND match mbegin mend prompt reply status")
+"""The same, in zsh alone. There `$0` is the name of the running function."""
+
+ZSH_SETTINGS = _names(
+    """
+    ARGC ARGV0 FIGNORE FPATH HISTCHARS KEYBOARD_HACK MODULE_PATH NULLCMD OLDPWD PROMPT PROMPT2 PROMPT3 PROMPT4 PSVAR PWD
+    READNULLCMD STTY TMPPREFIX TMPSUFFIX TTYIDLE USERNAME WATCH aliases argv builtins cdpath commands dirstack fignore
+    fpath funcfiletrace funcsourcetrace funcstack functions functions_source functrace galiases histchars history
+    historywords jobdirs jobstates jobtexts keymaps mailpath manpath module_path modules nameddirs options parameters
+    patchars path pipestatus psvar reswords saliases signals termcap terminfo userdirs usergroups watch widgets
+    """
+)
+"""In zsh, to assign to one of these changes the shell, as `path=…` changes `PATH`."""
+
+ZSH_INTEGERS = _names(
+    """
+    COLUMNS EGID ERRNO EUID FUNCNEST GID HISTCMD HISTSIZE KEYTIMEOUT LINENO LINES LISTMAX LOGCHECK MAILCHECK OPTIND PPID
+    RANDOM SAVEHIST SECONDS SHLVL TRY_BLOCK_ERROR TRY_BLOCK_INTERRUPT UID ZLE_RPROMPT_INDENT
+    """
+)
+
 _AFFECTING_PROGRAMS = (_COMMANDS | _EVALUATED) | _names(
     """
     PATH IFS HOME CDPATH PWD OLDPWD SHELL TMPDIR USER LOGNAME DIRSTACK HISTFILE INPUTRC TERMINFO TERMCAP LOCPATH NLSPATH
@@ -128,7 +156,21 @@ def set_variable(line: Line, state: State, name: str, value: Value, span: Span) 
         line.actions.append(run)
         follow_value(line, state, name, text, run)
     line.spend_on_states([state])
+    value = check_assignment(line, state, name, value, span)
     return state.assign(name, stored(value) if isinstance(value, str) else tuple(map(stored, value)))
+
+
+def check_assignment(line: Line, state: State, name: str, value: V, span: Span) -> V | Number:
+    """The value that a variable gets from an assignment, which zsh may evaluate or take for one of its settings."""
+    if state.dialect != "zsh":
+        return value
+    if name in ZSH_SETTINGS or name.startswith(("ZSH_", "zsh_", "dis_")) or name.endswith("_functions"):
+        line.differs("zsh", f"`{name}` is a variable of the shell's own; choose another name", span)
+    elif name in line.integers or name in ZSH_INTEGERS:
+        if not is_number(value):
+            line.differs("zsh", f"what is assigned to the integer `{name}` is evaluated", span)
+        return NUMBER if name in line.integers else value
+    return value
 
 
 def follow_value(line: Line, state: State, name: str, value: str, run: Run) -> None:
@@ -139,7 +181,24 @@ def follow_value(line: Line, state: State, name: str, value: str, run: Run) -> N
         if isinstance(value, Dynamic):
             line.unknown(f"`{name}` is run as a command, and is not known in advance", run.span)
         elif value not in _HARMLESS_COMMANDS:
-            line.follow_script(f'{value} "$@"', state.child_shell("sh"), run.span, run)
+            follow_new_shell(line, "sh", f'{value} "$@"', state.child_shell(), run)
+
+
+def follow_new_shell(line: Line, shell: str, text: str, state: State, run: Run) -> None:
+    """Follow `text` in each dialect that `shell` may speak. Only one really runs, so none sees another's changes."""
+    if not dialects_of(shell):
+        line.unknown(not_known(shell), run.span)
+    before = line.changes
+    made: list[Change] = []
+    for dialect in dialects_of(shell) or ("bash",):
+        line.changes = before
+        start = replace(state, dialect=dialect)
+        for name in sorted(state.exported & state.variables.keys()):
+            check_assignment(line, start, name, state.variables[name], run.span)
+        line.follow_script(text, start, run.span, run)
+        made += line.changes[len(before) :]
+        line.has_repeats |= dialect != "bash"
+    line.changes = (*before, *made)
 
 
 def checked_name(line: Line, word: str, span: Span) -> str | None:

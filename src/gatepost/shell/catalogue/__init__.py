@@ -84,8 +84,16 @@ class Catalogue:
 
     def read(self, argv: tuple[str, ...], stdin: str | None = None) -> Invocation:
         """What `argv` would do, given the text `stdin`. Its first word is a program's bare name."""
+        return self._read(None if " " in argv[0] else self._find(argv[0]), argv, stdin)
+
+    def read_as(self, entry: str, argv: tuple[str, ...]) -> Invocation:
+        """What `argv` would do if the program of this entry got its arguments. The entry's name may start with `@`."""
+        if entry not in self._compiled:
+            self._compiled[entry] = self._compile(entry)
+        return self._read(self._compiled[entry], argv, None)
+
+    def _read(self, command: Command | None, argv: tuple[str, ...], stdin: str | None) -> Invocation:
         program = argv[0]
-        command = None if " " in program else self._find(program)
         described = command or _UNLISTED
         reading = Reading(program, described, described.kind, described.operands, described.traits, stdin)
         if reading.kind == "opaque" and _asks_for_version(argv):
@@ -148,7 +156,7 @@ class Catalogue:
 
     def _find(self, name: str) -> Command | None:
         """The command of this name or alias. An entry that starts with `@` is only there for others to be `like`."""
-        if command := self._compiled.get(name):
+        if name[:1] != "@" and (command := self._compiled.get(name)):
             return command
         real = self._names.aliases.get(name, name)
         if real not in self._names.entries or real[0] == "@":

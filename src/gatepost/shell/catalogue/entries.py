@@ -18,7 +18,7 @@ PRINTS = ("secret", "stored secret", "variables", "arguments", "nothing")
 SYNTAXES = ("gnu", "portable", "pflag", "rustup", "queued", "posix", "go", "long", "words")
 OPERAND_ROLES = ("text", "read", "write", "edit", "delete", "url", "command", "effect")
 VALUE_ROLES = ("reads", "lists", "writes", "deletes", "urls", "directories", "runs", "shell")
-OPTION_KEYS = ("options", *VALUE_ROLES, "effects", "destructive", "doubts", "opaque")
+OPTION_KEYS = ("options", *VALUE_ROLES, "changes_listed", "effects", "destructive", "doubts", "opaque")
 
 OPTIONAL = -1
 """The arity of an option whose value, if it has one, is attached to it."""

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from gatepost.actions import Dynamic, Need, Secret, Shape, Tree
+from gatepost.actions import ArrivingTree, Dynamic, Need, Secret, Shape, Tree
 
 Access: TypeAlias = Literal["read", "write", "delete"]
 TransferKind: TypeAlias = Literal["copy", "move", "link", "symlink"]
@@ -19,6 +20,8 @@ WHOLE = Tree()
 """Everything beneath a directory."""
 PART = Tree(partial=True)
 """Some of what is beneath a directory, with no telling which."""
+ARRIVING = ArrivingTree(partial=True)
+"""Whatever an archive or another machine has to put beneath a directory."""
 
 
 class Found(Dynamic):
@@ -78,6 +81,24 @@ class Transfer(Struct, frozen=True):
     """True for `-t`, False for `-T`, None if the disk decides."""
     tree: Tree | None = None
     """Set for a copy that goes into directories. A move always does."""
+
+
+class Patch(Struct, frozen=True):
+    """A patch that the command applies, and that names the files to change."""
+
+    source: str | None
+    """The file that holds it. None for standard input."""
+    strip: int | None = None
+    """How many folders are taken off the start of each name. None leaves that to the program."""
+    by_git: bool = False
+    folder: str = ""
+    """What is put before each name."""
+    forward: bool = True
+    reverse: bool = False
+    access: Access = "write"
+    """`read` if the changed text goes elsewhere."""
+    target: str | None = None
+    """The file to change, if the command names it. The patch can still remove it, or rename or copy it."""
 
 
 class InnerCommand(Struct, frozen=True):
@@ -147,3 +168,15 @@ class Invocation(Struct, frozen=True):
     """If there are any, it would be known but for the project's settings. They are its entry's `unless`."""
     hooks: tuple[str, ...] = ()
     """If there are any, it would be a known edit of the repository but for these git hooks."""
+    patches: tuple[Patch, ...] = ()
+
+
+def either(named: Invocation, substitute: Invocation) -> Invocation:
+    """All that a command may do, if another program that only reads or writes files may be run in its place."""
+    return replace(
+        named,
+        understood=named.understood and substitute.understood,
+        known=named.known and substitute.known,
+        files=named.files + substitute.files,
+        doubts=named.doubts + substitute.doubts,
+    )

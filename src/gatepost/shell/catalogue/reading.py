@@ -19,6 +19,7 @@ from gatepost.shell.catalogue.invocation import (
     Found,
     InnerCommand,
     Invocation,
+    Patch,
     Script,
     Transfer,
 )
@@ -124,6 +125,7 @@ class Reading(Struct):
     carried: list[Carried] = []
     runs_input: bool = False
     sql_size: int = 0
+    patches: list[Patch] = []
 
     def has(self, *names: str) -> bool:
         """Whether any of these options, each named by its first spelling, was given."""
@@ -189,6 +191,10 @@ class Reading(Struct):
         self.file("read", word, option)
         self.file(access, Dynamic(f"the files listed in {word}"), option)
 
+    def change_listed_files(self, option: tuple[str, ...]) -> None:
+        """Record that the command changes or removes files that only its input names."""
+        self.file("delete", Dynamic("the files that its input lists"), option)
+
     def url(self, word: str) -> None:
         if isinstance(word, Dynamic):
             self.other_effects = True
@@ -218,6 +224,8 @@ class Reading(Struct):
                 self.destructive = True
             elif role == "opaque":
                 self.understood = False
+            elif role == "changes_listed":
+                self.change_listed_files(spec.names)
             elif role == "doubts":
                 self.doubt(f"may run another program with `{spec.names[-1]}`")
             elif value is not None:
@@ -326,4 +334,5 @@ class Reading(Struct):
             self.sql_size,
             unless=unless,
             hooks=hooks,
+            patches=tuple(self.patches),
         )

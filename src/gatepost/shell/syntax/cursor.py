@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from gatepost.shell.syntax.differences import DIFFERENCES, Place
 from gatepost.shell.syntax.tree import ParseError, Sequence
 
 MAX_LENGTH = 4_000_000
@@ -24,8 +25,11 @@ _PAIRED = frozenset("()'\"`\\")
 class Cursor:
     """The text that is being parsed, and the position in it. Every reading function takes one and moves it on."""
 
-    def __init__(self, text: str, read_commands: Callable[[Cursor], Sequence]) -> None:
+    def __init__(self, text: str, read_commands: Callable[[Cursor], Sequence], dialect: str = "bash") -> None:
         self.text = text
+        self.dialect = dialect
+        self.differences: dict[str, int] = {}
+        """Each way in which the dialect may read the text differently from the tree, and where it first does."""
         self.read_commands = read_commands
         """The parser's function for a list of commands, which the word reader calls for the body of `$( )`."""
         self.at = 0
@@ -41,6 +45,16 @@ class Cursor:
 
     def error(self, why: str, at: int | None = None) -> ParseError:
         return ParseError(why, self.base + (self.at if at is None else at))
+
+    def differs(self, why: str, at: int) -> None:
+        self.differences.setdefault(why, self.base + at)
+
+    def note_differences(self, place: Place, start: int, end: int = MAX_LENGTH) -> None:
+        """Note whatever the dialect reads differently in this kind of syntax at `start`."""
+        if self.dialect != "bash":
+            for pattern, why in DIFFERENCES[self.dialect].get(place, ()):
+                if pattern.match(self.text, start, end):
+                    self.differs(why, start)
 
     def unexpected(self) -> ParseError:
         if self.at >= len(self.text):
@@ -64,7 +78,8 @@ class Cursor:
     def within(self, text: str, at: int) -> Cursor:
         """A cursor on text that bash cuts out before it reads it. The caller copies `pieces` back when done."""
         self.spend(len(text) // 100)
-        inner = Cursor(text, self.read_commands)
+        inner = Cursor(text, self.read_commands, self.dialect)
+        inner.differences = self.differences
         inner.base, inner.depth, inner.pieces = self.base + at, self.depth, self.pieces
         return inner
 

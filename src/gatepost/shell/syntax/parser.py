@@ -2,6 +2,7 @@
 
 It takes only text that bash 3.2 to 5.3 either read alike or reject, with default options. All else is a
 `ParseError`, never a guess. It does not backtrack, so its time is linear in the length of the text.
+Text for zsh or dash is read in the same way, and where that shell may read it differently is noted.
 """
 
 from __future__ import annotations
@@ -32,6 +33,11 @@ _BINARY_TESTS: dict[str, Mode] = {
 
 def parse(text: str) -> Sequence:
     """The tree of a command line or script. Raises only `ParseError`."""
+    return parse_for("bash", text)[0]
+
+
+def parse_for(dialect: str, text: str) -> tuple[Sequence, dict[str, int]]:
+    """The tree, and each way in which `dialect` may read the text differently, with its offset."""
     if len(text) > MAX_LENGTH:
         raise ParseError(f"over the limit of {MAX_LENGTH:,} characters", MAX_LENGTH)
     # Bash cannot hold a NUL, and uses the other two characters as internal marks.
@@ -43,7 +49,8 @@ def parse(text: str) -> Sequence:
             text.encode()
         except UnicodeEncodeError as error:
             raise ParseError("text that is not valid unicode", error.start) from None
-    return Cursor(text, _read_sequence).read_all()
+    cursor = Cursor(text, _read_sequence, dialect)
+    return cursor.read_all(), cursor.differences
 
 
 def _keyword(cursor: Cursor) -> str:
@@ -63,6 +70,7 @@ def _read_sequence(cursor: Cursor) -> Sequence:
         if text.startswith(("&&", "||"), cursor.at):
             command = _read_and_or(cursor, command)
         char = text[cursor.at : cursor.at + 1]
+        cursor.note_differences("background", cursor.at)
         commands.append(tree.Background(command) if char == "&" else command)
         if char == "&" or (char == ";" and not text.startswith((";;", ";&"), cursor.at)):
             cursor.at += 1
@@ -103,7 +111,7 @@ def _read_pipeline(cursor: Cursor, keyword: str) -> Command:
         if keyword == "time" and text[piped - 1] == "|" and "\n" not in text[piped : cursor.at]:
             keyword = ""  # After a pipe, `time` is the program and not the reserved word.
         commands.append(_read_command(cursor, keyword))
-    return tree.Pipeline(tuple(commands), negated) if prefixed or len(commands) > 1 else commands[0]
+    return tree.Pipeline(tuple(commands), negated, timed) if prefixed or len(commands) > 1 else commands[0]
 
 
 def _read_prefix(cursor: Cursor, keyword: str) -> str:
@@ -125,6 +133,8 @@ def _read_command(cursor: Cursor, keyword: str) -> Command:
     if not keyword:
         simple = read_simple(cursor)
         return _read_short_function(cursor, simple) if cursor.text.startswith("(", cursor.at) else simple
+    cursor.note_differences("keyword", cursor.at)
+    cursor.note_differences("parenthesis", cursor.at)
     if keyword == "function":
         cursor.at += len(keyword)
         return _read_function(cursor, cursor.at - len(keyword))
@@ -231,6 +241,7 @@ def _read_case(cursor: Cursor) -> tree.Case:
 
 
 def _read_patterns(cursor: Cursor) -> tuple[Word, ...]:
+    cursor.note_differences("parenthesis", cursor.at)
     if not cursor.take("(") and cursor.in_substitution:
         raise cursor.error("inside a substitution, old bash needs a `(` before each `case` pattern")
     patterns: list[Word] = []
@@ -267,6 +278,9 @@ def _read_conditional(cursor: Cursor) -> tree.Conditional:
     tests: list[tree.Test] = []
     _read_tests(cursor, tests)
     cursor.expect("]]")
+    cursor.note_differences("test", start, cursor.at)
+    if cursor.text.startswith("[[(", start):
+        cursor.note_differences("parenthesis", start + 2)
     return tree.Conditional(tuple(tests), cursor.base + start, cursor.base + cursor.at)
 
 

@@ -57,6 +57,7 @@ def read_ansi_quotes(cursor: Cursor) -> str:
 
 
 def _decode_escape(cursor: Cursor, piece: re.Match[str]) -> bytes:
+    cursor.note_differences("escape", cursor.at)
     _, octal, hexadecimal, control, other = piece.groups()
     if other in _ESCAPES:
         return bytes([_ESCAPES[other]])

@@ -30,7 +30,7 @@ def read_simple(cursor: Cursor) -> Simple:
     end = start
     while True:
         # Before the command's name, a word may be an assignment.
-        if words or (end == start and not _assignment(text, start)):
+        if cursor.dialect == "bash" and (words or (end == start and not _assignment(text, start))):
             _read_literal_words(cursor, words)
             end = cursor.at
         char = cursor.peek()
@@ -85,6 +85,7 @@ def read_argument(cursor: Cursor) -> Word:
 def _check_command_name(cursor: Cursor, name: Word) -> None:
     start = name.start - cursor.base
     raw = cursor.text[start : cursor.at]
+    cursor.note_differences("command", start, cursor.at)
     if "\\\n" in raw:
         spelling = raw.replace("\\\n", "")
         if spelling in RESERVED or _assignment(spelling):
@@ -108,6 +109,8 @@ def _read_assignment(cursor: Cursor, head: re.Match[str], after_redirect: bool) 
     is_array = head[2] != "[" and text.startswith("(", cursor.at)
     if after_redirect and (is_array or head[2] == "["):
         raise cursor.error("an array assignment after a redirect", start)
+    if head[2] != "=" and cursor.dialect == "dash":
+        cursor.differs("`x+=…` and `x[…]=…` are the names of commands", start)
     if head[2] == "[":
         cursor.at -= 1
         subscript, append = _read_key(cursor)
@@ -163,6 +166,7 @@ def read_redirect(cursor: Cursor) -> Redirect | None:
     digits, operator = found[1], found[2] or found[0]
     if digits and len(digits) > 4:
         raise cursor.error("an unsupported file descriptor")
+    cursor.note_differences("redirect", start)
     fd = int(digits) if digits else None
     cursor.spend(2)
     cursor.at = found.end()

@@ -110,6 +110,7 @@ class Pipeline(Command, frozen=True):
 
     commands: tuple[Command, ...]
     negated: bool = False
+    timed: bool = False
 
 
 class AndOr(Command, frozen=True):

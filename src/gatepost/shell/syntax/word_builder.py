@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import accumulate
 
 from gatepost.regexes import regex
 from gatepost.shell.syntax.cursor import Cursor
@@ -14,6 +15,7 @@ BARE_NAME = "\1"
 """An unquoted `$name` without braces."""
 
 _ASSIGNMENT = regex(r"[A-Za-z_][A-Za-z0-9_]*+(?:\+?=|\[)")
+_EXPANDS_IN_ZSH = regex(r"(?:^|[:=\0])[=~]|\{")
 _RANGE_ACROSS_CASES = regex(r"\{(?:[A-Z]\.\.[a-z]|[a-z]\.\.[A-Z])")
 
 
@@ -68,6 +70,16 @@ def word_expands(mask: str) -> bool:
     if "~" not in mask:
         return False
     return mask[0] == "~" or (("=~" in mask or ":~" in mask) and _ASSIGNMENT.match(mask) is not None)
+
+
+def expands_in_zsh(mask: str) -> bool:
+    """Whether zsh may expand what bash leaves alone: `=ls`, `""~` or `{"1..3"}`."""
+    return _EXPANDS_IN_ZSH.search(mask) is not None
+
+
+def braces_pair(mask: str) -> bool:
+    depths = list(accumulate(1 if brace == "{" else -1 for brace in re.findall("[{}]", mask)))
+    return not depths or min(depths) == depths[-1] == 0
 
 
 def braces_make_syntax(mask: str) -> bool:

@@ -57,13 +57,17 @@ def read_word(cursor: Cursor, mode: Mode = "word") -> Word:
         else:
             break
     mask = "".join(masks)
+    in_zsh = cursor.dialect == "zsh"
+    if in_zsh and not word_builder.braces_pair(mask):
+        cursor.differs("a brace that has no partner in its word can end a group", start)
+    expands = in_zsh and word_builder.expands_in_zsh(mask)
     if mode == "value":
-        return parts.word(cursor, start, expands=mask.startswith("~") or ":~" in mask)
+        return parts.word(cursor, start, expands or mask.startswith("~") or ":~" in mask)
     if not mask:
         raise cursor.unexpected()
     if mode == "word" and "{" in mask and word_builder.braces_make_syntax(mask):
         raise cursor.error("braces that may expand to shell syntax", start)
-    return parts.word(cursor, start, word_builder.word_expands(mask))
+    return parts.word(cursor, start, expands or word_builder.word_expands(mask))
 
 
 def _read_quote_or_expansion(cursor: Cursor, parts: WordBuilder) -> str:
@@ -81,7 +85,7 @@ def _read_quote_or_expansion(cursor: Cursor, parts: WordBuilder) -> str:
         if following == "\n":
             return ""
         parts.text(following, True)
-    elif char == "$" and following == "'":
+    elif char == "$" and following == "'" and cursor.dialect != "dash":
         parts.text(quotes.read_ansi_quotes(cursor), True)
     else:
         part = read_expansion(cursor, "bare")
@@ -150,6 +154,7 @@ def read_expansion(cursor: Cursor, context: Context) -> Part:
     quoted = context != "bare"
     if text[at] == "`":
         return _read_backquotes(cursor, context)
+    cursor.note_differences("dollar", at)
     if name := _short_name(text, at + 1):
         cursor.at = end = name.end()
         if text.startswith("\\\n", end) and not text.startswith((" ", "\t"), end + 2):
@@ -258,6 +263,7 @@ def _read_parameter(cursor: Cursor, quoted: bool) -> Parameter:
     else:
         cursor.at += 1
     cursor.depth -= 1
+    cursor.note_differences("braced", start, cursor.at)
     return Parameter(name, quoted, prefix, subscript, operator, argument)
 
 
@@ -269,6 +275,8 @@ def _read_parameter_argument(cursor: Cursor, quoted: bool, default: bool) -> Wor
     while (char := text[cursor.at : cursor.at + 1]) != "}":
         cursor.spend()
         if run := _ARGUMENT_RUN.match(text, cursor.at):
+            if not (quoted and default):
+                cursor.note_differences("operand", cursor.at, run.end())
             parts.text(run[0], quoted and default)
             masks.append(run[0])
             cursor.at = run.end()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import PART, WHOLE, FileUse
+from gatepost.shell.catalogue.invocation import ARRIVING, WHOLE, FileUse
 from gatepost.shell.catalogue.options import could_be_any_option, is_option, take_option, unbundled
 from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, WITH_EXCLUDE_OPTION, excludes
 from gatepost.shell.catalogue.reading import Reading, certain_start, joined, suffixed
@@ -38,10 +38,12 @@ def tar(reading: Reading) -> None:
     if packs:
         for member, skipped in members:
             _pack(reading, member, skipped if reading.understood else ())
+        if reading.has("-T") and reading.has("--remove-files"):
+            reading.change_listed_files(("--remove-files",))
     if reading.has("-x") and not reading.has("-O"):
         reading.other_effects = True
         for directory in dict.fromkeys(directories):
-            reading.file("write", directory, reading.spellings("-x"), PART)
+            reading.file("write", directory, reading.spellings("-x"), ARRIVING)
         if reading.has("-P", "--transform"):
             reading.file("write", Dynamic("the paths in the archive"), reading.spellings("-x"))
     elif not packs and not reading.has("-t", "-x", "--help", "--version"):
@@ -139,6 +141,7 @@ def zip_(reading: Reading) -> None:
     tree = None
     if reading.has("-r") or not reading.understood:
         tree = Tree(follow="none" if reading.has("-y") else "all", partial=reading.has("-x"))
+    members += [Dynamic("the files that its input lists")] if reading.has("-@") else []
     for member in map(_globbed, members):
         reading.file("read", member, (), tree)
         if reading.has("-m"):
@@ -156,7 +159,7 @@ def unzip(reading: Reading) -> None:
         return
     reading.other_effects = True
     for directory in [*reading.values("-d"), *_late_directories(rest)] or ["."]:
-        reading.file("write", directory, (), PART)
+        reading.file("write", directory, (), ARRIVING)
     if not reading.understood:  # `-:` lets a member climb out of the directory.
         reading.file("write", Dynamic("the paths in the archive"))
 

@@ -124,12 +124,6 @@ def mktemp(reading: Reading) -> None:
             reading.file("write", template)
 
 
-def patch(reading: Reading) -> None:
-    reading.use_operands(reading.operands)
-    if reading.has("-d") and not reading.has("--dry-run"):
-        reading.file("write", ".")
-
-
 def cargo_lock(reading: Reading) -> None:
     """Cargo brings its lock file up to date before it answers a question about dependencies."""
     reading.use_operands(reading.operands)

@@ -85,6 +85,8 @@ def find(reading: Reading) -> None:
     reading.operands = words[start:at]
     actions = _expression(reading, words, at)
     roots = (*reading.operands, *(Dynamic(f"the files listed in {name}") for name in reading.values("-files0-from")))
+    if roots and not reading.has("-files0-from") and set(words[start:at]) <= {",", ")"}:
+        roots += (".",)  # For bfs or BSD's find, what looked like starting points may be part of the expression.
     max_depth = depth(reading.values("-maxdepth"))
     for action in actions:
         _record_action(reading, action, roots or (".",), max_depth)
@@ -121,6 +123,8 @@ def _expression(reading: Reading, words: Sequence[str], at: int) -> list[_Action
             tests.test(spec.names[0], value, negated)
         else:
             reading.understood = False
+            if word == "-rm":  # In bfs, this is `-delete`.
+                actions.append(_Action("-delete", replace(tests)))
             if word.startswith("-"):
                 reading.options.append(Option((word,), listed=False))
             else:
@@ -151,7 +155,8 @@ def _end_of_command(reading: Reading, words: Sequence[str], start: int, plus: bo
 
 
 def _record_action(reading: Reading, action: _Action, roots: tuple[str, ...], max_depth: int | None) -> None:
-    tests, follows = action.tests, reading.has("-L", "-follow")
+    # bfs takes `-L` anywhere among its arguments.
+    tests, follows = action.tests, any(option.names[0] in ("-L", "-follow") for option in reading.options)
     # The command follows a link that find itself does not.
     opens_links = bool(action.argv) and not (tests.regular and reading.understood)
     follow: Literal["none", "files", "all"] = "all" if follows else "files" if opens_links else "none"

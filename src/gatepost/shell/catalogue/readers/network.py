@@ -7,7 +7,7 @@ import re
 
 from gatepost.actions import Dynamic, Option, outline
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import PART, Access
+from gatepost.shell.catalogue.invocation import ARRIVING, Access
 from gatepost.shell.catalogue.reading import Reading, after, certain_start, joined
 
 _SCHEME = regex(r"([A-Za-z][A-Za-z0-9+.-]*):/")
@@ -156,7 +156,7 @@ def wget(reading: Reading) -> None:
         return
     directory = (reading.values("-P") or ["."])[-1]
     if reading.has("-r", "-m", "-p"):
-        reading.file("write", directory, (), PART)
+        reading.file("write", directory, (), ARRIVING)
     elif not reading.has("--spider"):
         certain = reading.understood and not reading.has("--content-disposition")
         for url in urls:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Tree
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import PART, Transfer
+from gatepost.shell.catalogue.invocation import ARRIVING, PART, Transfer
 from gatepost.shell.catalogue.readers.filters import WITH_EXCLUDE_OPTION, excludes
 from gatepost.shell.catalogue.reading import Reading, certain_start, joined, may_be_several
 
@@ -81,7 +81,7 @@ def _copy(reading: Reading, tree: Tree | None) -> tuple[list[str], str | None]:
         for into in (None,) if tree is None else (False,) if source.endswith("/") else (None, True):
             reading.transfers.append(Transfer("copy", (source,), target, into, tree))
     if reading.has("-R", "--files-from"):
-        reading.file("write", target, (), PART)
+        reading.file("write", target, (), ARRIVING)
     for source in words[:-1]:
         if _REMOTE.match(certain_start(source)):
             _download(reading, source, target, recursive=tree is not None)
@@ -91,7 +91,7 @@ def _copy(reading: Reading, tree: Tree | None) -> tuple[list[str], str | None]:
 def _download(reading: Reading, source: str, target: str, recursive: bool) -> None:
     name = re.split("[:/]", source)[-1]
     if isinstance(source, Dynamic) or not re.fullmatch(r"\.?\w[\w.+-]*", name):  # The other host expands wildcards.
-        reading.file("write", target, (), PART)
+        reading.file("write", target, (), ARRIVING)
         return
     reading.file("write", target)
-    reading.file("write", joined(target, name), (), PART if recursive else None)
+    reading.file("write", joined(target, name), (), ARRIVING if recursive else None)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from fnmatch import fnmatchcase
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from gatepost.actions import Tree
+from gatepost.actions import OverridableTree, Tree
 from gatepost.regexes import regex
-from gatepost.shell.catalogue.invocation import WHOLE
+from gatepost.shell.catalogue.invocation import WHOLE, FileUse
 from gatepost.shell.catalogue.readers import filters
 from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, WITH_EXCLUDE_OPTION, excludes, includes
 from gatepost.shell.catalogue.reading import Reading, certain_start, suffixed
 
+_GREP_TREE = Tree(skip_file="--exclude={}", skip_dir="--exclude-dir={}")
 _BRACES = regex(r"([^{}]*)\{([^{}]*)\}([^{}]*)")
 
 
@@ -22,10 +23,45 @@ def grep(reading: Reading) -> None:
         reading.use_operands(reading.operands)
         return
     follow = reading.has("-R") or not reading.understood
-    tree = Tree(follow="all" if follow else "none", skip_file="--exclude={}", skip_dir="--exclude-dir={}")
+    tree = replace(_GREP_TREE, follow="all" if follow else "none")
     if reading.understood and reading.has("--include", "--exclude", "--exclude-dir", "--exclude-from"):
         tree = _grep_tree(reading, tree)
     reading.use_operands(reading.operands, tree, ".")
+
+
+def ugrep(reading: Reading) -> None:
+    """ugrep also searches the files directly in a directory, and takes `-3` for a depth and not for context."""
+    for option in reading.each("-f", "--exclude-from"):
+        if type(option.value) is str and option.value.startswith("="):  # It takes `-f=x` for `-f x`.
+            reading.file("read", option.value[1:], option.names)
+    globs = reading.values("--include")
+    walks = (
+        reading.has("-r", "-R", "--depth", *(f"-{digit}" for digit in "123456789"))
+        or not reading.understood
+        or any(type(value) is not str or value not in ("read", "skip") for value in reading.values("-d"))
+        or any(type(glob) is not str or "/" in glob for glob in globs)
+    )
+    follows = reading.has("-R") or not reading.understood or any(v != "recurse" for v in reading.values("-d"))
+    tree = replace(_GREP_TREE, max_depth=None if walks else 1, follow="all" if walks and follows else "none")
+    if reading.understood:
+        tree = _ugrep_tree(reading, tree)
+    # A `-` stands for standard input, and leaves the default in place.
+    operands = [word for at, word in enumerate(reading.operands) if word != "-" or at < len(reading.roles.first)]
+    reading.use_operands(operands, tree, "." if walks else "")
+    if not reading.understood:  # Any operand may be a file, or the value of an option.
+        reading.files += [FileUse("read", word, (), tree) for word in (*operands[:1], ".")]
+
+
+def _ugrep_tree(reading: Reading, tree: Tree) -> Tree:
+    """An exclusion wins over an `--include`, whatever their order, but not over a `!` line of a `.gitignore` file."""
+    included, excluded, folders = (reading.values(name) for name in ("--include", "--exclude", "--exclude-dir"))
+    if reading.has("--exclude-from") or any(certain_start(g)[:1] in "!^" for g in (*included, *excluded, *folders)):
+        return tree  # Any of these may bring a file back.
+    tree = replace(tree, include=includes(included))
+    if not (excluded or folders):
+        return tree
+    folders = [word.rstrip("/") if type(word) is str else word for word in folders]
+    return replace(OverridableTree(**asdict(tree)), exclude=excludes(excluded), exclude_dirs=excludes(folders))
 
 
 def _grep_tree(reading: Reading, tree: Tree) -> Tree:
