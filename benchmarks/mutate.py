@@ -1,6 +1,6 @@
-"""Weaken the decision core one small change at a time, and list the changes that no test notices.
+"""Weaken the decision core or the shell analysis one small change at a time, and list what no test notices.
 
-Usage: python benchmarks/mutate.py RESULTS.jsonl [--mutants N] [--seed N] [--budget SECONDS] [--again EARLIER.jsonl]
+Usage: python benchmarks/mutate.py RESULTS.jsonl [--shell] [--mutants N] [--seed N] [--budget SECONDS] [--again FILE]
 
 It works on a scratch copy, with tests that only ask for verdicts. The tests are collected once; each mutant is a
 fork in which one function's code is swapped, so tables and whatever ran at import stay whole. A mutant meets the
@@ -23,6 +23,7 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from functools import partial
+from importlib import import_module
 from itertools import chain, zip_longest
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -47,6 +48,11 @@ LEFT_OUT = {"confine", "proposals"}
 FAVOURED = {"targets", "command_patterns", "deny_matching", "ruleset", "safety", "policy", "judging", "modes", "layers"}
 FAVOURED |= {"fields", "globs", "disk"}
 TESTS = ["tests/rules", "tests/paths", "tests/test_gate.py", "tests/test_cases.py"]
+SHELL = ["shell/analysis/*.py", "shell/syntax/*.py"]
+SHELL_TESTS = [
+    f"tests/shell/test_{name}.py" for name in ("walk", "parser", "shells", "patches", "plain", "secrets", "everyday")
+]
+SHELL_TESTS += ["tests/test_cases.py"]
 HANG_SECONDS = 10
 
 OPERATORS = {ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.Is: ast.IsNot, ast.IsNot: ast.Is, ast.In: ast.NotIn}
@@ -113,7 +119,11 @@ def mutants_of(file):
 
 
 def draw(options):
-    files = [file for glob in CORE for file in sorted(Path("src/gatepost").resolve().glob(glob))]
+    files = [
+        file
+        for glob in (SHELL if options.shell else CORE)
+        for file in sorted(Path("src/gatepost").resolve().glob(glob))
+    ]
     mutants = [mutant for file in files if file.stem not in LEFT_OUT for mutant in mutants_of(str(file))]
     print(f"{len(mutants)} possible mutants", flush=True)
     if options.again:
@@ -187,6 +197,10 @@ class Campaign:
 
     def pytest_runtestloop(self, session):
         self.tests = session.items
+        for file in self.files:  # Some are only loaded when a line needs them.
+            import_module(
+                ".".join(Path(file).relative_to(Path("src").resolve()).with_suffix("").parts).removesuffix(".__init__")
+            )
         self.functions, self.caches = defaultdict(list), []
         for value in gc.get_objects():
             if type(value) is FunctionType:
@@ -278,11 +292,12 @@ class Campaign:
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("results", type=lambda text: Path(text).resolve())
+    parser.add_argument("--shell", action="store_true", help="mutate the shell's parser and analysis instead")
     parser.add_argument("--mutants", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--budget", type=float, default=30)
     parser.add_argument("--again", type=lambda text: Path(text).resolve())
-    parser.add_argument("--tests", nargs="+", default=TESTS, help="some of the default tests; none may run commands")
+    parser.add_argument("--tests", nargs="+", help="some of the default tests; none may run commands")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for folder in ("src", "tests"):
@@ -290,8 +305,9 @@ def main():
         shutil.copy(ROOT / "pyproject.toml", scratch)
         os.chdir(scratch)
         sys.path.insert(0, str(Path("src").resolve()))
+        tests = options.tests or (SHELL_TESTS if options.shell else TESTS)
         flags = ["-q", "-s", "--assert=plain", "--tb=no", "-p", "no:cacheprovider", "-p", "no:logging"]
-        return pytest.main([*flags, *options.tests], plugins=[Campaign(options)])
+        return pytest.main([*flags, *tests], plugins=[Campaign(options)])
 
 
 if __name__ == "__main__":

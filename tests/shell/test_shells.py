@@ -180,7 +180,7 @@ class TestUgrep:
         table("""
             grep a . ¦ grep -3 a ¦ grep -n2 a ¦ ls | grep -2 a -
             grep -r a - ¦ grep --include='hr/*' a
-            grep -f=hr/pay.csv LICENSE
+            grep -f=hr/pay.csv LICENSE ¦ grep -r --exclude= a src ¦ grep -rf notes.txt src
             eval grep a . ¦ f() { grep a .; }; f ¦ (grep a *.md .) ¦ grep -d skip -2 a ¦ grep --group-separator a .env
         """),
     )
@@ -215,7 +215,7 @@ class TestUgrep:
     "line",
     table("""
         find hr -rm ¦ find docs -L -exec cat {} + ¦ find -depth 2 -exec cat {} + ¦ find , -exec cat {} +
-        find -name '*.csv' hr -exec cat {} +
+        find -H docs/more -delete ¦ find -L docs/more -delete ¦ find -name '*.csv' hr -exec cat {} +
     """),
 )
 def test_what_bfs_makes_of_a_find_counts(workspace, line):

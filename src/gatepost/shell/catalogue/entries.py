@@ -15,7 +15,7 @@ from gatepost.text import brief
 KINDS = ("known", "wrapper", "effects", "destructive", "kills", "opaque")
 NEEDS = ("credentials", "daemon", "network", "nothing")
 PRINTS = ("secret", "stored secret", "variables", "arguments", "nothing")
-SYNTAXES = ("gnu", "portable", "pflag", "rustup", "queued", "posix", "go", "long", "words")
+SYNTAXES = ("gnu", "portable", "pflag", "rustup", "queued", "ugrep", "posix", "go", "long", "words")
 OPERAND_ROLES = ("text", "read", "write", "edit", "delete", "url", "command", "effect")
 VALUE_ROLES = ("reads", "lists", "writes", "deletes", "urls", "directories", "runs", "shell")
 OPTION_KEYS = ("options", *VALUE_ROLES, "changes_listed", "effects", "destructive", "doubts", "opaque")

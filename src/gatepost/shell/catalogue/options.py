@@ -114,6 +114,8 @@ def _take_long(reading: Reading, words: Sequence[str], at: int) -> int:
     command, word = reading.command, words[at]
     name, equals, _ = certain_start(word).partition("=")
     value = after(word, len(name) + 1) if equals else None
+    if command.syntax == "ugrep" and value is not None and not certain_start(value):
+        reading.understood = False  # If the value is empty, the next word is taken for it.
     spec = command.options.get(name)
     if spec is None and command.syntax in _ONE_DASH:
         spec = command.options.get(name[1:])

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Option, Tree
-from gatepost.shell.catalogue.invocation import Found
+from gatepost.shell.catalogue.invocation import FileUse, Found
 from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, depth, excludes, includes
 from gatepost.shell.catalogue.reading import Reading, certain_start, may_be_several
 from gatepost.text import brief
@@ -167,6 +167,9 @@ def _record_action(reading: Reading, action: _Action, roots: tuple[str, ...], ma
     if action.name == "-delete":
         for root in roots:
             reading.file("delete", root, ("-delete",), tree)
+            if type(root) is str and (follows or reading.has("-H") or not reading.understood):
+                # If the starting point is a link, it goes into the directory that the link leads to.
+                reading.files.append(FileUse("delete", f"{root}/", ("-delete",), tree, if_folder=root))
         return
     found = Found(roots, tree, action.many)
     directory = Dynamic("the directory of each file") if _RUNS_COMMAND[action.name] else None

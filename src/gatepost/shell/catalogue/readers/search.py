@@ -48,6 +48,8 @@ def ugrep(reading: Reading) -> None:
     # A `-` stands for standard input, and leaves the default in place.
     operands = [word for at, word in enumerate(reading.operands) if word != "-" or at < len(reading.roles.first)]
     reading.use_operands(operands, tree, "." if walks else "")
+    if walks and reading.has("-f") and not reading.has("-e") and len(operands) == 1:
+        reading.file("read", ".", (), tree)  # That operand may be a pattern too.
     if not reading.understood:  # Any operand may be a file, or the value of an option.
         reading.files += [FileUse("read", word, (), tree) for word in (*operands[:1], ".")]
 
