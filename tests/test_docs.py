@@ -21,6 +21,7 @@ from pathlib import Path
 import pytest
 from support import require
 
+from gatepost import Gate, permission_file_policy
 from gatepost.policies.documents import parse_document
 
 ROOT = Path(__file__).parent.parent
@@ -124,3 +125,10 @@ def test_the_readme_s_first_command_judges_the_examples():
     )
     decisions = re.findall(r"^(allow|ask|deny)", done.stdout, re.MULTILINE)
     assert (done.returncode, decisions) == (0, ["allow"] * 3 + ["ask"] * 2 + ["deny"] * 4)
+
+
+def test_the_readmes_policy_keeps_out_secrets_but_not_their_template(top, workspace):
+    (top / "policy.toml").write_text((ROOT / "README.md").read_text().partition("```toml\n")[2].partition("```")[0])
+    gate = Gate(workspace, permission_file_policy(workspace, user_file=top / "policy.toml"))
+    decisions = [gate.check("read_file", {"path": name}).decision for name in (".env", ".env.local", ".env.example")]
+    assert decisions == ["deny", "ask", "allow"]

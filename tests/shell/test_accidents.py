@@ -104,7 +104,8 @@ HARMLESS = {
     "words that are no subcommands": r"""
         pytest -k delete ;; python -m pytest delete ;; python tests/runtests.py delete ;; go test -run Delete ./...
         az storage share-rm list ;; php artisan route:list --method=DELETE ;; pnpm store prune
-        gcloud run deploy purge-job ;; aws sns publish ;; ruby a.rb ;; systemctl restart purge ;; man drop
+        gcloud run deploy purge-job ;; aws sns publish ;; pass() { echo ok; }; pass a ;; ruby a.rb
+        systemctl restart purge ;; man drop
         python delete.py
         node scripts/remove.js
         anytool help delete ;; anytool list --state deleted
@@ -164,6 +165,7 @@ def test_a_look_alike_does_not(workspace, kind):
         ssh a 'rm b' --help
         anytool delete --dry-run false ;; anytool delete --dry-run --no-dry-run ;; truncate -s0 a --help
         uv run sh -c 'dropdb a' --help ;; docker exec a sh -c 'dropdb b' --dry-run ;; anytool delete -- --help
+        kubectl delete po a -h=false
     """),
 )
 def test_an_option_that_only_looks_like_help_spares_nothing(workspace, line):

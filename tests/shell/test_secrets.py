@@ -100,7 +100,8 @@ a.tfstate.backup credentials.json gcp-credentials.json service-account.json serv
 shop-firebase-adminsdk-a1.json client_secret_1.json .streamlit/secrets.toml secrets.auto.tfvars kubeconfig .htpasswd"""
 ORDINARY = """.dev.vars.example example.env prod.env.sample .env-example src/env.py credentials.example.json
 src/credentials.py credentials.schema.json process.env import.meta.env go.env main.tf prod.tfvars package.json
-chart/templates/secrets.yaml service-account.yaml docs/secrets.md monkey.json"""
+chart/templates/secrets.yaml service-account.yaml docs/secrets.md monkey.json
+.venv/lib/site-packages/a/credentials.json"""
 
 
 @pytest.mark.parametrize(("names", "decision"), [(SENSITIVE, "ask"), (ORDINARY, "allow")], ids=["secret", "ordinary"])

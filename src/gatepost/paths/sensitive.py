@@ -48,17 +48,18 @@ _KEY_SUFFIXES = (".key", ".pem", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keysto
 # `.pem` is also the usual ending of certificates, which are public.
 _PUBLIC_PEM = ("cert", "chain", "bundle", "public", "roots", "crt", "ca.pem", "pub.pem")
 _TEMPLATES = frozenset(("example", "sample", "template", "dist", "defaults", "tpl", "tmpl", "schema"))
-_NAME_HINTS = ("env", "vars", "tfstate", "json", "secrets", "kubeconfig", "keytab")
+_NAME_HINT = regex("env|vars|tfstate|json|secrets|kubeconfig|keytab")
+"""Most names have none of these, and a hook then need not compile the next pattern."""
 _SECRET_NAME = regex(
-    r"\.env[._-].+|.+\.env(?:\.(?:local|dev|development|prod|production|staging|bak))?|\.dev\.vars(?:\..+)?"
+    r"\.env[_-].+|.+\.env(?:\.(?:local|dev|development|prod|production|staging|bak))?|\.dev\.vars(?:\..+)?"
     r"|.*\.tfstate(?:\.\d+)?(?:\.backup)?|.*secrets?(?:\.auto)?\.tfvars|\.secrets|secrets\.(?:json|toml|ya?ml)"
     r"|(?:.*\.)?kubeconfig(?:\.ya?ml)?|.+\.keytab|(?:.*[._-])?credentials\.json|client_secret.*\.json"
     r"|(?:.*service[_-]?account.*|.*firebase-adminsdk.*|(?:.*[._-])?(?:sa|gcp|gcloud|google|private)[_-]?key)\.json"
 )
-# These fit that pattern, but are code, a toolchain's settings, or the template of a Helm chart.
+# These fit that pattern, but are code, a toolchain's settings, a Helm chart's template or part of a package.
 _ONLY_LOOKS_SECRET = regex(
     r"(?:/|[/.](?=meta\.env))(?:process|meta|os|c|ctx|context|deno|bun|rails|self|this|go|alembic)\.env(?:\.\w+)?$"
-    r"|/templates/secrets\.ya?ml$|/node_modules/.*\.json$"
+    r"|/templates/secrets\.ya?ml$|/(?:node_modules|site-packages|pkg/mod|\.cargo/registry)/"
 )
 _SECRET_PARTS = tuple(f"/{part.lower()}/" for part in (*SECRET_FOLDERS, *SECRET_PATHS))
 
@@ -147,7 +148,10 @@ def is_secret(path: str) -> bool:
         folder = f"{path}/"
         if any(part in folder for part in _SECRET_PARTS):
             return True
-    if any(hint in name for hint in _NAME_HINTS) and _SECRET_NAME.fullmatch(name):
+    if name.startswith(".env."):
+        if _TEMPLATES.isdisjoint(name.split(".")):
+            return True
+    elif _NAME_HINT.search(name) and _SECRET_NAME.fullmatch(name):
         return _TEMPLATES.isdisjoint(re.split(r"[._-]", name)) and not _ONLY_LOOKS_SECRET.search(path)
     if name.endswith(_KEY_SUFFIXES):
         return not name.endswith(".pem") or "key" in name or "priv" in name or not any(w in name for w in _PUBLIC_PEM)

@@ -15,7 +15,7 @@ from gatepost.shell.syntax import tree
 def define(line: Line, node: tree.Function, states: list[State]) -> Outcome:
     name = node.name
     line.step(len(states))
-    if name in BUILTINS or _is_called_unasked(name, states[0]) or line.catalogue.has(name) or "/" in name:
+    if name in BUILTINS or _is_called_unasked(name, states[0]) or line.catalogue.accounts_for(name) or "/" in name:
         # Some hosts keep one shell for many calls, and the next would be judged as if nothing had changed.
         line.unknown(f"a function named `{name}` changes what later commands mean", line.span(node.start, node.end))
     line.definitions.setdefault(id(node), Definition(node, states[0], line.source, line.outer_span))

@@ -64,6 +64,8 @@ def printed_by(command: ExpandedCommand, invocation: Invocation) -> tuple[Secret
 
 def shown(line: Line, command: ExpandedCommand, secrets: tuple[Secret, ...]) -> tuple[Secret, ...]:
     """Those of `secrets`, which `command` prints, that reach the screen or a file."""
+    if not (secrets or command.secrets):
+        return ()
     traced = command.secrets if line.traces else ()
     output = line.output
     if secrets and output.readers:

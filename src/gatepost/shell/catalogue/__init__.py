@@ -114,6 +114,14 @@ class Catalogue:
     def has(self, program: str) -> bool:
         return program in self._names.entries or program in self._names.aliases
 
+    def accounts_for(self, program: str) -> bool:
+        """Whether `program` has an entry that can say more of a command than that it is opaque."""
+        command = self._find(program)
+        if command is None:
+            return False
+        has_reader = bool(command.reader) or any(form.reader for form in command.forms)
+        return command.kind != "opaque" or command.group or has_reader
+
     def commands(self) -> Iterator[Command]:
         """Every program and subcommand, with its options and their roles."""
         return (command for name in self._names.entries if (command := self._find(name)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from gatepost.actions import Option
+from gatepost.regexes import regex
 from gatepost.shell.catalogue.reading import Reading, may_be_several
 
 _HELP = frozenset(("--help", "-help"))
@@ -14,20 +15,23 @@ _DRY_RUN = frozenset(
         *("--what-if", "--whatif", "--noop", "--no-act", "--preview-only"),
     )
 )
+_LETTER_TURNED_OFF = regex(r"-[a-z]*[hn]=.*")
 _ON = (None, "true", "client", "server", "yes", "1")
 _OFF = frozenset(("false", "null", "none", "no", "0"))
 
 
 def spare_if_harmless(reading: Reading) -> None:
     """Take back what makes a command an accident, if it only prints its usage or says what it would do."""
-    if not reading.arguments and not reading.options:
+    destroys = reading.destructive or reading.kind in ("destructive", "kills")
+    if not reading.options or not (destroys or reading.secrets or reading.traits.needs != "nothing"):
+        return
+    if any(map(_LETTER_TURNED_OFF.fullmatch, reading.arguments)):
         return
     helps = _asks_for_help(reading)
     if helps and not reading.carried:  # Else the option is for the command that it carries.
         reading.secrets, reading.traits = [], replace(reading.traits, needs="nothing")
         if not reading.operands:  # Else `git clean --help` would delete `.`, which is its default operand.
             reading.files = [use for use in reading.files if use.access != "delete"]
-    destroys = reading.destructive or reading.kind in ("destructive", "kills")
     if destroys and (helps or (reading.traits.dry_run and _is_dry_run(reading))):
         reading.destructive, reading.other_effects = False, True
         reading.kind = "opaque" if reading.kind == "opaque" else "effects"
