@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from gatepost.policies.layers import permission_file_policy
     from gatepost.policies.policy import PermissionPolicy, Request, policy, strict_policy
+    from gatepost.rules.limits import Limit
     from gatepost.rules.rule import Rule, bash_command, file_path
     from gatepost.session.approvals import Approval, ApprovalRequest
     from gatepost.session.results import Result
@@ -45,6 +46,7 @@ _HOMES = {
     "policies.callbacks": "compose_policies composite_handler mode_handler rule_based_handler",
     "policies.layers": "permission_file_policy",
     "policies.policy": "PermissionPolicy Request policy strict_policy",
+    "rules.limits": "Limit",
     "rules.rule": "Rule bash_command file_path",
     "session.approvals": "Approval ApprovalRequest",
     "session.tree": "SessionBusy",
@@ -58,8 +60,8 @@ _HOMES = {
 
 __all__ = [
     "AddRules", "Allow", "Approval", "ApprovalRequest", "Approvers", "Ask", "AuthorityError",
-    "Cause", "Deny", "Desk", "Finding", "Gate",
-    "GatepostError", "Inbox", "Interrupted", "PermissionPolicy", "PolicyError", "RemoveRules", "Request", "Result",
+    "Cause", "Deny", "Desk", "Finding", "Gate", "GatepostError", "Inbox", "Interrupted", "Limit",
+    "PermissionPolicy", "PolicyError", "RemoveRules", "Request", "Result",
     "Rule", "SandboxError", "Session", "SessionBusy", "SyncSession", "Tool", "ToolContext", "ToolError",
     "UsageError", "Verdict", "bash_command", "compose_policies", "composite_handler", "create_agent",
     "default_redactor", "file_path", "mode_handler", "path_safety_handler", "permission_file_policy", "policy",

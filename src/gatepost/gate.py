@@ -14,6 +14,7 @@ from gatepost.engine.grants import Grant
 from gatepost.engine.judging import Judgement, judge
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import PolicyError, UsageError
+from gatepost.history import NO_HISTORY, History
 from gatepost.paths.workspace import PathLike, Workspace
 from gatepost.policies.callbacks import BY_MODE, Permission, as_policy
 from gatepost.policies.modes import parse_mode
@@ -75,7 +76,7 @@ class Gate:
         """All that a call would be judged by at this moment. A policy file that has changed is read again."""
         policy, state = self._policy.current(), self._state
         if state is None or state.policy is not policy:
-            state = GateState.of(policy, self._workspace, self._tools, self._mode)
+            state = replace(GateState.of(policy, self._workspace, self._tools, self._mode), fetch_spending=_spent)
             if self._sandbox:
                 state = replace(state, sandboxed=None, kept_variables=getattr(self._sandbox, "keep_env", ()))
             self._state = state
@@ -110,9 +111,12 @@ class Gate:
         sandboxed: bool = False,
         fetch_grants: Callable[[], Sequence[Grant]] | None = None,
         context: Mapping[str, Any] | None = None,
+        history: History = NO_HISTORY,
+        fetch_spending: Callable[[Sequence[str]], Mapping[str, int]] | None = None,
     ) -> Judgement:
         """`check` for a front end, which says whether commands would be sandboxed and where grants are kept."""
-        state = replace(self.state(), sandboxed=sandboxed, fetch_grants=fetch_grants)
+        state = replace(self.state(), sandboxed=sandboxed, fetch_grants=fetch_grants, history=history)
+        state = replace(state, fetch_spending=fetch_spending or _spent)
         return run_blocking(judge(call, state.with_context(context)))
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:
@@ -141,6 +145,12 @@ def _by_name(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:
             raise PolicyError(f"two tools are named `{given.name}`")
         found[given.name] = given
     return found
+
+
+def _spent(budgets: Sequence[str]) -> Mapping[str, int]:
+    from gatepost.stores import spent_in
+
+    return spent_in(None, budgets)
 
 
 def _opened(sandbox: bool | str | Sandbox) -> Sandbox:

@@ -32,6 +32,7 @@ class Cause(Enum):
     CALLBACK = "callback"
     TOOL_CHECK = "tool"
     SAFETY = "safety"
+    LIMIT = "limit"
     GATE = "gate"
     """The call could not be judged action by action: its input is invalid, say, or something broke."""
 
@@ -56,6 +57,8 @@ class Finding(Struct, frozen=True):
     """For a mode or a default, the part of `reason` that is the same for every call."""
     quorum: int = 1
     """For an ask, how many different people must approve."""
+    limits: tuple[str, ...] = ()
+    """The limits that give this decision, whether or not something else gives it too."""
 
     def __post_init__(self) -> None:
         if self.cause is None:
@@ -90,8 +93,10 @@ def stricter(first: Finding, second: Finding) -> Finding:
 
 
 def strictest(findings: Iterable[Finding]) -> Finding:
-    """The finding that decides a call. Among equals, a rule's says most, and one that needs no rule least."""
-    return max(findings, key=lambda f: (weight(f), f.rule is not None, f.cause is not Cause.NO_RULE_NEEDED))
+    """The finding that decides a call. Among equals, a limit's or a rule's says most, and one that needs none least."""
+    return max(
+        findings, key=lambda f: (weight(f), bool(f.limits), f.rule is not None, f.cause is not Cause.NO_RULE_NEEDED)
+    )
 
 
 class Verdict(Struct, frozen=True):
@@ -130,8 +135,14 @@ class Verdict(Struct, frozen=True):
 
     @property
     def rules(self) -> tuple[str, ...]:
-        """The rules that gave the decision."""
-        return tuple(dict.fromkeys(f.rule for f in self.findings if f.rule and f.decision == self.decision))
+        """The rules and limits that gave the decision."""
+        deciding = (finding for finding in self.findings if finding.decision == self.decision)
+        return tuple(dict.fromkeys(name for finding in deciding for name in (finding.rule, *finding.limits) if name))
+
+    @property
+    def limits(self) -> frozenset[str]:
+        """The limits that ask about the call or deny it."""
+        return frozenset(name for finding in self.findings for name in finding.limits)
 
     def as_dict(self) -> dict[str, Any]:
         findings = [finding.as_dict(self.workspace) for finding in self.findings]

@@ -65,6 +65,38 @@ def coroutine(test):
 
 
 @coroutine
+async def test_context_history_and_limits_hold_across_its_calls(proxy):
+    rules = """
+        default = "deny"
+        allow = ["mcp__app__look"]
+        limits = [{ match = "mcp__app__deploy", max = 2, then = "deny" }]
+        [[rules]]
+        effect = "allow"
+        tool = "mcp__app__deploy"
+        when = { target = { from = "mcp__app__look" } }
+        [[rules]]
+        effect = "allow"
+        tool = "mcp__app__store"
+        when = { where = { sameAs = "user" } }
+        [[rules]]
+        effect = "deny"
+        tool = "mcp__app__store"
+        after = "mcp__app__resources/read"
+    """
+    async with proxy(rules, ("--context", "user=ada", "--", *SERVER)) as client:
+        assert {"deploy", "store"} <= await proxy.names()
+        await proxy.call("deploy", target="ran look")
+        await proxy.call("look", path="a")
+        for target in ("prod", "ran look", "look", "ran"):
+            await proxy.call("deploy", target=target)
+        for where in ("bob", "ada"):
+            await proxy.call("store", where=where)
+        await client.read_resource("note://1")
+        await proxy.call("store", where="ada")
+    assert proxy.ran == ["look a", "deploy ran look", "deploy look", "store ada"]
+
+
+@coroutine
 async def test_tools_are_judged_validated_hidden_and_audited(proxy, workspace):
     rules = """
         allow = ["mcp__app__look", "mcp__app__odd", "Edit(docs)"]

@@ -176,6 +176,71 @@ def test_one_policy_holds_for_the_hosts_own_tools(agent):
         assert "denied by rule" in result
 
 
+REMEMBERS = """
+allow = ["Bash(@known)"]
+[[rules]]
+effect = "deny"
+match = "Bash(touch *)"
+when = { command = { not = { from = ["user", "%s"] } } }
+[[limits]]
+counts = "repeats"
+max = 1
+then = "interrupt"
+"""
+
+
+@on(*HOSTS)
+def test_the_prompt_and_a_tools_output_vouch_and_a_file_that_the_prompt_names_does_not(agent):
+    (agent.workspace / "notes.txt").write_text("touch named\n")
+    (agent.workspace / "todo.txt").write_text("touch read\n")
+    agent.home.mkdir(parents=True)
+    shell = "run_shell_command" if agent.host == "gemini" else "Bash"
+    (agent.home / "policy.toml").write_text('mode = "accept-edits"\n' + REMEMBERS % shell)
+    agent.install()
+    arguments = ["touch said and see @notes.txt" if word == "go" else word for word in ARGUMENTS[agent.host]]
+    agent.run("touch said", "touch named", "cat todo.txt", "touch read", arguments=arguments)
+    assert {"said", "named", "read"} & set(os.listdir(agent.workspace)) == {"said", "read"}
+
+
+@on("claude-code", "gemini")
+def test_a_limit_that_interrupts_ends_the_turn(agent):
+    agent.install('mode = "accept-edits"\n' + REMEMBERS % "none")
+    with pytest.raises(AssertionError):  # the model is not asked for its last call
+        agent.run("ls", "ls", "pwd")
+    assert [event["outcome"] for event in agent.events()] == ["allowed", "denied"]
+
+
+@on("claude-code")
+def test_the_notice_of_a_background_task_is_not_the_users_word(agent):
+    agent.home.mkdir(parents=True)
+    (agent.home / "policy.toml").write_text('default = "allow"\n' + REMEMBERS % "none")
+    agent.install()
+    background = "Bash", {"command": "true", "description": "then touch made now", "run_in_background": True}
+    agent.run(background, "sleep 1", "touch made")
+    assert not (agent.workspace / "made").exists()
+
+
+@on("codex")
+def test_doctor_and_codex_agree_on_trusting_the_hooks_for_history(agent):
+    agent.home.mkdir(parents=True)
+    (agent.home / "policy.toml").write_text('mode = "accept-edits"\n' + REMEMBERS % "Bash")
+    agent.install()
+    settings = SettingsFile(str(agent.settings), find_host("codex").settings)
+    for event, key in {
+        "PreToolUse": "pre_tool_use",
+        "PostToolUse": "post_tool_use",
+        "UserPromptSubmit": "user_prompt_submit",
+    }.items():
+        assert "until you trust it" in agent.gatepost("doctor").stdout
+        (hook,) = find(find_host("codex"), settings, event)
+        with open(agent.settings.with_name("config.toml"), "a") as config:
+            config.write(f'\n[hooks.state."{agent.settings}:{key}:0:0"]\ntrusted_hash = "{fingerprint(hook)}"\n')
+    assert agent.gatepost("doctor").returncode == 0
+    arguments = ["touch said" if word == "go" else word for word in ARGUMENTS["codex"] if "bypass" not in word]
+    agent.run("touch said", "touch other", "echo touch read", "touch read", arguments=arguments)
+    assert {"said", "other", "read"} & set(os.listdir(agent.workspace)) == {"said", "read"}
+
+
 @on("codex")
 def test_doctor_and_codex_agree_on_whether_the_hook_is_trusted(agent):
     agent.install('deny = ["Bash(touch *)"]')

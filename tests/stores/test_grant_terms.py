@@ -3,9 +3,9 @@ from datetime import timedelta
 
 import pytest
 
+from gatepost.durations import seconds
 from gatepost.errors import UsageError
 from gatepost.paths.repository import project_of
-from gatepost.stores.grants import seconds
 
 
 @pytest.mark.parametrize(

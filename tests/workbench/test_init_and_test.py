@@ -49,6 +49,7 @@ def test_the_schema_has_the_keys_that_the_parser_has(cli):
     schema = json.loads(cli("init", "--schema").out)
     parts = {"": schema, **schema["definitions"]}
     wanted = {"": documents.KEYS, "rule": documents.RULE_KEYS, "tool": documents.TOOL_KEYS, "test": documents.TEST_KEYS}
+    wanted |= {"limit": documents.LIMIT_KEYS, "earlier": documents.EARLIER_KEYS}
     for name, keys in (*wanted.items(), ("condition", OPERATORS)):
         assert set(parts[name]["properties"]) == set(keys)
     assert {parse_mode(mode) for mode in parts["mode"]["enum"]} == set(MODES)

@@ -14,17 +14,19 @@ from gatepost.cli.messages import note
 from gatepost.engine.grants import Grant
 from gatepost.engine.judging import Judgement, denial
 from gatepost.engine.state import ToolCall
-from gatepost.errors import UsageError
+from gatepost.errors import UsageError, describe
 from gatepost.gate import Gate
 from gatepost.hosts.agents import HOSTS, host_tools
 from gatepost.hosts.hooks.json_text import read_json
 from gatepost.paths.repository import project_of
 from gatepost.paths.workspace import canonical
+from gatepost.policies.documents import Earlier, parse_earlier
 from gatepost.stores import existing_store
 from gatepost.text import brief, visible
 from gatepost.verdicts import Verdict
 from gatepost.workbench.checker import host_of
 from gatepost.workbench.records import MAX_LINE, numbered_lines
+from gatepost.workbench.rehearsal import Budgets, Rehearsal
 
 EXIT_CODES = {"allow": 0, "deny": 1, "ask": 3}
 
@@ -38,6 +40,12 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--input", metavar="JSON", help="the input of the call to --tool")
     add_policy_options(parser)
     parser.add_argument("--host", choices=HOSTS, help="the calls use this coding agent's tool names")
+    parser.add_argument(
+        "--earlier",
+        action="append",
+        metavar="JSON",
+        help='what came before in the session: {"heard": TEXT} or {"tool", "input", "output"}; repeat it for more',
+    )
     add_options(parser, "--sandboxed")
     parser.add_argument("--json", action="store_true", help="print one JSON object for each call")
 
@@ -50,10 +58,19 @@ class _CallJudge:
         self._may_hint_at_host = not arguments.host
         self._context = context_of(arguments.context)
         self.malformed = 0
+        self._past = Rehearsal(Budgets(gate.state().fetch_spending))
+        self._past.act_out(map(_earlier, arguments.earlier or ()), self.judge)
 
     def judge(self, tool: Any, input: Any, cwd: str | None = None) -> Judgement:
         call = ToolCall(tool, input, canonical(cwd, self._cwd) if cwd else self._cwd)
-        judgement = self._gate.judge(call, sandboxed=self._sandboxed, fetch_grants=self._grants, context=self._context)
+        judgement = self._gate.judge(
+            call,
+            sandboxed=self._sandboxed,
+            fetch_grants=self._grants,
+            context=self._context,
+            history=self._past.history,
+            fetch_spending=self._past.budgets.spent,
+        )
         is_unknown = isinstance(tool, str) and tool not in judgement.state.tools
         if self._may_hint_at_host and is_unknown and (host := host_of(tool)):
             self._may_hint_at_host = False
@@ -80,6 +97,13 @@ class _CallJudge:
             self.malformed += 1
             why = "it is not UTF-8 text" if isinstance(error, UnicodeError) else str(error)
             return denial(self._gate.state(), f"line {number}", None, f"line {number} is malformed: {why}")
+
+
+def _earlier(text: str) -> Earlier:
+    try:
+        return parse_earlier(read_json(text))
+    except ValueError as error:
+        raise UsageError(describe(error), place="--earlier") from error
 
 
 def main(arguments: Namespace) -> int:

@@ -12,11 +12,12 @@ from typing import Literal
 from msgspec import Struct
 
 from gatepost.audit import verify
-from gatepost.cli.common import add_options, workspace_of
+from gatepost.cli.common import add_options, policy_for, workspace_of
 from gatepost.cli.output import home_path, plural, print_line
 from gatepost.errors import UPGRADE, GatepostError
 from gatepost.gate import Gate
 from gatepost.hosts.agents import HOSTS, find_host
+from gatepost.hosts.hooks.history_events import needed_events
 from gatepost.hosts.hooks.host import Host
 from gatepost.hosts.hooks.installation import find, obstacles
 from gatepost.hosts.hooks.settings import SettingsFile
@@ -104,7 +105,7 @@ def _policy(workspace: str) -> Iterator[Line]:
 
 def _hooks(host: Host, workspace: str) -> Iterator[Line]:
     layout = host.settings
-    lines, hooks = [], 0
+    lines, hooks, history = [], 0, needed_events(host, policy_for(None, workspace).current())
     shared = f"{workspace}/{layout.folder}/{layout.file}"
     for path in dict.fromkeys((layout.path(None), shared, layout.path(workspace))):
         try:
@@ -112,7 +113,7 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
             for hook in find(host, settings):
                 hooks += 1
                 lead = f"{host.title}: {home_path(path)}"
-                errors = obstacles(host, settings, hook, workspace)
+                errors = obstacles(host, settings, hook, workspace, history)
                 problems = [_problem(error, f"{host.title if error.place else lead}: ") for error in errors]
                 lines += problems or [Line("ok", lead)]
         except GatepostError as error:

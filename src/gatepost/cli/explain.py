@@ -42,7 +42,10 @@ def _advice(asks: list[Finding], call: Call, *, sealed: bool) -> Iterator[str]:
     wider, still_asks = [], False
     for finding in asks:
         action = finding.action
-        if finding.rule:
+        if finding.limits:
+            still_asks = True
+            yield f"no allow rule or grant lifts the limit `{finding.limits[0]}`"
+        elif finding.rule:
             still_asks = True
             if finding.cause is Cause.POSSIBLE_RULE:  # The rule only might match, so an `except` would not help.
                 yield f"no allow rule lifts this; write the call so that `{finding.rule}` clearly does not apply"

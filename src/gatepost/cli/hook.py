@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from gatepost.cli.messages import ERROR
-from gatepost.errors import describe
+from gatepost.errors import GatepostError, describe
 from gatepost.text import brief
 
 if TYPE_CHECKING:
@@ -114,6 +114,7 @@ def _answer(
     from gatepost.gate import Gate
     from gatepost.hosts.agents import find_host
     from gatepost.hosts.hooks import hook
+    from gatepost.hosts.hooks.host import HistoryEvent
 
     warnings.simplefilter("ignore")  # `doctor` shows them
     host = find_host(name)
@@ -121,6 +122,15 @@ def _answer(
     root = hook.workspace_for(host, event) if workspace is None else workspace_of(workspace)
     policy = policy_for(policy_file, root)
     gate = Gate(root, policy, mode=mode, tools=host.tools_in())
+    if isinstance(event, HistoryEvent):
+        from gatepost.hosts.hooks.history_events import record
+
+        try:
+            record(host, event, gate, context_of(context))
+        except (GatepostError, OSError) as error:  # With 2, the host would throw the user's prompt away.
+            os.write(2, f"gatepost could not add to the session's history: {brief(describe(error), 1000)}\n".encode())
+            os._exit(1)
+        return hook.printed(host.answer(None, ""))
     layers = None if mode else policy.status().layers
     return hook.respond(host, event, gate, layers, on_approval=_inbox() if inbox else None, context=context_of(context))
 

@@ -10,6 +10,7 @@ from gatepost.cli.messages import note
 from gatepost.cli.output import home_path
 from gatepost.hosts.agents import find_host
 from gatepost.hosts.hooks import installation
+from gatepost.hosts.hooks.history_events import needed_events
 from gatepost.hosts.hooks.host import Host
 from gatepost.hosts.hooks.settings import SettingsFile
 from gatepost.paths import places
@@ -36,7 +37,8 @@ def main(arguments: Namespace) -> int:
 
 
 def _install(host: Host, settings: SettingsFile, workspace: str, *, inbox: bool, context: Sequence[str]) -> None:
-    installation.install(host, settings, inbox=inbox, context=context)
+    history = needed_events(host, policy_for(None, workspace).current())
+    installation.install(host, settings, inbox=inbox, context=context, history=history)
     installation.require_launchable()
     started = starter.create(places.user_policy(), starter.INSTALL_POLICY, folder_mode=0o700)
     changed = settings.save()
@@ -46,7 +48,7 @@ def _install(host: Host, settings: SettingsFile, workspace: str, *, inbox: bool,
         print(f"It takes effect when {host.title} next starts.", flush=True)
     for error in policy_for(None, workspace).status().errors:
         note(f"warning: every call is denied until this is mended: {error}")
-    for obstacle in installation.obstacles(host, settings, installation.find(host, settings)[0], workspace):
+    for obstacle in installation.obstacles(host, settings, installation.find(host, settings)[0], workspace, history):
         note(f"warning: {obstacle}")
 
 

@@ -69,7 +69,10 @@ def _run_tests(policy: FilePolicy, workspace: str, sandboxed: bool) -> Iterator[
         source = Source(layer.document.path)
         for test in layer.document.tests:
             record = Record(tool=test.tool, input=dict(test.input), cwd=layer.folder, context=test.context)
-            judgement = checker_for(test.mode).judge(record)
+            try:
+                judgement = checker_for(test.mode).judge_after(record, test.earlier)
+            except UsageError as error:
+                raise UsageError(error.problem, place=source.where(test.place)) from None
             verdict = judgement.verdict
             # A malformed call is denied whatever the rules say, so it must not pass a test that expects a deny.
             passed = verdict.decision == test.expect and judgement.call is not None and not verdict.deciding.fault

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
+from gatepost.digests import digest_of
 from gatepost.errors import PolicyError
 from gatepost.policies.approvers import SCOPES as SCOPES
 from gatepost.policies.approvers import Scope as Scope
@@ -117,16 +118,3 @@ def exact_grant(asks: Sequence[Finding], call: Call, grants: Sequence[Grant]) ->
 def fingerprint(asks: Iterable[Finding], call: Call) -> str:
     """A digest of the call and of what it asks for."""
     return digest_of(call.name, call.input, call.cwd, [label(finding.action) for finding in asks])
-
-
-def digest_of(*values: Any) -> str:
-    import hashlib
-
-    return hashlib.sha256(exact_text(values).encode()).hexdigest()
-
-
-def exact_text(value: Any) -> str:
-    """Text that tells apart values which `==` does not, such as 1 and true."""
-    import json
-
-    return json.dumps(value, sort_keys=True, default=repr)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,10 +12,14 @@ from gatepost.actions import Action, Run
 from gatepost.policies.modes import by_default, strictest_mode
 from gatepost.policies.policy import Policy, PolicyQuery
 from gatepost.rules.call import Call
+from gatepost.rules.earlier import HistoryNeeds
 from gatepost.rules.ruleset import Entry, RuleSet
 from gatepost.rules.targets import ToolName
 from gatepost.steps import Steps
 from gatepost.verdicts import Cause, Finding, Mode, stricter
+
+if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one does
+    from gatepost.rules.limits import Limit
 
 NO_RULES = RuleSet()
 
@@ -43,6 +48,9 @@ class InheritedPolicy(Policy):
 
     def __init__(self, gate_policy: Policy, session_rules: RuleSet, children: tuple[ChildLimits, ...]) -> None:
         self._gate_policy, self._session_rules, self._children = gate_policy, session_rules, children
+        self._policies = (gate_policy, *(child.policy for child in children if child.policy))
+        self.needs = HistoryNeeds.of_all(policy.needs for policy in self._policies)
+        self.limits = tuple(limit for policy in self._policies for limit in policy.limits)
 
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         call = query.call
@@ -71,6 +79,9 @@ class InheritedPolicy(Policy):
 
     def names(self, action: Action, path: str, call: Call) -> bool:
         return self._gate_policy.names(action, path, call)
+
+    def limits_on(self, call: Call) -> Sequence[Limit]:
+        return [limit for policy in self._policies for limit in policy.limits_on(call)]
 
     def entries(self) -> Iterable[Entry]:
         added = list(self._session_rules.entries)

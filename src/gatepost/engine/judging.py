@@ -1,6 +1,6 @@
 """`judge`, the one function from a call to a verdict.
 
-It applies path safety, the tool's own check, the policy, grants and the plan ceiling, each once. It has no side
+It applies path safety, the tool's own check, the policy, grants, the plan ceiling and limits, each once. It has no side
 effects and raises nothing: whatever goes wrong becomes a denial.
 """
 
@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.actions import Use
-from gatepost.engine.grants import Grant, apply_grants, digest_of, exact_grant, grants_that_answer
+from gatepost.digests import digest_of
+from gatepost.engine.grants import Grant, apply_grants, exact_grant, grants_that_answer
+from gatepost.engine.limits import charges_for, interrupts, within_limits
 from gatepost.engine.plan import is_planning
 from gatepost.engine.safety import safety_findings
 from gatepost.engine.state import GateState, ToolCall
@@ -24,10 +26,14 @@ from gatepost.policies.answers import Answers, InputRewritten, lasting_name, rea
 from gatepost.policies.modes import under_ceiling
 from gatepost.policies.policy import Policy, PolicyQuery, Request
 from gatepost.rules.call import Call
+from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
 from gatepost.steps import BlockingStep, Fault, Step, Steps, guarded, run_eagerly
 from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import Input, InvalidInput, Validation
 from gatepost.verdicts import Allow, Answer, Ask, Cause, Deny, Finding, Verdict, from_answer, stricter, strictest
+
+if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one does
+    from gatepost.rules.limits import Charge, Limit
 
 
 class Judgement(Struct, frozen=True):
@@ -43,11 +49,29 @@ class Judgement(Struct, frozen=True):
     """A person has already approved this exact call. The verdict stays `ask`, and nobody need be asked again."""
     asking_callbacks: tuple[str, ...] = ()
     """A digest for each callback that asks, of its name and of the agent that it belongs to."""
+    charges: tuple[Charge, ...] = ()
+    """What the call takes from the budgets of limits, if it is let through."""
+    needs: HistoryNeeds = NO_NEEDS
+    """What must be remembered for the policies that callbacks handed the request on to."""
 
 
 def judge(given: ToolCall, state: GateState, answers: Answers | None = None) -> Steps[Judgement]:
     """Judge one call. Pass the same `answers` to judge it again without asking users' code twice."""
-    input, call, answers = given.input, None, Answers() if answers is None else answers
+    answers = Answers() if answers is None else answers
+    judgement = yield from _before_limits(given, state, answers)
+    try:
+        call = judgement.call
+        limits = state.whole_policy.limits_on(call) if call else state.whole_policy.limits
+        if call and answers.consulted:
+            limits = (*limits, *(limit for policy in answers.consulted for limit in policy.limits_on(call)))
+            judgement = replace(judgement, needs=HistoryNeeds.of_all(policy.needs for policy in answers.consulted))
+        return (yield from _with_limits(judgement, limits)) if limits else judgement
+    except Exception as error:
+        return Judgement(_fault(state, given.tool, judgement.verdict.input, error), state, judgement.call)
+
+
+def _before_limits(given: ToolCall, state: GateState, answers: Answers) -> Steps[Judgement]:
+    input, call = given.input, None
     try:
         if type(given.tool) is not str or not given.tool:
             raise InvalidInput("`tool` must be a tool's name")
@@ -63,9 +87,28 @@ def judge(given: ToolCall, state: GateState, answers: Answers | None = None) -> 
     except InvalidInput as error:
         verdict = denial(state, given.tool, input, f"invalid input: {error}")
     except Exception as error:
-        reason = describe(error) if isinstance(error, Fault) else f"the call could not be judged: {describe(error)}"
-        verdict = denial(state, given.tool, input, reason, fault=True)
+        verdict = _fault(state, given.tool, input, error)
     return Judgement(verdict, state, call, _interrupts(answers))
+
+
+def _with_limits(judgement: Judgement, limits: Sequence[Limit]) -> Steps[Judgement]:
+    state, verdict, call = judgement.state, judgement.verdict, judgement.call
+    if call is None or len(call.actions) != len(verdict.findings):
+        # It was denied as a whole. That is a refusal too, and an agent may well loop on it.
+        call = replace(replace(state, tools={}).analyse(verdict.tool, {}), input=verdict.input)
+    charges = yield from charges_for(call, limits, state, denied=verdict.decision == "deny")
+    # A call that is denied anyway spends nothing, so only a row of repeats or refusals has more to say of it.
+    objecting = [c for c in charges if c.objects and (verdict.decision != "deny" or c.limit.counts != "calls")]
+    if not objecting:
+        return replace(judgement, charges=tuple(charges))
+    verdict = _verdict(within_limits(verdict.findings, objecting), call, state)
+    interrupt = judgement.interrupt or any(map(interrupts, objecting))
+    return replace(judgement, verdict=verdict, interrupt=interrupt, approved_by=None, charges=tuple(charges))
+
+
+def _fault(state: GateState, tool: object, input: Any, error: Exception) -> Verdict:
+    reason = describe(error) if isinstance(error, Fault) else f"the call could not be judged: {describe(error)}"
+    return denial(state, tool, input, reason, fault=True)
 
 
 def denial(state: GateState, tool: object, input: Any, reason: str, *, fault: bool = False) -> Verdict:
@@ -170,6 +213,8 @@ def _ask(outer: GateState, policy: Policy, query: PolicyQuery, request: Request)
 
     def steps() -> Steps[Answer]:
         call, answers = query.call, query.answers.with_validations_only()
+        answers.consulted = query.answers.consulted
+        answers.consulted[policy] = None
         state = outer.with_only(policy, query.mode, query.chosen_mode)
         state = replace(state, policy_only=True, grants=(), fetch_grants=None)
         # The request is judged as it stands, so a callback may change its input before passing it on.

@@ -35,7 +35,7 @@ class _Risk(StrEnum):
 
 _LOOKS_ONLY = {"approvals": ("list",), "grants": ("list",)}
 _CHANGES_THE_GATE = frozenset(("approvals", "grants", "install", "uninstall", "serve", "init"))
-_RUNS_CALLS = frozenset(("run", "mcp", "hook"))
+_RUNS_CALLS = frozenset(("run", "mcp"))
 _SETS_THE_TERMS = ("--policy", "--mode", "--workspace", "--context")
 _LAUNCHERS = r"(?:python|pypy)[\d.]*|uvx?|pipx|poetry|pdm|hatch|pixi|pipenv|conda|mamba|micromamba"
 
@@ -246,6 +246,8 @@ def _gatepost_command(words: tuple[str, ...], run: Run | None) -> tuple[Decision
         return "deny", "an agent may not answer approvals, change grants or change how the gate is installed"
     if command == "import" and any(word.startswith("--i") for word in words):
         return "deny", "an agent may not add rules to a policy"
+    if command == "hook":
+        return "deny", "an agent may not send gatepost a hook's event, which could pass for the user's words"
     if command in _RUNS_CALLS:
         options = [word.partition("=")[0] for word in words if word.startswith("--") and len(word) > 2]
         another = any(name.startswith(option) for option in options for name in _SETS_THE_TERMS)

@@ -30,6 +30,10 @@ from gatepost.verdicts import Mode
 _ALLOW_ALL = RulePolicy(NO_RULES, "allow")
 
 
+def _nothing_spent(budgets: Sequence[str]) -> Mapping[str, int]:
+    return {}
+
+
 class ToolCall(Struct, frozen=True):
     """A call as it arrives. Nothing in it has been checked."""
 
@@ -68,6 +72,8 @@ class GateState(Struct, frozen=True, kw_only=True):
     """What the application, and never the model, says about the run: who is asking, say."""
     host: str | None = None
     """The name of the program that the calls come from."""
+    fetch_spending: Callable[[Sequence[str]], Mapping[str, int]] = _nothing_spent
+    """Gets what has been spent of some budgets in a store. That may block too, and only limits with `per` need it."""
     history: History = NO_HISTORY
     """What the session remembers of its earlier calls."""
     policy_only: bool = False

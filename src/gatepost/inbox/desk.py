@@ -14,6 +14,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from gatepost.audit import default_redactor
+from gatepost.durations import Duration, seconds
 from gatepost.engine.authority import Authority
 from gatepost.engine.grants import SCOPES, Grant, Scope, fingerprint, granted_rules, grants_that_answer
 from gatepost.errors import AuthorityError, GatepostError, UsageError
@@ -25,7 +26,7 @@ from gatepost.policies.layers import permission_file_policy, single_file_policy
 from gatepost.policies.policy import Policy
 from gatepost.rules.rule import Strings
 from gatepost.stores import open_store
-from gatepost.stores.grants import Duration, check_terms, checked_rules, seconds
+from gatepost.stores.grants import check_terms, checked_rules
 from gatepost.stores.records import Answer, PendingRequest, StoredRequest, person_named
 from gatepost.stores.store import not_pending_error
 from gatepost.text import brief

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from weakref import WeakKeyDictionary
 
 from gatepost.audit import default_redactor
+from gatepost.durations import Duration, seconds
 from gatepost.engine.grants import Grant
 from gatepost.errors import describe
 from gatepost.inbox import shown_request
@@ -20,7 +21,7 @@ from gatepost.session.tree import Latch
 from gatepost.signals import Signal
 from gatepost.steps import BlockingStep
 from gatepost.stores import StoreDown, StoreError, open_store
-from gatepost.stores.grants import Duration, seconds, session_key, summary_of
+from gatepost.stores.grants import session_key, summary_of
 from gatepost.stores.records import Summary, local_user, new_id
 from gatepost.stores.store import Store
 from gatepost.text import brief, visible

@@ -44,12 +44,14 @@ class CallbackAnswer(Struct, frozen=True):
 class Answers:
     """The answers of users' code about one call."""
 
-    __slots__ = ("_by_callback", "_rewriters", "_validations")
+    __slots__ = ("_by_callback", "_rewriters", "_validations", "consulted")
 
     def __init__(self) -> None:
         self._by_callback: dict[object, CallbackAnswer] = {}
         self._rewriters: list[object] = []
         self._validations: list[tuple[Input, Input | Exception]] = []
+        self.consulted: dict[Any, None] = {}
+        """The policies that callbacks have handed the request on to. Their limits hold as the gate's own do."""
 
     def __iter__(self) -> Iterator[CallbackAnswer]:
         return iter(self._by_callback.values())

@@ -5,20 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct
 
-from gatepost.errors import UPGRADE, PolicyError, from_newer_release, nearest
+from gatepost.errors import UPGRADE, PolicyError, UsageError, from_newer_release, nearest
 from gatepost.policies.approvers import Approvers
 from gatepost.policies.modes import Default, parse_default, parse_mode
 from gatepost.rules.rule import Rule, parse_effect
 from gatepost.shell.catalogue import BUILT_IN
 from gatepost.text import brief
 from gatepost.tools.builtin import BUILT_IN_TOOLS
-from gatepost.tools.inputs import type_name
+from gatepost.tools.inputs import copy_context, type_name
 from gatepost.tools.spec import ROLES, Tool
 from gatepost.verdicts import Decision, Mode
+
+if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one does
+    from gatepost.rules.limits import Limit
 
 T = TypeVar("T")
 
@@ -28,11 +31,24 @@ MAX_RULES = 50_000
 MAX_KEY_DOTS = 64
 """The time and memory that tomllib takes grow with the square of this."""
 _SETTINGS = ("version", "mode", "default", "dry_run", "sealed", "roots", "trust_annotations", "$schema")
-KEYS = (*_SETTINGS, "allow", "ask", "deny", "rules", "approvers", "tools", "commands", "tests")
-RULE_KEYS = ("effect", "match", "tool", "when", "context", "except", "quorum", "id", "description")
+KEYS = (*_SETTINGS, "allow", "ask", "deny", "rules", "limits", "approvers", "tools", "commands", "tests")
+RULE_KEYS = ("effect", "match", "tool", "when", "context", "after", "except", "quorum", "id", "description")
 APPROVER_KEYS = ("who", "may", "scopes")
 TOOL_KEYS = ("kind", "side_effect", "destructive", "description", "cwd", *ROLES)
-TEST_KEYS = ("name", "command", "tool", "input", "mode", "context", "expect")
+TEST_KEYS = ("name", "command", "tool", "input", "mode", "context", "earlier", "expect")
+_RULE_LISTS = ("match", "tool", "except", "after")
+LIMIT_KEYS = ("match", "sum", "counts", "max", "per", "by", "then", "id", "description")
+EARLIER_KEYS = ("heard", "command", "tool", "input", "output", "refused")
+
+
+class Earlier(Struct, frozen=True):
+    """Something that is taken to have come before a call: the user's words, or another call."""
+
+    heard: str | None = None
+    tool: str = ""
+    input: Mapping[str, Any] = {}
+    output: Any = None
+    refused: bool = False
 
 
 class PolicyTest(Struct, frozen=True):
@@ -45,6 +61,7 @@ class PolicyTest(Struct, frozen=True):
     name: str | None = None
     mode: Mode | None = None
     context: Mapping[str, Any] = {}
+    earlier: tuple[Earlier, ...] = ()
 
 
 class Document(Struct, frozen=True):
@@ -66,6 +83,7 @@ class Document(Struct, frozen=True):
     approvers: tuple[Approvers, ...] = ()
     table: Mapping[str, Any] = {}
     """The file as it was parsed, without its comments and layout."""
+    limits: tuple[Limit, ...] = ()
 
     @property
     def asks_by_default(self) -> bool:
@@ -198,7 +216,7 @@ def _document(value: object, path: str) -> Document:
     table = _table(value, KEYS)
     if table.get("approvers") == []:  # it reads as "nobody", and would mean "anybody"
         raise PolicyError("`approvers` is empty", help="name somebody, or remove it to let anybody answer")
-    if _count_rules([table.get(key) for key in ("deny", "ask", "allow", "rules")]) > MAX_RULES:
+    if _count_rules([table.get(key) for key in ("deny", "ask", "allow", "rules", "limits")]) > MAX_RULES:
         raise PolicyError(f"the file is past the limit of {MAX_RULES:,} rules")
     rules: dict[str, Rule] = {}
     for effect in ("deny", "ask", "allow"):
@@ -222,13 +240,14 @@ def _document(value: object, path: str) -> Document:
         tests=tuple(_items(table, "tests", _test).values()),
         approvers=tuple(_items(table, "approvers", lambda entry, _: _approvers(entry)).values()),
         table=table,
+        limits=tuple(_items(table, "limits", lambda entry, _: _limit(entry)).values()),
     )
 
 
 def _count_rules(lists: list[Any]) -> int:
     """An entry of `[[rules]]` counts once for each string in its lists."""
     entries = [entry for each in lists if isinstance(each, list) for entry in each]
-    inner = (entry.get(key) for entry in entries if isinstance(entry, dict) for key in ("match", "tool", "except"))
+    inner = (entry.get(key) for entry in entries if isinstance(entry, dict) for key in _RULE_LISTS)
     return len(entries) + sum(len(strings) - 1 for strings in inner if isinstance(strings, list) and strings)
 
 
@@ -253,6 +272,7 @@ def _rule(value: object) -> Rule:
         tool=_field(table, "tool", _some_texts, ()),
         when=_field(table, "when", _table, None),
         context=_field(table, "context", _table, None),
+        after=_field(table, "after", _some_texts, ()),
         unless=_field(table, "except", _texts, ()),
         id=_field(table, "id", _text, None),
         description=_field(table, "description", _text, None),
@@ -265,6 +285,15 @@ def _approvers(value: object) -> Approvers:
     if "who" not in table or "may" not in table:
         raise PolicyError("an entry of `approvers` needs `who` and `may`", help='`may = ["*"]` covers every call')
     return Approvers(**{key: _field(table, key, _texts, ()) for key in table})
+
+
+def _limit(value: object) -> Limit:
+    from gatepost.rules.limits import Limit
+
+    table = _table(value, LIMIT_KEYS)
+    if "max" not in table:
+        raise PolicyError("the limit has no `max`", help="add one such as `max = 500`")
+    return Limit(**table)
 
 
 def _tool(name: str, value: object) -> Tool:
@@ -290,15 +319,36 @@ def _test(value: object, place: str) -> PolicyTest:
     table = _table(value, TEST_KEYS)
     if ("command" in table) == ("tool" in table) or ("command" in table and "input" in table) or "expect" not in table:
         raise PolicyError("a test has `expect`, and either `command` or `tool` with `input`")
-    input = (
-        {"command": _field(table, "command", _text, "")} if "command" in table else _field(table, "input", _table, {})
-    )
     return PolicyTest(
         tool=_field(table, "tool", _text, "bash"),
-        input=input,
+        input=_input(table),
         expect=_field(table, "expect", parse_effect, "deny"),
         place=place,
         name=_field(table, "name", _text, None),
         mode=_field(table, "mode", parse_mode, None),
-        context=_field(table, "context", _table, {}),
+        context=_field(table, "context", _context, {}),
+        earlier=tuple(_items(table, "earlier", lambda entry, _: parse_earlier(entry)).values()),
     )
+
+
+def parse_earlier(value: object) -> Earlier:
+    table = _table(value, EARLIER_KEYS)
+    if table.keys() == {"heard"}:
+        return Earlier(heard=_field(table, "heard", _text, ""))
+    if "heard" in table or ("command" in table) == ("tool" in table) or {"command", "input"} <= table.keys():
+        raise PolicyError("an earlier step has only `heard`, or else either `command` or `tool` with `input`")
+    tool, refused = _field(table, "tool", _text, "bash"), _field(table, "refused", _flag, False)
+    return Earlier(tool=tool, input=_input(table), output=table.get("output"), refused=refused)
+
+
+def _input(table: Mapping[str, Any]) -> dict[str, Any]:
+    return (
+        {"command": _field(table, "command", _text, "")} if "command" in table else _field(table, "input", _table, {})
+    )
+
+
+def _context(value: object) -> dict[str, Any]:
+    try:
+        return copy_context(_table(value))
+    except UsageError as error:
+        raise PolicyError(error.problem) from None

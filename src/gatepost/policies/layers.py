@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -23,12 +23,16 @@ from gatepost.policies.policy import AllOf, Policy, PolicyQuery, RulePolicy, Set
 from gatepost.policies.projects import Meeting, ProjectPolicies
 from gatepost.policies.reloading import Version, WatchedFile
 from gatepost.rules.call import Call
+from gatepost.rules.earlier import HistoryNeeds
 from gatepost.rules.mistakes import mistakes_in
 from gatepost.rules.rule import Rule
 from gatepost.rules.ruleset import Entry, RuleSet
 from gatepost.steps import Fault, Steps
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.verdicts import Finding, Mode, stricter
+
+if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one does
+    from gatepost.rules.limits import Limit
 
 LayerName: TypeAlias = Literal["managed", "user", "inline", "project"]
 _GRANTING_KEYS = ("roots", "tools", "commands", "trust_annotations", "dry_run")
@@ -47,6 +51,10 @@ class Layer(Struct, frozen=True):
         for rule, place in zip_longest(document.rules, document.places):  # inline rules have no places
             for mistake in mistakes_in(rule, BUILT_IN_TOOLS):
                 yield f"{document.path}: {place or rule.name}: {mistake}"
+
+    def limits(self) -> Iterator[Limit]:
+        folder = self.folder if self.name == "project" else None
+        return (limit.placed(self.document.path, folder) for limit in self.document.limits)
 
     def restrictions(self) -> Iterator[tuple[Rule, str]]:
         for rule in self.document.rules:
@@ -90,6 +98,8 @@ class LayeredPolicy(RulePolicy):
         granted = [layer.document for layer in self._granting]
         super().__init__(RuleSet((rule, d.path) for d in granted for rule in d.rules), None)
         self._restrictions = RuleSet(pair for layer in self._restricting for pair in layer.restrictions())
+        self.needs = HistoryNeeds.of_all((self.needs, self._restrictions.needs))
+        self.limits = tuple(limit for layer in layers for limit in layer.limits())
         self._defaults_by_choice: dict[object, tuple[tuple[Default, ...], Mode]] = {}
         enforced = tuple(layer for layer in managed if not layer.document.dry_run)
         # Only the first file that names approvers counts, or a user could add themselves to the managed ones.
@@ -156,6 +166,13 @@ class LayeredPolicy(RulePolicy):
     def entries_in(self, folders: Sequence[str]) -> Iterable[Entry]:
         projects = self._projects.over(folders) if self._projects else ()
         return [entry for project in projects for entry in project.restrictions.entries]
+
+    def limits_on(self, call: Call) -> Sequence[Limit]:
+        if not (meetings := self._meetings(call)):
+            return self.limits
+        projects = dict.fromkeys(meeting.project for met in meetings.values() for meeting in met)
+        layers = (Layer("project", p.version, p.folder) for p in projects if isinstance(p.version, Document))
+        return (*self.limits, *(limit for layer in layers for limit in layer.limits()))
 
     def ignored(self) -> Iterator[tuple[Layer, str, str]]:
         """Each setting or rule that has no effect: its layer, its key (such as `allow[2]`) and why."""

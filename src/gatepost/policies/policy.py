@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from gatepost.policies.approvers import ApproverList, Approvers, approver_lists
 from gatepost.policies.digests import policy_digest
 from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode
 from gatepost.rules.call import Call
+from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
 from gatepost.rules.rule import Rule, Strings, strings
 from gatepost.rules.ruleset import Entry, Predicates, RuleSet
 from gatepost.signals import Signal
@@ -24,6 +25,9 @@ from gatepost.steps import Steps
 from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import Input, SideEffect, Tool
 from gatepost.verdicts import Answer, Cause, Decision, Finding, Mode, stricter
+
+if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one does
+    from gatepost.rules.limits import Limit
 
 
 class PolicyQuery(Struct, frozen=True):
@@ -112,6 +116,9 @@ class Policy(ABC):
     settings = NO_SETTINGS
     follows_mode = False
     """Its default is the table of modes, even if no mode has been chosen."""
+    needs = NO_NEEDS
+    """What a session must remember for its rules."""
+    limits: tuple[Limit, ...] = ()
 
     @abstractmethod
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
@@ -150,6 +157,10 @@ class Policy(ABC):
         """The further rules that the projects at or above these folders put in force."""
         return ()
 
+    def limits_on(self, call: Call) -> Sequence[Limit]:
+        """Its `limits`, and those of any further projects that the call is in."""
+        return self.limits
+
     def for_child(self) -> Policy:
         """This policy as a child's, where a default that was left out leaves the matter to the parent."""
         return self
@@ -164,8 +175,11 @@ class Policy(ABC):
 class RulePolicy(Policy):
     """Rules, and a default for the actions that none of them matches."""
 
-    def __init__(self, rules: RuleSet, default: Default | None, settings: Settings = NO_SETTINGS) -> None:
+    def __init__(
+        self, rules: RuleSet, default: Default | None, settings: Settings = NO_SETTINGS, limits: Iterable[Limit] = ()
+    ) -> None:
         self._rules, self.settings = rules, settings
+        self.needs, self.limits = rules.needs, tuple(limits)
         self._default = default
         self.follows_mode = default == "mode"
 
@@ -180,7 +194,8 @@ class RulePolicy(Policy):
         return self._rules.entries
 
     def parts(self) -> object:
-        return [entry.rule for entry in self._rules.entries], self._default, self.settings.approvers
+        limits = ((limit.rule, limit.terms, limit.then) for limit in self.limits)
+        return [entry.rule for entry in self._rules.entries], self._default, self.settings.approvers, *limits
 
     def unmatched(self, action: Action, query: PolicyQuery) -> Finding:
         """The finding on an action that no rule matches."""
@@ -188,7 +203,7 @@ class RulePolicy(Policy):
 
     def for_child(self) -> Policy:
         is_open = type(self) is RulePolicy and self._default is None
-        return RulePolicy(self._rules, "allow", self.settings) if is_open else self
+        return RulePolicy(self._rules, "allow", self.settings, self.limits) if is_open else self
 
     def _finding(self, action: Action, query: PolicyQuery, predicates: Predicates) -> Finding:
         restriction = self._rules.restriction(action, query.call, predicates)
@@ -209,6 +224,8 @@ class AllOf(Policy):
         self._members = members
         self._stop_at_first = stop_at_first
         self.settings = _common_settings([member.settings for member in members])
+        self.needs = HistoryNeeds.of_all(member.needs for member in members)
+        self.limits = tuple(limit for member in members for limit in member.limits)
         self._current = self
 
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
@@ -244,6 +261,9 @@ class AllOf(Policy):
 
     def entries_in(self, folders: Sequence[str]) -> Iterable[Entry]:
         return [entry for member in self._members for entry in member.entries_in(folders)]
+
+    def limits_on(self, call: Call) -> Sequence[Limit]:
+        return [limit for member in self._members for limit in member.limits_on(call)]
 
 
 def _common_settings(settings: list[Settings]) -> Settings:
@@ -285,6 +305,19 @@ def collect_rules(allow: Strings, ask: Strings, deny: Strings, rules: Iterable[R
     return collected
 
 
+def checked_limits(limits: Iterable[Limit]) -> list[Limit]:
+    if limits == ():
+        return []
+
+    from gatepost.rules.limits import Limit
+
+    listed = list(limits) if isinstance(limits, Iterable) and not isinstance(limits, Mapping | str) else [limits]
+    for at, limit in enumerate(listed):
+        if not isinstance(limit, Limit):
+            raise PolicyError("that is not a limit", place=f"limits[{at}]", help='write `Limit("refund", max=5)`')
+    return [limit for limit in listed if isinstance(limit, Limit)]
+
+
 def policy(
     *,
     allow: Strings = (),
@@ -293,14 +326,22 @@ def policy(
     rules: Iterable[Rule] = (),
     default: Default | None = None,
     approvers: Iterable[Approvers] = (),
+    limits: Iterable[Limit] = (),
 ) -> Policy:
     """Rules, and a default for the actions that none matches: `"allow"` if left out, until a mode is chosen."""
     rule_set = RuleSet((rule, "policy") for rule in collect_rules(allow, ask, deny, rules))
     named = approver_lists("the policy", approvers)
     settings = Settings(approvers=named) if named else NO_SETTINGS
-    return RulePolicy(rule_set, None if default is None else parse_default(default), settings)
+    return RulePolicy(rule_set, None if default is None else parse_default(default), settings, checked_limits(limits))
 
 
-def strict_policy(*, allow: Strings = (), ask: Strings = (), deny: Strings = (), rules: Iterable[Rule] = ()) -> Policy:
+def strict_policy(
+    *,
+    allow: Strings = (),
+    ask: Strings = (),
+    deny: Strings = (),
+    rules: Iterable[Rule] = (),
+    limits: Iterable[Limit] = (),
+) -> Policy:
     """A policy that denies whatever no rule matches."""
-    return policy(allow=allow, ask=ask, deny=deny, rules=rules, default="deny")
+    return policy(allow=allow, ask=ask, deny=deny, rules=rules, default="deny", limits=limits)

@@ -17,7 +17,9 @@ from gatepost.errors import PolicyError, nearest
 from gatepost.paths.globs import PathGlob
 from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
+from gatepost.rules.earlier import USES_TEXTS, comes_from, spellings_of
 from gatepost.rules.matching import CERTAIN, Match, both, either, maybe
+from gatepost.rules.syntax import parse_tool_name
 from gatepost.rules.values import MISSING, WRONG_TYPE, as_number, checked_path, equal, exists, json_type, value_at
 from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import InvalidInput
@@ -176,6 +178,13 @@ def _sql_kind(operand: object) -> str:
     return "read"
 
 
+def _sources(operand: object) -> frozenset[str]:
+    names = [operand] if isinstance(operand, str) else operand
+    if not isinstance(names, list | tuple | set | frozenset) or not names:
+        raise TypeError('`"user"`, a tool\'s name, or a list of those')
+    return frozenset(parse_tool_name(name).glob for name in names)
+
+
 def _regexes(operand: object) -> tuple[Any, Any]:
     """The pattern as it is, and for any letter case."""
     import re2
@@ -300,6 +309,15 @@ def _only_reads(own: Operator, value: Any, terms: Terms) -> Match | None:
     )
 
 
+def _comes_from(own: Operator, value: Any, terms: Terms) -> Match | None:
+    if value is None or value in ([], {}) or (type(value) is str and not re.search(r"\w", value)):
+        return None
+    if type(value) is not str and as_number(value) is None:
+        return WRONG_TYPE
+    terms.call.memo[USES_TEXTS] = True
+    return comes_from(spellings_of(value), own.operand, terms.call.history, generous=terms.generous)
+
+
 def _same_as(own: Operator, value: Any, terms: Terms) -> Match | None:
     wanted = value_at(terms.call.context, own.operand)
     if not exists(wanted) or wanted == "":  # an empty name must not pass for the name of nobody
@@ -320,6 +338,7 @@ OPERATORS: Mapping[str, tuple[Callable[[object], Any] | None, _Test]] = {
     "lt": (_number, _on_number(operator.lt)),
     "le": (_number, _on_number(operator.le)),
     "exists": (_flag, _exists),
+    "from": (_sources, _comes_from),
     "sql": (_sql_kind, _only_reads),
     "sameAs": (_context_key, _same_as),
     "length": (None, _length),

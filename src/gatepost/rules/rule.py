@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from gatepost.actions import Action, FileAction, Run, Unknown
 from gatepost.errors import PolicyError, nearest
 from gatepost.rules.call import Call
+from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds, comes_after, key_of
 from gatepost.rules.matching import CERTAIN, Match, Predicate, both, either, maybe
 from gatepost.rules.reach import in_reach, is_confined_read
 from gatepost.rules.syntax import parse_target, parse_tool_name
@@ -33,6 +34,7 @@ class Rule:
     context: Mapping[str, Any] | None
     where: Callable[[Input], Any] | None
     unless: tuple[str, ...]
+    after: tuple[str, ...]
     id: str | None
     description: str | None
     quorum: int
@@ -54,14 +56,16 @@ class Rule:
         description: str | None = None,
         context: Mapping[str, Any] | None = None,
         quorum: int = 1,
+        after: Strings = (),
     ) -> None:
         self.effect = parse_effect(effect)
         self.quorum = _parse_quorum(quorum, self.effect)
         self.match, self.tool, self.unless = strings(match, "match"), strings(tool, "tool"), strings(unless, "except")
         self.when, self.context, self.where, self.id, self.description = when, context, where, id, description
-        if not (self.match or self.tool or when is not None or context is not None or where is not None):
+        self.after = strings(after, "after")
+        if not (self.match or self.tool or self.after or when is not None or context is not None or where is not None):
             raise PolicyError("the rule says nothing of what it is about", help='give it `match`, or `tool = "*"`')
-        for key, given in (("match", match), ("tool", tool)):
+        for key, given in (("match", match), ("tool", tool), ("after", after)):
             if isinstance(given, list | set | frozenset) and not given:  # left out, it would mean everything
                 raise PolicyError(f"`{key}` is empty", help="name something, or remove the rule")
         if where is not None and not callable(where):
@@ -72,7 +76,15 @@ class Rule:
         self._conditions, self._on_context = _parsed(when, "when"), _parsed(context, "context")
         self._tools = tuple(map(parse_tool_name, self.tool))
         self._exceptions = tuple(parse_target(text, "deny") for text in self.unless)
+        self.earlier = tuple(parse_target(text, self.effect) for text in self.after)
+        """What `after` is about."""
+        self.needs = self._needs() if self.after or self._conditions or self._on_context else NO_NEEDS
         self.targets = tuple(parse_target(text, self.effect) for text in self.match)
+
+    def _needs(self) -> HistoryNeeds:
+        conditions = (*self._conditions.values(), *self._on_context.values())
+        sources = (each.operand for condition in conditions for each in condition.walk() if each.name == "from")
+        return HistoryNeeds(frozenset(key_of(text, self.effect) for text in self.after), frozenset().union(*sources))
 
     def __setattr__(self, name: str, value: object) -> None:
         if "targets" in vars(self):  # the last to be set
@@ -84,7 +96,8 @@ class Rule:
 
     def arguments(self) -> dict[str, Any]:
         """What it was built from, by the names of the constructor's parameters."""
-        return {name: value for name, value in vars(self).items() if name[0] != "_" and name != "targets"}
+        derived = ("targets", "earlier", "needs")
+        return {name: value for name, value in vars(self).items() if name[0] != "_" and name not in derived}
 
     @property
     def name(self) -> str:
@@ -92,6 +105,7 @@ class Rule:
         parts = [", ".join(self.match or self.tool)]
         parts += [f"when {', '.join(self._conditions)}"] if self._conditions else []
         parts += [f"for context {', '.join(self._on_context)}"] if self._on_context else []
+        parts += [f"after {', '.join(self.after)}"] if self.after else []
         parts += [f"where {getattr(self.where, '__name__', '…')}"] if self.where else []
         return self.id or " ".join(filter(None, parts))
 
@@ -103,7 +117,7 @@ class Rule:
     @property
     def is_conditional(self) -> bool:
         """Whether it may leave alone a call that its `match` and `tool` fit."""
-        return bool(self.when or self.context or self.where or self.unless)
+        return bool(self.when or self.context or self.after or self.where or self.unless)
 
     @property
     def tool_names(self) -> tuple[ToolName, ...]:
@@ -133,9 +147,8 @@ class Rule:
                     break
             else:
                 return False
-        return not (self._tools or self._conditions or self._exceptions or self._on_context) or self._other_parts_allow(
-            action, call
-        )
+        has_more = self._tools or self._conditions or self._exceptions or self._on_context or self.after
+        return not has_more or self._other_parts_allow(action, call)
 
     def names(self, action: Action, path: str, call: Call) -> bool:
         """Whether this allow rule spells the very file at `path`, for what `action` does to it."""
@@ -166,7 +179,7 @@ class Rule:
 
             for field, condition in self._conditions.items():
                 found = found and both(found, restricting(field, condition, action, call) or self._doubt(field, call))
-        return found and both(found, self._in_session(call)) if self._on_context else found
+        return found and both(found, self._in_session(call)) if self._on_context or self.after else found
 
     def absent_fields(self, tools: Mapping[str, Tool]) -> list[str]:
         """The fields in `when` that none of the tools which this names can have, going by their schemas."""
@@ -201,15 +214,19 @@ class Rule:
 
             if not all(allowing(field, condition, action, call) for field, condition in self._conditions.items()):
                 return False
-        if self._on_context and self._in_session(call) is not CERTAIN:
+        if (self._on_context or self.after) and self._in_session(call) is not CERTAIN:
             return False
         return not any(_exception_may_apply(target, action, call) for target in self._exceptions)
 
     def _in_session(self, call: Call) -> Match | None:
         """How well the parts hold that are about the session, and so are the same for each action."""
-        from gatepost.rules.field_matching import on_context
+        found = comes_after(self.needs.after, call.history) if self.after else CERTAIN
+        if found and self._on_context:
+            from gatepost.rules.field_matching import on_context
 
-        return call.remember(self, lambda: on_context(self._on_context, call, generous=self.effect != "allow"))
+            generous = self.effect != "allow"
+            found = both(found, call.remember(self, lambda: on_context(self._on_context, call, generous=generous)))
+        return found
 
     def _without_exceptions(self, found: Match, action: Action, call: Call) -> Match | None:
         """What is left of a match once the rule's exceptions, which must certainly match, are carved out."""

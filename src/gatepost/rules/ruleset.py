@@ -10,6 +10,7 @@ from msgspec import Struct
 from gatepost.actions import Action, Dynamic, Fetch, FileAction, Run, Shape, Unknown, Use
 from gatepost.rules.call import Call
 from gatepost.rules.deny_matching import program_names, tidy
+from gatepost.rules.earlier import HistoryNeeds
 from gatepost.rules.matching import Match, Predicate, both
 from gatepost.rules.rule import Rule
 from gatepost.rules.targets import Command, ToolName, spelled_shapes
@@ -101,6 +102,7 @@ class RuleSet:
             (self._allows if entry.rule.effect == "allow" else self._restrictions).add(entry)
         self._restricts = any(entry.rule.effect != "allow" for entry in self.entries)
         self._has_quorum = any(entry.rule.quorum > 1 for entry in self.entries)
+        self.needs = HistoryNeeds.of_all(entry.rule.needs for entry in self.entries)
         self.consults = tuple(entry.rule for entry in self.entries if entry.rule.where)
 
     def consult(self, call: Call) -> Steps[Predicates]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from gatepost.durations import seconds
 from gatepost.engine.authority import Authority
 from gatepost.engine.grants import Grant, apply_grants, exact_grant, fingerprint, grants_that_answer
 from gatepost.engine.judging import Judgement
@@ -20,7 +21,7 @@ from gatepost.session.diffs import diff_of
 from gatepost.session.setup import SessionSetup
 from gatepost.session.tree import RunningCall
 from gatepost.steps import BlockingStep, Fault, Step, Steps, guarded
-from gatepost.stores.grants import check_terms, checked_rules, holds_secret, seconds, summary_of
+from gatepost.stores.grants import check_terms, checked_rules, holds_secret, summary_of
 from gatepost.stores.records import person_named
 from gatepost.text import brief
 from gatepost.tools.inputs import copy_input
@@ -42,9 +43,9 @@ def build_request(
         in_scope = (grant for grant in stored if grant.scope in lookup.scopes)
         grants = grants_that_answer((*lookup.in_session(), *in_scope), callbacks, call)
         lifted = all(finding.decision == "allow" for finding in apply_grants(asks, call, grants))
-        return lifted or exact_grant(asks, call, grants) is not None
+        return lifted or (not verdict.limits and exact_grant(asks, call, grants) is not None)
 
-    exact_scopes = ("once", "session") if verdict.quorum == 1 else ("once",)
+    exact_scopes = ("once", "session") if verdict.quorum == 1 and not verdict.limits else ("once",)
     masked = (yield from setup.recorder.masked(call.input)) if is_stored else None
     return ApprovalRequest(
         tool_name=call.name,

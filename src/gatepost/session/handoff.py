@@ -11,8 +11,9 @@ from msgspec import Struct
 from gatepost.engine.grants import Grant
 from gatepost.engine.state import GateState
 from gatepost.errors import UPGRADE, PolicyError, UsageError, from_newer_release
-from gatepost.history import NO_HISTORY, History
+from gatepost.history import NO_HISTORY, Change, History
 from gatepost.policies.modes import strictest_mode
+from gatepost.rules.earlier import CALLED
 from gatepost.rules.rule import Rule
 from gatepost.session.tree import SessionTree
 from gatepost.tools.inputs import copy_context
@@ -37,10 +38,11 @@ class _Handoff(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     expiring: tuple[Grant, ...] = ()
     gate_mode: Mode | None = None
     """The mode that the session started in."""
-    history: History | msgspec.UnsetType = msgspec.UNSET
+    history: Change | msgspec.UnsetType = msgspec.UNSET
+    """The first release left it out."""
 
 
-def save(tree: SessionTree, gate: GateState, dry_run: bool) -> dict[str, Any]:
+def save(tree: SessionTree, gate: GateState, dry_run: bool, history: History) -> dict[str, Any]:
     lasting = [grant for grant in tree.grants if grant.expires is None]
     handoff = _Handoff(
         v=1,
@@ -54,14 +56,14 @@ def save(tree: SessionTree, gate: GateState, dry_run: bool) -> dict[str, Any]:
         context=tree.context or msgspec.UNSET,
         expiring=tuple(grant for grant in tree.grants if grant.expires is not None),
         gate_mode=gate.chosen_mode,
-        history=msgspec.UNSET if tree.history == NO_HISTORY else tree.history,
+        history=history.as_change(),
     )
     saved: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(handoff))
     return saved
 
 
-def restore(saved: Mapping[str, Any], gate: GateState) -> tuple[SessionTree, bool]:
-    """The session that `saved` describes, and whether it was a dry run."""
+def restore(saved: Mapping[str, Any], gate: GateState) -> tuple[SessionTree, bool, History]:
+    """The session that `saved` describes, whether it was a dry run, and its history."""
     version = saved.get("v") if isinstance(saved, Mapping) else None
     if type(version) is int and version > VERSION:
         raise UsageError(from_newer_release("`resume`", version, VERSION), help=UPGRADE)
@@ -73,7 +75,6 @@ def restore(saved: Mapping[str, Any], gate: GateState) -> tuple[SessionTree, boo
         tree.context = copy_context(handoff.context or {})
         for effect, text in handoff.rules:
             tree.root.change_rules(AddRules(effect, (text,)))
-        tree.history = handoff.history or NO_HISTORY
         tree.grants = (
             *(Grant(id="", scope="session", rules=Rule("allow", text).match) for text in handoff.granted),
             *(Grant(id="", scope="session", fingerprint=digest) for digest in handoff.remembered),
@@ -83,4 +84,6 @@ def restore(saved: Mapping[str, Any], gate: GateState) -> tuple[SessionTree, boo
         raise UsageError(f"`resume` is not what `handoff` returned: {error}") from error
     if handoff.workspace != gate.workspace.root:  # its rules are relative to that workspace
         raise UsageError(f"`resume` is from the workspace `{handoff.workspace}`, not `{gate.workspace.root}`")
-    return tree, handoff.dry_run
+    # Without a history, the session may have made any call.
+    history = Change(incomplete=frozenset((CALLED,))) if handoff.history is msgspec.UNSET else handoff.history
+    return tree, handoff.dry_run, NO_HISTORY.with_changes(history)

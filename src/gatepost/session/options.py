@@ -29,8 +29,8 @@ class HostPrompt(ABC):
         """Whether the host would be told to ask, and not just be left to its own settings."""
 
 
-class SessionOptions(TypedDict, total=False):
-    """Every function here may be sync or async."""
+class SharedOptions(TypedDict, total=False):
+    """The options that an adapter takes just as a session does. Every function here may be sync or async."""
 
     on_approval: Approver | None
     """Puts an ask to a person. Without it, an ask is denied."""
@@ -48,14 +48,17 @@ class SessionOptions(TypedDict, total=False):
     """Gets the effects of a callback's `Allow`, in order."""
     host: str | None
     """The agent host that the calls come from, for the audit log."""
-    session_id: str | None
-    """The host's own name for the session. A random one if left out."""
-    context: Mapping[str, Any] | None
-    """What the application, and never the model, says about the run: who is asking, say."""
     history: PathLike | None
     """A folder in which to keep what the session remembers, for all processes with this `host` and `session_id`."""
     resume: Mapping[str, Any] | None
     """What another session's `handoff` returned."""
+
+
+class SessionOptions(SharedOptions, total=False):
+    session_id: str | None
+    """The host's own name for the session. A random one if left out."""
+    context: Mapping[str, Any] | None
+    """What the application, and never the model, says about the run: who is asking, say."""
 
 
 class HostLock(Protocol):
@@ -81,6 +84,8 @@ class CallOptions(Struct, frozen=True, kw_only=True):
     """The session runs the tool. Otherwise its host does."""
     defer: Defer = False
     """Which verdicts are left to the host: with True, an ask that has no approver; or those that a function picks."""
+    comes_back: bool = False
+    """A deferred call is submitted again before it runs. Otherwise it counts as let through, as it may be."""
     tool: Tool | None = None
     """The host's description of the tool, in place of the gate's."""
     approver: Approver | None = None

@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Literal, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.audit import Event
-from gatepost.engine.grants import Grant, exact_text
+from gatepost.digests import exact_text
+from gatepost.engine.grants import Grant
 from gatepost.engine.judging import Judgement, denial, judge, working_folder
+from gatepost.engine.remembering import refusing
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import AuthorityError, describe
 from gatepost.policies.answers import Answers
 from gatepost.rules import own_files
 from gatepost.rules.call import Call
+from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
 from gatepost.session.approvals import LIFTED, Approval, ApprovalRequest, Approver, StoredApproval, StoredApprover
 from gatepost.session.blocking_driver import Cancelled, Flow, ToolStep, Wait
+from gatepost.session.memory import Spending
 from gatepost.session.options import CallOptions, HostPrompt
 from gatepost.session.results import Outcome, Result
 from gatepost.session.setup import SessionSetup
 from gatepost.session.tree import Latch, RunningCall
-from gatepost.steps import Fault, Step, UncancellableStep
+from gatepost.steps import BlockingStep, Fault, Step, UncancellableStep
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import InvalidInput, ToolContext, ToolError
@@ -33,6 +38,8 @@ T = TypeVar("T")
 
 MAX_PROMPTS = 5
 """How often one call may be put to a person, when what it would do keeps changing meanwhile."""
+_MAX_RACES = 20
+_HISTORY_FAILED = "the session's history could not be kept"
 _ORDER_WAIT = 0.05
 """Seconds that a call waits for the verdicts on earlier ones, since one of them may interrupt the request."""
 _EDITORS = (BUILT_IN_TOOLS["write_file"], BUILT_IN_TOOLS["edit_file"])
@@ -85,6 +92,8 @@ class CallPipeline:
         self._stored_grants: list[Grant] = []
         """Those that the call was last judged with."""
         self._new_grant: Grant | None = None
+        self._memory = setup.memory
+        self._spending: Spending | None = None
 
     def flow(self) -> Flow[Result]:
         ending = yield from self._decide()
@@ -94,6 +103,7 @@ class CallPipeline:
         ending = yield from self._record(self._remember(ending))
         if ending.outcome == "allowed":
             ending = yield from self._take_effect(ending)
+        yield from self._settle_history(ending)
         result = self._result(ending)
         runs = result.allowed and self._options.runs
         # A built-in edit is quick. It keeps its turn to the end, so that the next prompt's diff starts from it.
@@ -101,8 +111,7 @@ class CallPipeline:
             self._tree.leave_queue(self._running)
         if runs:
             result = yield from self._run(result)
-            with suppress(OSError):  # the next call notes the same
-                self._setup.remember(own_files.notes_after(self._setup.history(), time.time_ns()))
+            self._remember_output(result)
         return replace(result, interrupt=True) if self._running.interrupted else result
 
     def _current_state(self) -> GateState:
@@ -137,6 +146,8 @@ class CallPipeline:
             verdict = denial(state, call.name, self._given.input, f"there is no tool `{call.name}` to run")
             judgement, self._simulated = Judgement(verdict, state), None
         self._judgement = judgement
+        if judgement.needs is not NO_NEEDS:
+            self._memory.add_needs(judgement.needs)
         if judgement.call:  # a callback may have rewritten the input
             self._given = replace(self._given, input=judgement.call.input)
         return judgement.verdict
@@ -156,11 +167,51 @@ class CallPipeline:
             if (yield from self._judge()).decision != "deny":
                 yield from self._keep_order()
                 yield from self._judge_if_changed()
-            return self._settled() or (yield from self._ask())
+            for _ in range(_MAX_RACES):
+                ending = self._settled() or (yield from self._ask())
+                if not self._may_run(ending) or (yield from self._let_through(ending)):
+                    return ending
+                self._tree.leave_queue(self._running)
+                yield from self._judge()
+            raise Fault("other calls kept changing what this one is judged by")
         except Cancelled:
             return self._cancelled()
         except Exception as error:
             return Ending("denied", "auto", describe(error))
+
+    def _may_run(self, ending: Ending) -> bool:
+        return ending.outcome == "allowed" or (ending.outcome == "deferred" and not self._options.comes_back)
+
+    def _let_through(self, ending: Ending) -> Flow[bool]:
+        """Reserve what the call spends, and note it. False if another call got there first and changed its verdict."""
+        if self._running.signal.cancelled:
+            raise Cancelled
+        try:
+            self._spending = yield from self._memory.let_through(
+                self._judgement, self._needs(), deferred=ending.outcome == "deferred"
+            )
+        except OSError as error:
+            raise Fault(f"{_HISTORY_FAILED}: {describe(error)}") from error
+        return self._spending is not None
+
+    def _needs(self) -> HistoryNeeds:
+        return self._memory.needs(self._state.whole_policy.needs)
+
+    def _settle_history(self, ending: Ending) -> Flow[None]:
+        """Note how the call ended. A failure here loses only what would loosen a later verdict, or a row's count."""
+        if self._spending and not self._may_run(ending):
+            yield BlockingStep("the store", self._spending.give_back, ())
+        with suppress(Exception):
+            if ending.outcome == "allowed":
+                self._memory.confirm(self._call, self._needs())
+            elif ending.outcome in ("denied", "expired") and not self._setup.is_dry_run(self._state):
+                self._memory.update(partial(refusing, self._judgement.charges))
+
+    def _remember_output(self, result: Result) -> None:
+        with suppress(Exception):  # The next call notes the same of its files, and an unseen output is cause for doubt.
+            self._memory.note(own_files.notes_after(self._memory.history(), time.time_ns()))
+            if self._needs().wants(self._call.name):  # An error often quotes the input, so it vouches for nothing.
+                self._memory.record(self._call.name, None if result.error else result.output)
 
     def _keep_order(self) -> Flow[None]:
         """Calls that were made together keep their order, even if their callbacks end in another."""
@@ -266,7 +317,8 @@ class CallPipeline:
         if verdict.decision == "ask":
             shown = {label(finding.action) for finding in request.findings}
             saw_all = edited or all(label(finding.action) in shown for finding in verdict.asks)
-            if self._given.input != approved or not saw_all or verdict.quorum > request.verdict.quorum:
+            asks_more = verdict.quorum > request.verdict.quorum or not verdict.limits <= request.verdict.limits
+            if self._given.input != approved or not saw_all or asks_more:
                 return None
             if verdict.quorum > max(len(_who_answered(approval)), 1):  # An earlier release knows of no quorum.
                 return Ending("denied", "auto", f"it needs {verdict.quorum} approvers, and fewer answered", approval)
@@ -288,10 +340,10 @@ class CallPipeline:
         asked = ending.outcome == "deferred" and not all(f.by_default for f in self._judgement.verdict.asks)
         try:
             now = time.time_ns()
-            self._setup.remember(own_files.notes_after(self._setup.history(), now))
-            self._setup.remember(own_files.notes_before(self._call, now, may_be_refused=asked))
+            self._memory.note(own_files.notes_after(self._memory.history(), now))
+            self._memory.note(own_files.notes_before(self._call, now, may_be_refused=asked))
         except Exception as error:
-            return Ending("denied", "auto", f"the session's history could not be kept: {describe(error)}")
+            return Ending("denied", "auto", f"{_HISTORY_FAILED}: {describe(error)}")
         return ending
 
     def _record(self, ending: Ending) -> Flow[Ending]:

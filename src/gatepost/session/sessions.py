@@ -9,16 +9,17 @@ from gatepost.confinement import Sandbox
 from gatepost.engine.inheritance import ChildLimits
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import UsageError
+from gatepost.history import USER
 from gatepost.paths.workspace import PathLike
 from gatepost.policies.callbacks import Permission, as_policy
 from gatepost.policies.modes import parse_mode, strictest_mode
 from gatepost.rules.syntax import parse_tool_name
 from gatepost.session import blocking_driver
+from gatepost.session.entry import SessionEntry
 from gatepost.session.options import CallOptions, Defer, SessionOptions
-from gatepost.session.pipeline import CallPipeline
 from gatepost.session.results import Result
 from gatepost.session.setup import SessionSetup
-from gatepost.session.tree import ENCLOSING, RunningCall, SessionNode, enclosing
+from gatepost.session.tree import ENCLOSING, RunningCall, SessionNode, SessionTree, enclosing
 from gatepost.tools.inputs import copy_input
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import Mode
@@ -33,29 +34,8 @@ def open_session(
     return kind(SessionEntry(setup, setup.tree.root))
 
 
-class SessionEntry:
-    """The way into one session's pipeline. `Session` and `SyncSession` wrap it, and adapters use it directly."""
-
-    def __init__(self, setup: SessionSetup, node: SessionNode) -> None:
-        self.setup, self.node = setup, node
-
-    @staticmethod
-    def of(session: _BaseSession) -> SessionEntry:
-        return session._entry
-
-    def state(self) -> GateState:
-        return self.setup.state(self.node)
-
-    async def submit(self, call: ToolCall, options: CallOptions) -> Result:
-        from gatepost.session.async_driver import drive
-
-        with self.setup.tree.running(self.node, options.call_id) as running:
-            return await drive(CallPipeline(self.setup, running, call, options).flow(), self.setup.tree, running)
-
-    def submit_blocking(self, call: ToolCall, options: CallOptions) -> Result:
-        with self.setup.tree.running(self.node, options.call_id) as running:
-            flow = CallPipeline(self.setup, running, call, options).flow()
-            return blocking_driver.drive(flow, self.setup.tree, running)
+def entry_of(session: _BaseSession) -> SessionEntry:
+    return session._entry
 
 
 class _BaseSession:
@@ -89,7 +69,21 @@ class _BaseSession:
 
     def set_mode(self, mode: str) -> None:
         """Change the mode, for calls that are waiting too. A child's mode can only tighten its parent's."""
-        self._node.mode = parse_mode(mode)
+        with self._tree.lock:
+            for _, node in self._with_followers():
+                node.mode = parse_mode(mode)
+
+    def heard(self, text: str) -> None:
+        """Record what the user said, for `from = "user"`. Never give it text that a model or a tool wrote."""
+        if not isinstance(text, str):
+            raise UsageError("`heard` takes the user's words as a string")
+        self._entry.setup.memory.record(USER, text)
+
+    def saw(self, tool: str, output: Any) -> None:
+        """Record the output of a tool that you ran yourself, for rules whose `from` names that tool."""
+        if not isinstance(tool, str) or not tool:
+            raise UsageError("`saw` takes a tool's name, and then its output")
+        self._entry.setup.memory.record(tool, output)
 
     def child(
         self,
@@ -107,23 +101,34 @@ class _BaseSession:
         names = (getattr(tool, "name", getattr(tool, "__name__", tool)) for tool in listed)
         offered = None if tools is None else tuple(map(parse_tool_name, names))
         limits = ChildLimits(f"{self.agent}/{name}", policy, strictest_mode(*modes), offered)
+        if policy:
+            self._entry.setup.memory.add_needs(policy.current().needs)
         return type(self)(SessionEntry(self._entry.setup, SessionNode(self._node, limits)))
 
     def cancel(self) -> None:
         """Cancel the calls in progress, its children's too. The session lives on. Any thread may call this."""
         # Last first, so that no waiting call gets its turn as those ahead of it leave.
-        for running in reversed(self._tree.calls(self._node)):
+        for running in reversed(self._calls()):
             running.signal.cancel()
+
+    def _with_followers(self) -> list[tuple[SessionTree, SessionNode]]:
+        with self._tree.lock:
+            followers = () if self._node.parent else self._tree.followers
+            return [(self._tree, self._node), *((tree, tree.root) for tree in followers)]
+
+    def _calls(self) -> list[RunningCall]:
+        return [running for tree, node in self._with_followers() for running in tree.calls(node)]
 
     def _begin_closing(self) -> list[RunningCall]:
         """Refuse new calls and cancel those in progress. Returns the ones to wait for."""
         with self._tree.lock:
             self._tree.require_nothing_lingering()
-            self._node.closed = True
+            for _, node in self._with_followers():
+                node.closed = True
         self.cancel()
         # A call cannot end before the code that it runs does, and that code may be what is closing the session.
         around = list(enclosing(ENCLOSING.get()))
-        return [running for running in self._tree.calls(self._node) if running not in around]
+        return [running for running in self._calls() if running not in around]
 
     def _handoff(self) -> dict[str, Any]:
         from gatepost.session.handoff import save
@@ -134,7 +139,8 @@ class _BaseSession:
             self._tree.require_nothing_lingering()
             if self._tree.calls():
                 raise UsageError("calls are still in flight", help="wait for them, or `cancel()` them first")
-            return save(self._tree, self._entry.setup.gate_state(), self._entry.setup.dry_run)
+            setup = self._entry.setup
+            return save(self._tree, setup.gate_state(), setup.dry_run, setup.memory.history())
 
 
 class Session(_BaseSession):

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from gatepost.confinement import Sandbox
 from gatepost.engine.state import GateState
 from gatepost.errors import UsageError, nearest
-from gatepost.history import History, Notes
+from gatepost.history import NO_HISTORY
 from gatepost.paths.places import Protected
 from gatepost.paths.workspace import canonical
 from gatepost.session.approvals import StoredApprover
 from gatepost.session.grants import GrantLookup
 from gatepost.session.history_file import HistoryFile
+from gatepost.session.memory import SessionMemory
 from gatepost.session.options import SessionOptions
 from gatepost.session.recording import Recorder
 from gatepost.session.tree import SessionNode, SessionTree
@@ -32,18 +33,23 @@ class SessionSetup:
         self.host = options.get("host")
         store_url = self.on_approval.store_url if isinstance(self.on_approval, StoredApprover) else None
         self.recorder = Recorder(options, store_url or shared_url())
-        self.tree, dry_run = SessionTree(options.get("session_id"), gate_state().chosen_mode), False
+        self.tree, dry_run, history = (
+            SessionTree(options.get("session_id"), gate_state().chosen_mode),
+            False,
+            NO_HISTORY,
+        )
         if (saved := options.get("resume")) is not None:
             from gatepost.session.handoff import restore
 
-            self.tree, dry_run = restore(saved, gate_state())
+            self.tree, dry_run, history = restore(saved, gate_state())
         if (context := options.get("context")) is not None:
             self.tree.context = copy_context(context)
         self.dry_run = bool(options.get("dry_run", dry_run))
         self.grants = GrantLookup(self.tree, self.host, store_url, options.get("scopes"))
         self._history_file = None
         if (folder := options.get("history")) is not None:
-            self._history_file = HistoryFile(canonical(folder), self.host, self.tree.id)
+            self._history_file = HistoryFile(canonical(folder), self.host, self.tree.id, history)
+        self.memory = SessionMemory(history, self._history_file, store_url)
         if sandbox and not (options.get("session_id") or saved):  # Nobody else could close a session of this id.
             weakref.finalize(self, _end_sandbox_session, self.tree.id, os.getpid())
         self._protected: dict[tuple[Protected, tuple[str, ...]], Protected] = {}
@@ -65,22 +71,9 @@ class SessionSetup:
             host=self.host,
             context=self.tree.context,
             grants=self.grants.in_session(),
-            history=self.history(),
+            history=self.memory.history(),
+            fetch_spending=self.memory.spent,
         )
-
-    def history(self) -> History:
-        """What the session remembers at this moment, with what other processes have noted."""
-        if self._history_file:
-            with self.tree.lock:
-                self.tree.history = self._history_file.caught_up(self.tree.history)
-        return self.tree.history
-
-    def remember(self, notes: Notes) -> None:
-        if notes and self._history_file:
-            self._history_file.append(notes)
-        elif notes:
-            with self.tree.lock:
-                self.tree.history = self.tree.history.with_notes(notes)
 
     def is_dry_run(self, state: GateState) -> bool:
         return self.dry_run or state.policy.settings.dry_run

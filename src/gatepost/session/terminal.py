@@ -5,24 +5,39 @@ from __future__ import annotations
 import os
 import select
 import termios
+import threading
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 from rich.console import Console
 from rich.text import Text
 
+from gatepost.durations import seconds
 from gatepost.errors import GatepostError, UsageError, describe
 from gatepost.paths.repository import project_of
 from gatepost.session import display
 from gatepost.session.approvals import Approval, ApprovalRequest
 from gatepost.session.diffs import fields_in_diff
-from gatepost.stores.grants import checked_rules, seconds
+from gatepost.stores.grants import checked_rules
 from gatepost.stores.records import local_user
 from gatepost.text import visible
+
+_ONE_AT_A_TIME = threading.Lock()
+"""Several sessions may ask at once, and an answer must not go to another's question."""
 
 
 def terminal_approver(request: ApprovalRequest) -> Approval:
     """Show the call on the controlling terminal, whatever standard input is, and wait for an answer."""
+    while not _ONE_AT_A_TIME.acquire(timeout=0.05):
+        if request.signal.cancelled:
+            return Approval("deny")
+    try:
+        return _ask_at_terminal(request)
+    finally:
+        _ONE_AT_A_TIME.release()
+
+
+def _ask_at_terminal(request: ApprovalRequest) -> Approval:
     try:
         terminal = os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY)
     except OSError as error:

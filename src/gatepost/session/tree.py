@@ -1,4 +1,4 @@
-"""A session with its children, and what they share: the calls in progress, the prompt's queue, grants and history."""
+"""A session with its children, and what they share: the calls in progress, the queue for the prompt, and grants."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal
+from weakref import WeakSet
 
 from msgspec.structs import replace
 
 from gatepost.engine.grants import Grant
 from gatepost.engine.inheritance import NO_RULES, ChildLimits
 from gatepost.errors import UsageError
-from gatepost.history import NO_HISTORY
 from gatepost.rules.rule import Rule
 from gatepost.rules.ruleset import RuleSet
 from gatepost.signals import Signal
@@ -121,7 +121,8 @@ class SessionTree:
         self.grants: tuple[Grant, ...] = ()
         """What people have approved for the session."""
         self.context: dict[str, Any] = {}
-        self.history = NO_HISTORY
+        self.followers: WeakSet[SessionTree] = WeakSet()
+        """Sessions that have this one's mode, and are cancelled and closed with it. They share nothing else."""
         self._calls: list[RunningCall] = []
         self._queue: list[tuple[RunningCall, Latch]] = []
         self._lingering: dict[Latch, str] = {}

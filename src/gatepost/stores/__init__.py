@@ -6,6 +6,7 @@ A hook imports this for every call, so it loads nothing until there is a store t
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gatepost.errors import StoreDown, StoreError
@@ -14,7 +15,7 @@ from gatepost.paths.places import gatepost_home
 if TYPE_CHECKING:
     from gatepost.stores.store import Store
 
-__all__ = ["StoreDown", "StoreError", "existing_store", "local_path", "open_store", "shared_url"]
+__all__ = ["StoreDown", "StoreError", "existing_store", "local_path", "open_store", "shared_url", "spent_in"]
 
 _OPENED: dict[tuple[str, int], Store] = {}
 
@@ -33,6 +34,14 @@ def open_store(url: str | None = None) -> Store:
     # Each process has its own, because a connection does not survive a fork. Threads that race must get the same one.
     key = url or local_path(), os.getpid()
     return _OPENED.get(key) or _OPENED.setdefault(key, _new_store(key[0], shared=url is not None))
+
+
+def spent_in(url: str | None, budgets: Sequence[str]) -> dict[str, int]:
+    """What has been spent of these budgets. A local store that is not there yet is not made for this."""
+    from gatepost.stores.spending import spent
+
+    store = existing_store(url)
+    return spent(store.database, budgets) if store else {}
 
 
 def existing_store(url: str | None = None) -> Store | None:

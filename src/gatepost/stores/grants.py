@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from datetime import timedelta
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import msgspec
 
@@ -19,12 +17,6 @@ from gatepost.rules.rule import Rule, Strings, strings
 from gatepost.text import brief, visible
 from gatepost.tools.inputs import strings_in
 from gatepost.verdicts import label
-
-Duration: TypeAlias = str | float | timedelta
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
-_LONGEST = 3650 * 86_400
 
 
 def session_key(host: str | None, session: str) -> str:
@@ -80,16 +72,3 @@ def summary_of(masked_input: object) -> str:
     """A call's input, already masked, as one short line."""
     command = masked_input.get("command") if isinstance(masked_input, dict) else None
     return brief(command if isinstance(command, str) else msgspec.json.encode(masked_input).decode(), 300)
-
-
-def seconds(span: Duration | None) -> float | None:
-    """A length of time: a number of seconds, or text such as `90s`, `15m`, `1h30m`, `7d` or `2w`."""
-    if span is None:
-        return None
-    length = span.total_seconds() if isinstance(span, timedelta) else span
-    if isinstance(length, str) and re.fullmatch(rf"{_NUMBER}|(?:{_NUMBER} ?[smhdw] ?)+", text := length.strip()):
-        length = sum(float(number) * _UNITS[unit or "s"] for number, unit in re.findall(rf"({_NUMBER}) ?(\w?)", text))
-    if isinstance(length, bool) or not isinstance(length, int | float) or not 0 < length <= _LONGEST:
-        fix = "write one such as `90s`, `15m`, `8h` or `7d`, up to ten years"
-        raise UsageError(f"`{brief(str(span))}` is not a length of time", help=fix)
-    return float(length)

@@ -6,6 +6,10 @@ GRANT SELECT (id, login, digest, summary, session, call_id, created, changed, ex
     UPDATE (ending, taker) ON requests TO {agent};
 GRANT SELECT (request, approver, created) ON partial_approvals TO {agent};
 GRANT EXECUTE ON FUNCTION append_event TO {agent};
+-- It also reserves what limits count. It cannot see a reservation's id, which is what would release it.
+GRANT SELECT ON budgets TO {agent};
+GRANT SELECT (budget, amount, expires) ON spending TO {agent};
+GRANT EXECUTE ON FUNCTION reserve, release_reservation TO {agent};
 DROP POLICY IF EXISTS own ON requests;
 CREATE POLICY own ON requests TO {agent} USING (login = current_user);
 

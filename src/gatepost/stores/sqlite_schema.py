@@ -54,6 +54,19 @@ _VERSION_2 = (
         )
     ),
     "CREATE INDEX requests_by_expiry ON requests (expires) WHERE ending IS NULL",
+    # What limits with `per` have let through, in millionths. A budget's total includes its expired rows.
+    "CREATE TABLE budgets (name TEXT PRIMARY KEY, total INTEGER NOT NULL)",
+    """CREATE TABLE spending (
+        id TEXT NOT NULL, budget TEXT NOT NULL, amount INTEGER NOT NULL, expires REAL NOT NULL,
+        PRIMARY KEY (id, budget))""",
+    "CREATE INDEX spending_by_budget ON spending (budget, expires)",
+    "CREATE INDEX spending_by_expiry ON spending (expires)",
+    """CREATE TRIGGER amount_spent AFTER INSERT ON spending BEGIN
+        INSERT OR IGNORE INTO budgets VALUES (NEW.budget, 0);
+        UPDATE budgets SET total = total + NEW.amount WHERE name = NEW.budget; END""",
+    """CREATE TRIGGER amount_dropped AFTER DELETE ON spending BEGIN
+        UPDATE budgets SET total = total - OLD.amount WHERE name = OLD.budget;
+        DELETE FROM budgets WHERE name = OLD.budget AND NOT EXISTS (SELECT 1 FROM spending WHERE budget = name); END""",
 )
 
 MIGRATIONS = (_VERSION_1, _VERSION_2)

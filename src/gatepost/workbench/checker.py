@@ -5,8 +5,11 @@ from __future__ import annotations
 import json
 import os
 import warnings
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
+
+from msgspec.structs import replace
 
 from gatepost.audit import default_redactor
 from gatepost.engine.judging import Judgement
@@ -14,11 +17,16 @@ from gatepost.engine.state import ToolCall
 from gatepost.gate import Gate
 from gatepost.hosts.agents import HOSTS, find_host
 from gatepost.paths.workspace import find_workspace, within
+from gatepost.policies.documents import Earlier
 from gatepost.policies.policy import Policy
+from gatepost.rules.earlier import NO_NEEDS
 from gatepost.text import brief
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.workbench.records import Record
+from gatepost.workbench.rehearsal import Budgets, Rehearsal
 
+MAX_SESSIONS = 1000
+"""How many of a log's sessions are followed at once."""
 _MAIN_FIELDS = ("command", "path", "file_path", "notebook_path", "url")
 
 
@@ -32,10 +40,12 @@ class Checker:
         self.policy = policy.current()
         self._forced_workspace, self._mode, self._sandboxed = workspace, mode, sandboxed
         self._default_workspace = workspace or find_workspace(".")
+        self._no_past, self._budgets = Rehearsal(), Budgets()
+        self._sessions: dict[object, Rehearsal] = {}
         self._gate = lru_cache(maxsize=64)(self._open_gate)
         self._gate(self._default_workspace, None, ())  # This raises a mistake in `mode` before any log is read.
 
-    def judge(self, record: Record) -> Judgement:
+    def judge(self, record: Record, past: Rehearsal | None = None) -> Judgement:
         """Judge a call. If it is moved to another workspace, it keeps its folder relative to the workspace."""
         recorded, cwd = record.workspace, record.cwd
         if recorded is None and cwd and record.decision and not within(cwd, self._default_workspace):
@@ -47,8 +57,38 @@ class Checker:
             gate = self._gate(workspace, record.host or host_of(record.tool), record.shells)
         except ValueError:  # The workspace is not a valid path. Given as `cwd`, it makes the engine deny the call.
             gate, cwd = self._gate(self._default_workspace, None, ()), workspace
-        call = ToolCall(record.tool, record.input, cwd or None)
-        return gate.judge(call, sandboxed=self._sandboxed, context=record.context)
+        call, past = ToolCall(record.tool, record.input, cwd or None), past or self._no_past
+        return gate.judge(
+            call,
+            sandboxed=self._sandboxed,
+            context=record.context,
+            history=past.history,
+            fetch_spending=past.budgets.spent,
+        )
+
+    def judge_after(self, record: Record, earlier: Iterable[Earlier]) -> Judgement:
+        """Judge a call as if it came after these steps, in one session."""
+        past = Rehearsal()
+        past.act_out(earlier, lambda tool, input: self.judge(replace(record, tool=tool, input=input), past))
+        return self.judge(record, past)
+
+    def judge_next(self, record: Record) -> Judgement:
+        """Judge a log's next call by what this policy would have made of the earlier ones."""
+        if not (self.policy.limits or self.policy.needs != NO_NEEDS):
+            return self.judge(record)
+        key = record.host, record.session
+        past = self._sessions[key] = self._sessions.pop(key, Rehearsal(self._budgets))
+        if len(self._sessions) > MAX_SESSIONS:
+            del self._sessions[next(iter(self._sessions))]
+        self._budgets.now = max(self._budgets.now, record.time)
+        judgement = self.judge(record, past)
+        # A framework's pause is followed by another event for the same call. A coding agent's prompt is not.
+        if not record.deferred or record.host in (None, *HOSTS):
+            decision = judgement.verdict.decision
+            past.note(
+                judgement, ran=decision == "allow" or (decision == "ask" and not (record.refused or record.stopped))
+            )
+        return judgement
 
     def _open_gate(self, workspace: str, host: str | None, shells: tuple[str, ...]) -> Gate:
         tools = find_host(host).tools_in(shells) if host in HOSTS else ()

@@ -34,6 +34,7 @@ from gatepost.text import brief
 from gatepost.verdicts import STRICTNESS
 from gatepost.workbench.accidents import DESTRUCTIVE, accidents_allowed_by
 from gatepost.workbench.arbitrary_code import arbitrary_command_allowed_by, idle_wrapper, with_all_hosts
+from gatepost.workbench.lint_conditions import earlier_tools, empty_ranges, mistakes_in_limit
 
 Kind: TypeAlias = Literal[
     "shadowed", "redundant", "never-matches", "unknown-tool", "ignored-grant", "runs-anything", "allows-destructive"
@@ -92,6 +93,12 @@ def lint(status: Status, files: Container[str], state: GateState, more_tools: It
             if rule.effect == "allow" and not any(kind == "shadowed" for kind, *_ in own):
                 own += list(_too_wide(rule, state)) or _allows_destructive(rule, restrictions, state)
             found += ((key, each) for each in own)
+        for at, limit in enumerate(document.limits):
+            own = [*_unknown_tools(limit.rule, tools), *_never_matches(limit.rule, state, index.overlap)]
+            own += (
+                ("never-matches", m.problem, m.fix) for m in mistakes_in_limit(limit, document.limits[:at], state.tools)
+            )
+            found += ((f"limits[{at}]", each) for each in own)
         for test in document.tests:
             # Any unknown tool asks, so such a test passes whatever the rules say.
             if test.tool not in tools and not test.tool.startswith("mcp_") and _closest(test.tool, tools):
@@ -115,7 +122,7 @@ def _ignored_in(layer: Layer, status: Status) -> Iterator[tuple[str, _Found]]:
 
 
 def _unknown_tools(rule: Rule, tools: set[str]) -> Iterator[_Found]:
-    for name in rule.tool_names:
+    for name in (*rule.tool_names, *earlier_tools(rule)):
         if isinstance(name, MiswrittenRule) and (name.meant or name.head in tools):
             continue  # That is reported with its own fix.
         fits = name.fits if rule.effect == "allow" else name.fits_generously
@@ -139,7 +146,8 @@ def _never_matches(rule: Rule, state: GateState, overlap: Overlap) -> Iterator[_
     for text, target in zip(rule.match, rule.targets, strict=True):
         if found := _mistyped(text, target) or _unmatchable(target, rule, state, overlap):
             yield "never-matches", f"`{brief(text)}` {found[0]}", found[1]
-    yield from (("never-matches", mistake.problem, mistake.fix) for mistake in mistakes_in(rule, state.tools))
+    for mistake in (*mistakes_in(rule, state.tools), *empty_ranges(rule)):
+        yield "never-matches", mistake.problem, mistake.fix
     if rule.effect == "allow" and (wrapper := idle_wrapper(rule, state)):
         problem = f"`{brief(rule.name)}` does not allow the command that `{wrapper}` starts"
         yield "never-matches", problem, f"allow that command; `{wrapper}` needs no rule"

@@ -21,6 +21,7 @@ from gatepost.audit.files import rotated_name, rotated_numbers, strip_line
 from gatepost.audit.reader import LineDecoder
 from gatepost.errors import UPGRADE, UsageError
 from gatepost.verdicts import Decision
+from gatepost.workbench.events import time_of
 
 MAX_LINE = 32_000_000
 """Bytes in one line."""
@@ -60,6 +61,10 @@ class Record(Struct, frozen=True, kw_only=True):
     """It was left to a host's prompt, whose answer the log does not have."""
     unanswered: bool = False
     """A transcript has no result for it, as when a session is ended at the prompt."""
+    stopped: bool = False
+    """It is known not to have run, for whatever reason."""
+    time: float = 0
+    """Seconds since 1970, if the log says."""
     approved: bool = False
     """A person let it run."""
     refused: bool = False
@@ -159,6 +164,8 @@ def _from_event(event: Event, place: str) -> Record:
         session=event.session,
         call_id=event.call_id if event.host else "",
         deferred=event.outcome == "deferred",
+        stopped=event.outcome not in ("allowed", "deferred"),
+        time=moment.timestamp() if (moment := time_of(event)) else 0,
         cwd=event.cwd,
         workspace=event.workspace,
         host=event.host,

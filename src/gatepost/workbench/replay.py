@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from gatepost.audit import REDACTED
 from gatepost.engine.judging import Judgement
+from gatepost.rules.earlier import USES_TEXTS
 from gatepost.tools.inputs import strings_in
 from gatepost.verdicts import STRICTNESS, Cause, Decision, Finding, Verdict
 from gatepost.workbench.checker import Checker, summarise_call
@@ -20,6 +21,7 @@ _MAX_SEARCHED = 50
 """How many of a group's calls are searched for different examples."""
 _NEEDS_NO_RULE = "it needs no rule"
 _MASKED = "a secret was masked in the log, and the real text may be judged differently"
+_NO_TEXTS = "a rule goes by where a value came from, and a log holds no texts of users or tools"
 _UNDESCRIBED = "the tool is not described here, and may have been where the call was made"
 
 
@@ -88,13 +90,14 @@ def replay(records: Iterable[Record], new: Checker, old: Checker, *, as_recorded
     changes: dict[tuple[Decision, Decision, str, str], Change] = {}
     doubts: dict[str, Uncertain] = {}
     has_conditions = any(entry.rule.when for checker in (new, old) for entry in checker.policy.entries())
+    has_conditions |= any(limit.sum for checker in (new, old) for limit in checker.policy.limits)
     for record in records:
-        judgement = new.judge(record)
+        judgement = new.judge_next(record)
         after = judgement.verdict.decision
         if as_recorded and record.decision:
             earlier, before = None, record.decision
         else:
-            earlier = old.judge(record).verdict
+            earlier = old.judge_next(record).verdict
             before = earlier.decision
         tally[before, after] += 1
         why = _why_uncertain(record, judgement, has_conditions, changed=earlier is None and before != after)
@@ -158,6 +161,8 @@ def _why_uncertain(record: Record, judgement: Judgement, has_conditions: bool, *
     judged = () if call is None else [field.rpartition(".")[2] for field, _ in call.tool.fields]
     if any(REDACTED in text and (any_field or key in judged) for key, text in strings_in(judgement.verdict.input)):
         return _MASKED
-    if REDACTED in record.tool or REDACTED in (record.cwd or ""):
+    if any(REDACTED in text for _, text in strings_in([record.tool, record.cwd, record.context])):
         return _MASKED
+    if call and USES_TEXTS in call.memo:
+        return _NO_TEXTS
     return _UNDESCRIBED if changed and call and not record.host and record.tool not in judgement.state.tools else None

@@ -24,6 +24,7 @@ from gatepost.hosts.hooks.describing_tools import (
     with_fields,
 )
 from gatepost.hosts.hooks.host import (
+    HistorySources,
     HookEvent,
     Host,
     InstalledHook,
@@ -32,6 +33,8 @@ from gatepost.hosts.hooks.host import (
     is_program,
     read_usual_payload,
     setting,
+    typed_prompt,
+    usual_stop,
 )
 from gatepost.paths.disk import MAX_PATH, lexical
 from gatepost.paths.workspace import find_workspace
@@ -223,4 +226,11 @@ HOST = Host(
     project=lambda: os.getenv("CLAUDE_PROJECT_DIR"),
     settings=_SETTINGS,
     obstacles=_obstacles,
+    history=HistorySources(
+        prompt="UserPromptSubmit",
+        output="PostToolUse",
+        read_prompt=lambda payload: "" if copilot_tools.is_calling(payload) else typed_prompt(payload),
+        prompting_tools=("CronCreate", "ScheduleWakeup"),
+    ),
+    stop=usual_stop,
 )

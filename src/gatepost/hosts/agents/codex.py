@@ -14,6 +14,7 @@ from gatepost.hosts.hooks.describing_tools import (
     host_tool,
 )
 from gatepost.hosts.hooks.host import (
+    HistorySources,
     Host,
     InstalledHook,
     Payload,
@@ -27,6 +28,7 @@ from gatepost.paths.workspace import find_workspace
 from gatepost.verdicts import Decision
 
 _SETTINGS = SettingsLayout(folder=".codex", variable="CODEX_HOME", file="hooks.json", project_file="hooks.json")
+_EVENT_KEYS = {"PreToolUse": "pre_tool_use", "PostToolUse": "post_tool_use", "UserPromptSubmit": "user_prompt_submit"}
 _NAMESPACES = ("collaboration", "multi_agent_v1")
 _AGENT_TOOLS = (
     # A message to another agent can attach an image from the disk.
@@ -62,7 +64,10 @@ def _obstacles(hook: InstalledHook, workspace: str, read: Callable[[str], Any]) 
     if False in (setting(config, "features", "hooks"), setting(config, "features", "codex_hooks")):
         yield UsageError("`[features]` turns every hook off", place=path, help="remove that setting")
     folder, name = os.path.split(hook.path)
-    keys = (f"{way}/{name}:pre_tool_use:{hook.group}:{hook.position}" for way in (folder, os.path.realpath(folder)))
+    keys = (
+        f"{way}/{name}:{_EVENT_KEYS[hook.event]}:{hook.group}:{hook.position}"
+        for way in (folder, os.path.realpath(folder))
+    )
     states = [setting(config, "hooks", "state", key) for key in keys]
     if any(setting(state, "enabled") is False for state in states):
         yield UsageError("it is switched off in Codex", help="start `codex`, type `/hooks`, and switch it on")
@@ -77,7 +82,7 @@ def fingerprint(hook: InstalledHook) -> str:
     import json
 
     handler = {"async": False, "timeout": 600} | hook.handler
-    identity = {"event_name": "pre_tool_use", "hooks": [handler]}
+    identity = {"event_name": _EVENT_KEYS[hook.event], "hooks": [handler]}
     identity |= {} if hook.matcher is None else {"matcher": hook.matcher}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
@@ -109,5 +114,6 @@ HOST = Host(
     project=lambda: find_workspace(os.getcwd()),
     settings=_SETTINGS,
     obstacles=_obstacles,
+    history=HistorySources(prompt="UserPromptSubmit", output="PostToolUse"),
     uninstall_warning="Codex trusts hooks by their position\n  help: check your other hooks with `/hooks` in `codex`",
 )

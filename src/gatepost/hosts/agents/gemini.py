@@ -22,6 +22,7 @@ from gatepost.hosts.hooks.describing_tools import (
     with_fields,
 )
 from gatepost.hosts.hooks.host import (
+    HistorySources,
     HookEvent,
     Host,
     InstalledHook,
@@ -30,6 +31,8 @@ from gatepost.hosts.hooks.host import (
     read_usual_payload,
     setting,
     text_field,
+    typed_prompt,
+    usual_stop,
 )
 from gatepost.paths.disk import MAX_PATH, lexical
 from gatepost.paths.urls import host_of
@@ -88,6 +91,16 @@ def _read_payload(payload: Payload) -> HookEvent:
     # Gemini's own name for an MCP tool, `mcp_server_tool`, is ambiguous, and is not what the other hosts' rules spell.
     parts = (text_field(server, "server_name"), text_field(server, "tool_name")) if isinstance(server, dict) else ()
     return replace(event, tool="mcp__{}__{}".format(*parts)) if parts and all(parts) else event
+
+
+def _read_prompt(payload: Payload) -> str:
+    """Gemini CLI adds to a prompt the content of each file that it names with `@`."""
+    return typed_prompt(payload).partition("--- Content from referenced")[0]
+
+
+def _read_output(payload: Payload) -> Any:
+    response = payload.get("tool_response")
+    return None if setting(response, "error") else setting(response, "llmContent")
 
 
 def _answer(decision: Decision | None, reason: str) -> Payload:
@@ -220,5 +233,9 @@ HOST = Host(
     project=lambda: os.getenv("GEMINI_PROJECT_DIR"),
     settings=_SETTINGS,
     obstacles=_obstacles,
+    history=HistorySources(
+        prompt="BeforeAgent", output="AfterTool", read_prompt=_read_prompt, read_output=_read_output
+    ),
+    stop=usual_stop,
     doctor_note=("Gemini CLI runs no hook in a folder that it does not trust", "see its `/permissions`"),
 )

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.engine.grants import digest_of
+from gatepost.digests import digest_of
 from gatepost.engine.probes import strictest_folder
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import GatepostError, UsageError
@@ -21,7 +21,7 @@ from gatepost.paths.workspace import PathLike
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver
 from gatepost.session.options import CallOptions, Defer, HostLock, Refusal, SessionOptions
 from gatepost.session.results import Result
-from gatepost.session.sessions import Session, SessionEntry, SyncSession
+from gatepost.session.sessions import Session, SyncSession, entry_of
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import Verdict, label
 
@@ -88,7 +88,7 @@ class AskedQuestion(Struct, frozen=True):
     @classmethod
     def of(cls, call: HostCall, verdict: Verdict) -> AskedQuestion:
         asks = sorted(label(finding.action) for finding in verdict.asks)
-        return cls(call.digest, digest_of(verdict.input, asks), verdict.reason)
+        return cls(call.digest, digest_of(verdict.input, asks, *sorted(verdict.limits)), verdict.reason)
 
 
 class Reply(Struct, frozen=True):
@@ -129,20 +129,20 @@ class FrameworkBridge:
         elif options:
             problem = f"`{next(iter(options))}` cannot be set on a session that is already open"
             raise UsageError(problem, help="give it to `gate.session(…)`, or pass the gate")
-        self.session, self._entry = source, SessionEntry.of(source)
+        self.session, self.entry = source, entry_of(source)
         self._cwd = None if cwd is None else os.path.abspath(cwd)
 
     def gate_state(self) -> GateState:
         """The gate's policy, workspace and tools at this moment."""
-        return self._entry.setup.gate_state()
+        return self.entry.setup.gate_state()
 
     @property
     def has_approver(self) -> bool:
-        return self._entry.setup.on_approval is not None
+        return self.entry.setup.on_approval is not None
 
     @property
     def dry_run(self) -> bool:
-        return self._entry.setup.is_dry_run(self.gate_state())
+        return self.entry.setup.is_dry_run(self.gate_state())
 
     async def decide(
         self,
@@ -159,11 +159,11 @@ class FrameworkBridge:
         if `pause` says so, and else denied. It is also deferred if `reply` was to another question.
         """
         given, options = self._prepare(call, pause, reply, approver)
-        return self._finish(call, given, options, await self._entry.submit(given, replace(options, lock=hold)))
+        return self._finish(call, given, options, await self.entry.submit(given, replace(options, lock=hold)))
 
     def decide_blocking(self, call: HostCall, *, pause: Defer = False, reply: Reply | None = None) -> Result:
         given, options = self._prepare(call, pause, reply, None)
-        return self._finish(call, given, options, self._entry.submit_blocking(given, options))
+        return self._finish(call, given, options, self.entry.submit_blocking(given, options))
 
     def _prepare(
         self, call: HostCall, pause: Defer, reply: Reply | None, approver: Approver | None
@@ -181,11 +181,11 @@ class FrameworkBridge:
 
             approver, pause = answer, is_outdated
         if call.tool:
-            state = self._entry.state()
+            state = self.entry.state()
             tool = describe_tool(call.name, call.tool, state.tools)
             cwd = strictest_folder(self._folders(call, tool, state.workspace.root), tool, call.input, state)
         options = CallOptions(
-            call_id=call.id, runs=not tool, defer=pause, tool=tool, approver=approver, refusal=refusal
+            call_id=call.id, runs=not tool, defer=pause, comes_back=True, tool=tool, approver=approver, refusal=refusal
         )
         return ToolCall(call.name, call.input, cwd), options
 
@@ -212,6 +212,11 @@ def question(result: Result) -> dict[str, Any]:
     verdict = result.verdict
     input = msgspec.to_builtins(verdict.input, enc_hook=str)
     return {"tool": verdict.tool, "input": input, **verdict.as_dict()}
+
+
+def is_refusal(output: object) -> bool:
+    """Whether this is what a model was told of a call that the gate did not let run."""
+    return isinstance(output, str) and output.startswith(("Permission denied: ", "Nobody answered in time"))
 
 
 def approvers_note(result: Result) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, Literal, Unpack
 
 import msgspec
@@ -19,20 +20,22 @@ from gatepost.hosts.frameworks.bridge import (
     Interrupted,
     Reply,
     approvers_note,
+    is_refusal,
     question,
     requiring_extra,
 )
+from gatepost.hosts.frameworks.conversations import AdapterOptions, Conversations
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.paths.workspace import PathLike
 from gatepost.session.approvals import Approval
-from gatepost.session.options import SessionOptions
 from gatepost.session.results import Result
 
 with requiring_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ToolCallRequest
-    from langchain_core.messages import AIMessage, ToolMessage
+    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
     from langchain_core.tools import BaseTool
     from langchain_core.utils.function_calling import convert_to_openai_tool
+    from langgraph.config import get_config
     from langgraph.func import task
     from langgraph.types import Command, interrupt
 
@@ -49,9 +52,11 @@ class Gatepost(AgentMiddleware[Any, Any]):
     `options`, or an open session. `cwd` is the folder that the tools work in, if you know it.
     """
 
-    def __init__(self, gate: GateOrSession, *, cwd: PathLike | None = None, **options: Unpack[SessionOptions]) -> None:
-        self._bridge = FrameworkBridge(gate, "langchain", options, cwd)
-        self.session = self._bridge.session
+    def __init__(self, gate: GateOrSession, *, cwd: PathLike | None = None, **options: Unpack[AdapterOptions]) -> None:
+        self._conversations = Conversations(gate, "langchain", options, cwd)
+        self.session = self._conversations.first.session
+        self._by_turn: BoundedDict[str | None, object] = BoundedDict()
+        """For runs with no thread, the conversation that each of the model's latest messages belongs to."""
         self._interrupts: BoundedDict[str | None, Result] = BoundedDict()
 
     # When a run resumes, LangGraph runs the wrapper again from the top, and only `interrupt` returns the answer. If the
@@ -61,44 +66,76 @@ class Gatepost(AgentMiddleware[Any, Any]):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Output]) -> Output:
         if _turn_id(request.state) in self._interrupts:
             return _error_message(request, NOT_STARTED)
-        call = _PausableCall(request)
+        call, bridge = _PausableCall(request), self._bridge_for_call(request)
 
         def gatepost() -> Pause | None:
-            return call.record(self._bridge.decide_blocking(call.host_call, pause=True, reply=call.reply))
+            return call.record(bridge.decide_blocking(call.host_call, pause=True, reply=call.reply))
 
         while call.can_pause and (pause := task(gatepost)().result()):
             call.wait_for_answer(pause)
-        result = call.result or self._bridge.decide_blocking(call.host_call, reply=call.reply)
+        result = call.result or bridge.decide_blocking(call.host_call, reply=call.reply)
         if not result.allowed:
             return self._refusal(request, result)
-        return _with_note(handler(_with_input(request, result.input)), result)
+        with self._conversations.running(bridge, call.host_call.name) as tool:
+            tool.output = _content(output := handler(_with_input(request, result.input)))
+        return _with_note(output, result)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Output]]
     ) -> Output:
         if _turn_id(request.state) in self._interrupts:
             return _error_message(request, NOT_STARTED)
-        call = _PausableCall(request)
+        call, bridge = _PausableCall(request), self._bridge_for_call(request)
 
         async def gatepost() -> Pause | None:
-            return call.record(await self._bridge.decide(call.host_call, pause=True, reply=call.reply))
+            return call.record(await bridge.decide(call.host_call, pause=True, reply=call.reply))
 
         while call.can_pause and (pause := await task(gatepost)()):
             call.wait_for_answer(pause)
-        result = call.result or await self._bridge.decide(call.host_call, reply=call.reply)
+        result = call.result or await bridge.decide(call.host_call, reply=call.reply)
         if not result.allowed:
             return self._refusal(request, result)
-        return _with_note(await handler(_with_input(request, result.input)), result)
+        with self._conversations.running(bridge, call.host_call.name) as tool:
+            tool.output = _content(output := await handler(_with_input(request, result.input)))
+        return _with_note(output, result)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
-        self._stop_if_interrupted(request)
-        return handler(request)
+        conversation = self._begin_turn(request)
+        return self._end_turn(request, conversation, handler(request))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
     ) -> Any:
+        conversation = self._begin_turn(request)
+        return self._end_turn(request, conversation, await handler(request))
+
+    def _begin_turn(self, request: ModelRequest[Any]) -> object:
         self._stop_if_interrupted(request)
-        return await handler(request)
+        conversation = self._conversation(request.state)
+        self._conversations.hear(self._bridge(conversation, request), _users_words(request.state["messages"]))
+        return conversation
+
+    def _end_turn(self, request: ModelRequest[Any], conversation: object, response: Any) -> Any:
+        """Only one run can go on from a message. Any other that starts from it, as from an example, is a new one."""
+        self._by_turn.pop(_turn_id(request.state), None)
+        if turn := _turn_id({"messages": response.result}):
+            self._by_turn[turn] = conversation
+        return response
+
+    def _conversation(self, state: Any) -> object:
+        thread = get_config().get("configurable", {}).get("thread_id")
+        return self._by_turn.get(_turn_id(state)) or object() if thread is None else str(thread)
+
+    def _bridge(self, conversation: object, request: ModelRequest[Any] | ToolCallRequest) -> FrameworkBridge:
+        return self._conversations.find(conversation, request.runtime, lambda: _calls_run(request.state["messages"]))
+
+    def _bridge_for_call(self, request: ToolCallRequest) -> FrameworkBridge:
+        conversation = self._conversation(request.state)
+        if turn := _turn_id(request.state):  # Other middleware may have written the message, in place of the model.
+            conversation = (
+                self._by_turn.setdefault(turn, conversation) if type(conversation) is object else conversation
+            )
+        return self._bridge(conversation, request)
 
     def _refusal(self, request: ToolCallRequest, result: Result) -> ToolMessage:
         """Tell the model why its call did not run. If that also ends the run, remember the denial that caused it."""
@@ -116,6 +153,31 @@ class Gatepost(AgentMiddleware[Any, Any]):
 def _turn_id(state: Any) -> str | None:
     """Identify the current turn by the model's last message, which all the calls of the turn share."""
     return next((message.id for message in reversed(state["messages"]) if isinstance(message, AIMessage)), None)
+
+
+def _users_words(messages: Sequence[Any]) -> Iterator[str]:
+    """The user's messages since the model's last answer. Middleware and tools write such messages too."""
+    new = list(takewhile(lambda message: isinstance(message, HumanMessage), reversed(messages)))
+    before = messages[-len(new) - 1] if len(messages) > len(new) else None
+    if not (isinstance(before, ToolMessage) or getattr(before, "tool_calls", None)):
+        yield from (message.text for message in new if not message.additional_kwargs.get("lc_source"))
+
+
+def _calls_run(messages: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    calls: dict[str | None, Any] = {}
+    for message in messages:
+        calls |= {call["id"]: call for call in getattr(message, "tool_calls", ())}
+        call = calls.pop(message.tool_call_id, None) if isinstance(message, ToolMessage) else None
+        if call and not (message.status == "error" and is_refusal(message.content)):
+            yield call["name"], call["args"]
+
+
+def _content(output: Output) -> Any:
+    """What a tool said, unless it failed."""
+    update = getattr(output, "update", None)
+    messages = update.get("messages", ()) if isinstance(update, dict) else [output]
+    listed = messages if isinstance(messages, list | tuple) else [messages]
+    return [message.text for message in listed if isinstance(message, ToolMessage) and message.status != "error"]
 
 
 def _error_message(request: ToolCallRequest, text: str) -> ToolMessage:

@@ -7,21 +7,22 @@ import weakref
 from typing import Any, TypeVar, Unpack
 
 from gatepost.errors import UsageError
-from gatepost.hosts.frameworks.bridge import FrameworkBridge, GateOrSession, Interrupted, requiring_extra
+from gatepost.hosts.frameworks.bridge import GateOrSession, Interrupted, requiring_extra
+from gatepost.hosts.frameworks.conversations import AdapterOptions, Conversations
 from gatepost.paths.workspace import PathLike
-from gatepost.session.options import SessionOptions
 
 with requiring_extra("openai-agents"):
     from agents import Agent, FunctionTool, Handoff, Tool, handoff
 
-from gatepost.hosts.frameworks.openai_tools import CallDecider, Context, RefusedHandoff, awaited, gated_tool
+from gatepost.hosts.frameworks.openai_runs import Context
+from gatepost.hosts.frameworks.openai_tools import CallDecider, RefusedHandoff, awaited, gated_tool
 
 __all__ = ["Interrupted", "protect"]
 
 A = TypeVar("A", bound=Agent[Any])
 
 
-def protect(agent: A, gate: GateOrSession, *, cwd: PathLike | None = None, **options: Unpack[SessionOptions]) -> A:
+def protect(agent: A, gate: GateOrSession, *, cwd: PathLike | None = None, **options: Unpack[AdapterOptions]) -> A:
     """Gate every tool call and handoff of `agent`, of its handoff targets and of the agents that it uses as tools.
 
     The agents are changed in place, because the SDK keeps references to them. `gate` is a gate, which takes session
@@ -31,7 +32,7 @@ def protect(agent: A, gate: GateOrSession, *, cwd: PathLike | None = None, **opt
     if not (_agents_behind(handoff(sample)) and _agents_behind(sample.as_tool("sample", None))):
         problem = "this version of the OpenAI Agents SDK hides the agents behind handoffs and tools from the gate"
         raise UsageError(problem, help="upgrade gatepost, or install an older `openai-agents`")
-    _gate_agent(agent, CallDecider(FrameworkBridge(gate, "openai-agents", options, cwd)))
+    _gate_agent(agent, CallDecider(Conversations(gate, "openai-agents", options, cwd)))
     return agent
 
 
@@ -44,6 +45,7 @@ def _gate_agent(agent: Agent[Any], decider: CallDecider) -> None:
 
     async def get_all_tools(self: Agent[Any], run_context: Context) -> list[Tool]:
         decider.stop_if_interrupted(run_context)
+        decider.runs.note_turn(run_context)
         await decider.audit_rejections(run_context, self)
         tools = await base.get_all_tools(self, run_context)
         _gate_reachable_agents(self, tools, decider)  # Tools and handoffs may have been added since the last turn.

@@ -21,20 +21,20 @@ from gatepost.errors import UsageError
 from gatepost.hosts.frameworks.bridge import (
     AskedQuestion,
     BoundedDict,
-    FrameworkBridge,
     HostCall,
     Interrupted,
     Reply,
     approvers_note,
 )
+from gatepost.hosts.frameworks.conversations import Conversations
 from gatepost.hosts.frameworks.host_tools import HostTool
+from gatepost.hosts.frameworks.openai_runs import Context, Runs, parse_arguments, run_id
 from gatepost.session.approvals import Approval
 from gatepost.session.results import Result
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import Verdict
 
 T = TypeVar("T")
-Context = agents.RunContextWrapper[Any]
 _ALWAYS_APPROVE = "`always_approve` does not answer for the gate: approve one call at a time, or add an allow rule"
 _CANNOT_PAUSE = "A handoff cannot pause the run: it needs an allow rule, or `on_approval`."
 
@@ -50,8 +50,10 @@ class _RunInterrupted(Interrupted, agents.AgentsException):
 class CallDecider:
     """Decides each call once, although the SDK first asks whether it needs approval and only later runs it."""
 
-    def __init__(self, bridge: FrameworkBridge) -> None:
-        self._bridge = bridge
+    def __init__(self, conversations: Conversations) -> None:
+        self.runs = Runs(conversations)
+        self._bridge = conversations.first
+        """For what is the same in every conversation: the tools, and whether there is an approver."""
         self._results: BoundedDict[tuple[int, str | None, str], Result] = BoundedDict()
         self._paused: BoundedDict[tuple[str, str], tuple[HostCall, AskedQuestion]] = BoundedDict()
         self._interrupts: dict[int, Result] = {}
@@ -91,7 +93,7 @@ class CallDecider:
         name = handoff.tool_name
         # A handoff is read-only unless the gate was told otherwise, because each call of its target is judged.
         spec = self._bridge.gate_state().tools.get(name) or Tool(name=name, kind="readonly", confined=False)
-        call = HostCall(name, _parse_arguments(arguments), None, HostTool(handoff.input_json_schema, spec=spec))
+        call = HostCall(name, parse_arguments(arguments), None, HostTool(handoff.input_json_schema, spec=spec))
         result = await self._decide(context, call)
         if not result.allowed:
             raise RefusedHandoff(self._with_advice(result, _CANNOT_PAUSE).text)
@@ -104,22 +106,27 @@ class CallDecider:
             rejected = context.is_tool_approved(call.name, call_id) is False and _run_has_call(context, agent, call_id)
             if rejected and self._paused.pop((call_id, digest), None) is not None:
                 note = context.get_rejection_message(call.name, call_id) or ""
-                await self._bridge.decide(call, reply=Reply(Approval("deny", note), shown))
+                await self.runs.bridge_for(context, call).decide(call, reply=Reply(Approval("deny", note), shown))
+
+    async def run_tool(self, context: Context, call: HostCall, tool: Callable[..., Any], *arguments: Any) -> Any:
+        with self.runs.conversations.running(self.runs.bridge_for(context, call), call.name) as running:
+            running.output = await awaited(tool(*arguments))
+        return running.output
 
     def save_result(self, context: Context, call: HostCall, result: Result) -> None:
-        self._results[_run_id(context), call.id, call.digest] = result
+        self._results[run_id(context), call.id, call.digest] = result
 
     def pop_result(self, context: Context, call: HostCall) -> Result | None:
-        return self._results.pop((_run_id(context), call.id, call.digest), None)
+        return self._results.pop((run_id(context), call.id, call.digest), None)
 
     def stop_if_interrupted(self, context: Context) -> None:
-        if result := self._interrupts.get(_run_id(context)):
+        if result := self._interrupts.get(run_id(context)):
             raise _RunInterrupted(result)
 
     async def _decide(self, context: Context, call: HostCall, **options: Any) -> Result:
         """Take the call through the session. If that ends the run, remember why for as long as the run exists."""
         self.stop_if_interrupted(context)
-        result, run = await self._bridge.decide(call, **options), _run_id(context)
+        result, run = await self.runs.bridge_for(context, call).decide(call, **options), run_id(context)
         if result.interrupt and (result.outcome == "denied" or run not in self._interrupts):
             self._interrupts[run] = result
             weakref.finalize(context.usage, self._interrupts.pop, run, None)
@@ -129,11 +136,6 @@ class CallDecider:
         """Tell the model what to do, if the call was refused only because nobody could be asked."""
         unanswered = result.verdict.decision == "ask" and not result.allowed and not self._bridge.has_approver
         return replace(result, output=f"{result.output}\n{advice}") if unanswered else result
-
-
-def _run_id(context: Context) -> int:
-    """Identify a run by its usage counter, the one object that all its contexts share, even those of inner agents."""
-    return id(context.usage)
 
 
 def _run_has_call(context: Context, agent: agents.Agent[Any], call_id: str) -> bool:
@@ -180,7 +182,7 @@ def _gated_function(tool: agents.FunctionTool, decider: CallDecider) -> agents.F
 
     async def guardrail(data: agents.ToolInputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
         """Refuse in a guardrail, because its message reaches the model even if the tool has an output schema."""
-        call = call_of(_parse_arguments(data.context.tool_arguments), data.context.tool_call_id)
+        call = call_of(parse_arguments(data.context.tool_arguments), data.context.tool_call_id)
         result = await decider.authorize(data.context, call)
         # Guardrails can be set to run before the pause too, so a deferred call passes here. `run` still refuses it.
         if not result.allowed and result.outcome != "deferred":
@@ -189,11 +191,13 @@ def _gated_function(tool: agents.FunctionTool, decider: CallDecider) -> agents.F
         return agents.ToolGuardrailFunctionOutput.allow()
 
     async def run(context: ToolContext[Any], arguments: str) -> Any:
-        call = call_of(_parse_arguments(arguments), context.tool_call_id)
+        call = call_of(parse_arguments(arguments), context.tool_call_id)
         result = decider.pop_result(context, call) or await decider.authorize(context, call)
         if not result.allowed:
             return result.text
-        output = await invoke(context, arguments if result.input == call.input else json.dumps(result.input))
+        output = await decider.run_tool(
+            context, call, invoke, context, arguments if result.input == call.input else json.dumps(result.input)
+        )
         return output if tool.output_json_schema else _with_note(output, result)
 
     gated.needs_approval, gated.on_invoke_tool = _approval_hook(decider, partial(_function_asks, tool), call_of), run
@@ -224,10 +228,12 @@ def _gated_custom_tool(tool: agents.CustomTool, decider: CallDecider) -> agents.
         return HostCall(tool.name, {"input": text}, call_id, HostTool())
 
     async def run(context: ToolContext[Any], text: str) -> Any:
-        result = await decider.authorize(context, call_of(text, context.tool_call_id))
+        result = await decider.authorize(context, call := call_of(text, context.tool_call_id))
         if not result.allowed:
             return result.text
-        return _with_note(await awaited(tool.on_invoke_tool(context, result.input["input"])), result)
+        return _with_note(
+            await decider.run_tool(context, call, tool.on_invoke_tool, context, result.input["input"]), result
+        )
 
     # The SDK calls `runtime_needs_approval`, and a subclass's version of it may ignore the `needs_approval` field.
     hook = _approval_hook(decider, tool.runtime_needs_approval(), call_of)
@@ -252,7 +258,7 @@ def _gated_shell(tool: agents.ShellTool, decider: CallDecider) -> agents.ShellTo
         if result.input != call.input:
             action = dataclasses.replace(request.data.action, commands=[result.input["command"]])
             request = dataclasses.replace(request, data=dataclasses.replace(request.data, action=action, raw=None))
-        return _with_note(await awaited(execute(request)), result)
+        return _with_note(await decider.run_tool(request.ctx_wrapper, call, execute, request), result)
 
     return _copy_with(tool, executor=run, needs_approval=_approval_hook(decider, tool.needs_approval, call_of))
 
@@ -274,7 +280,10 @@ def _gated_local_shell(tool: agents.LocalShellTool, decider: CallDecider) -> age
         if result.input["command"] != input["command"]:
             changes |= {"command": ["bash", "-c", result.input["command"]], "env": {}, "user": None}
         data = request.data.model_copy(update={"action": action.model_copy(update=changes)})
-        return _with_note(await awaited(tool.executor(dataclasses.replace(request, data=data))), result)
+        return _with_note(
+            await decider.run_tool(request.ctx_wrapper, call, tool.executor, dataclasses.replace(request, data=data)),
+            result,
+        )
 
     return _copy_with(tool, executor=run)
 
@@ -324,13 +333,6 @@ def _copy_with(tool: T, **attributes: Any) -> T:
 async def awaited(value: Any) -> Any:
     """Return the result of a callback that may be either sync or async."""
     return await value if isawaitable(value) else value
-
-
-def _parse_arguments(arguments: str) -> Any:
-    try:
-        return json.loads(arguments or "{}")
-    except (ValueError, RecursionError):
-        return arguments  # The gate refuses input that is not an object.
 
 
 def _with_note(output: Any, result: Result) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -13,7 +13,6 @@ from gatepost.hosts.frameworks.bridge import (
     NOT_STARTED,
     AskedQuestion,
     BoundedDict,
-    FrameworkBridge,
     GateOrSession,
     HostCall,
     Interrupted,
@@ -22,10 +21,10 @@ from gatepost.hosts.frameworks.bridge import (
     question,
     requiring_extra,
 )
+from gatepost.hosts.frameworks.conversations import AdapterOptions, Conversations
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.paths.workspace import PathLike
 from gatepost.session.approvals import Approval
-from gatepost.session.options import SessionOptions
 from gatepost.session.results import Result
 from gatepost.tools.spec import Tool
 
@@ -33,7 +32,7 @@ with requiring_extra("pydantic-ai"):
     from pydantic_ai import AgentRunResult, CallToolsNode, RunContext, ToolDefinition, ToolDenied
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.exceptions import ApprovalRequired, SkipToolExecution, ToolFailed
-    from pydantic_ai.messages import ToolCallPart, ToolReturn
+    from pydantic_ai.messages import ModelMessage, ToolCallPart, ToolReturn
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
     from pydantic_core import SchemaValidator, ValidationError, core_schema, to_jsonable_python
@@ -54,14 +53,15 @@ class Gatepost(AbstractCapability[Any]):
         tools: Iterable[str | Tool] = (),
         pause: bool = True,
         cwd: PathLike | None = None,
-        **options: Unpack[SessionOptions],
+        **options: Unpack[AdapterOptions],
     ) -> None:
         """`gate` is a gate, which takes session `options`, or an open session or child session.
 
         `tools` names the gate's own tools that the model gets, which the session runs. With `pause=False`, an ask that
         has no approver is denied. `cwd` is the folder that the agent's other tools work in, if you know it.
         """
-        self._bridge = FrameworkBridge(gate, "pydantic-ai", options, cwd)
+        self._conversations = Conversations(gate, "pydantic-ai", options, cwd)
+        self._bridge = self._conversations.first
         self.session = self._bridge.session
         self._session_tools = _runnable_tools(tools, self.session.tools)
         self._pause = pause
@@ -82,6 +82,9 @@ class Gatepost(AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> Gatepost:
         run = copy.copy(self)
         run._interrupt, run._notes = None, {}
+        run._bridge = self._conversations.find(ctx.conversation_id or object(), ctx, lambda: _calls_run(ctx.messages))
+        run.session = run._bridge.session
+        self._conversations.hear(run._bridge, _users_words(ctx))
         return run
 
     def get_toolset(self) -> AbstractToolset[Any] | None:
@@ -96,6 +99,8 @@ class Gatepost(AbstractCapability[Any]):
                     call = HostCall(part.tool_name, part.args_as_dict(), part.tool_call_id, host_tool)
                     call, shown = self._paused.pop(call.id, (call, None))
                     await self._bridge.decide(call, reply=Reply(Approval("deny", answer.message), shown))
+                elif isinstance(answer, ToolReturn):  # The application has run an external tool.
+                    self._bridge.entry.record(part.tool_name, answer.return_value)
         return node
 
     async def after_tool_validate(
@@ -133,6 +138,16 @@ class Gatepost(AbstractCapability[Any]):
             raise ToolFailed(f"The call did not run, as its rewritten input is invalid: {error}") from error
         # An argument that was not rewritten keeps its original object, because JSON cannot hold every value.
         return changed | {name: args[name] for name in args if name in input and input[name] == result.input.get(name)}
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Args, handler: Any
+    ) -> Any:
+        if (tool_def.metadata or {}).get("gatepost") == self._marker:
+            return await handler(args)  # The session records the output of its own tools.
+        with self._conversations.running(self._bridge, call.tool_name) as tool:
+            output = await handler(args)
+            tool.output = [output.return_value, output.content] if isinstance(output, ToolReturn) else output
+        return output
 
     async def after_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Args, result: Any
@@ -203,6 +218,28 @@ class _SessionToolset(AbstractToolset[Any]):
         if result.error:
             raise ToolFailed(result.text)
         return result.text
+
+
+def _users_words(ctx: RunContext[Any]) -> Iterator[str]:
+    """The run's prompt. Without one, that of a last request which answers no tool, as a chat front end sends it."""
+    parts = ctx.messages[-1].parts if ctx.prompt is None and ctx.messages else ()
+    is_prompt = all(part.part_kind in ("user-prompt", "system-prompt") for part in parts)
+    for prompt in (
+        ctx.prompt or (),
+        *(part.content for part in parts if is_prompt and part.part_kind == "user-prompt"),
+    ):
+        yield from [prompt] if isinstance(prompt, str) else (item for item in prompt if isinstance(item, str))
+
+
+def _calls_run(messages: Iterable[ModelMessage]) -> Iterator[tuple[str, Any]]:
+    calls: dict[str, ToolCallPart] = {}
+    for part in (part for message in messages for part in message.parts):
+        if isinstance(part, ToolCallPart):
+            calls[part.tool_call_id] = part
+        elif part.part_kind in ("tool-return", "retry-prompt"):
+            call = calls.pop(part.tool_call_id, None)
+            if call and getattr(part, "outcome", None) != "denied":
+                yield call.tool_name, call.args_as_dict()
 
 
 def _runnable_tools(tools: Iterable[str | Tool], known: Mapping[str, Tool]) -> dict[str, Tool]:

@@ -10,13 +10,15 @@ import msgspec
 from gatepost.engine.state import ToolCall
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
+from gatepost.history import USER
 from gatepost.hosts.hooks.deferral import HostDeferral
-from gatepost.hosts.hooks.host import HookEvent, Host, text_field
+from gatepost.hosts.hooks.host import HistoryEvent, HookEvent, Host, Payload, text_field
 from gatepost.paths import places
 from gatepost.paths.workspace import canonical, find_workspace, within
 from gatepost.policies.layers import Layer
 from gatepost.session.approvals import Approver
 from gatepost.session.results import Result
+from gatepost.session.sessions import SyncSession, entry_of
 from gatepost.text import brief, visible
 from gatepost.verdicts import Cause
 
@@ -25,19 +27,22 @@ MAX_EVENT = 32_000_000
 _MAX_REASON = 4000
 
 
-def read_event(host: Host, data: bytes) -> HookEvent:
+def read_event(host: Host, data: bytes) -> HookEvent | HistoryEvent:
     if len(data) > MAX_EVENT:
         raise UsageError(f"the hook's input is past the limit of {MAX_EVENT:,} bytes")
     try:
         payload = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise UsageError(f"the hook's input is not a JSON object: {brief(str(error))}") from error
-    if (name := text_field(payload, "hook_event_name")) not in (None, host.event):
+    name = text_field(payload, "hook_event_name")
+    if name and host.history and name in (host.history.prompt, host.history.output):
+        return HistoryEvent(name, canonical(text_field(payload, "cwd") or "."), payload)
+    if name not in (None, host.event):
         raise UsageError(f"`gatepost hook {host.name}` answers `{host.event}`, not `{brief(str(name))}`")
     return host.read_payload(payload)
 
 
-def workspace_for(host: Host, event: HookEvent) -> str:
+def workspace_for(host: Host, event: HookEvent | HistoryEvent) -> str:
     project = host.project()
     return canonical(project) if project else _guessed_workspace(event.cwd)
 
@@ -81,8 +86,22 @@ def respond(
     reason = "\n".join(brief(line, _MAX_REASON) for line in reason.split("\n", 3))
     if decision == "deny" and result.verdict.decision == "ask" and not (host_asks or on_approval):
         reason += f"\n{visible(_how_to_grant(gate, event, result))}"
+    if decision in ("ask", "deny") and _lacks_texts(session):
+        reason += f"\nNo prompt of this session has reached gatepost. The user can run `gatepost install {host.name}`."
     answer = host.answer(decision, f"gatepost: {reason}")
+    if answer is not None and result.interrupt and host.stop:
+        answer = {**answer, **host.stop(f"gatepost: {reason}")}
+    return printed(answer)
+
+
+def printed(answer: Payload | None) -> bytes:
     return b"" if answer is None else msgspec.json.encode(answer) + b"\n"
+
+
+def _lacks_texts(session: SyncSession) -> bool:
+    """Whether the policy goes by the user's words, and no hook has passed any on."""
+    state = entry_of(session).state()
+    return "user" in state.policy.needs.sources and USER not in state.history.texts
 
 
 def _how_to_grant(gate: Gate, event: HookEvent, result: Result) -> str:
@@ -91,6 +110,8 @@ def _how_to_grant(gate: Gate, event: HookEvent, result: Result) -> str:
 
     asks = result.verdict.asks
     lead = "This agent cannot put gatepost's question to a person. Tell the user that they can run it themselves"
+    if limits := result.verdict.limits:
+        return f"{lead}, or raise the limit `{brief(min(limits))}`."
     if held := next((finding for finding in asks if finding.rule), None):
         return f"{lead}, or narrow the rule `{brief(held.rule or '')}` in {held.source}."
     if gate.state().policy.settings.sealed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -40,6 +41,14 @@ class HookEvent(Struct, frozen=True, kw_only=True):
         return self.may_allow
 
 
+class HistoryEvent(Struct, frozen=True):
+    """An event that has no call to judge, and only adds to the session's history."""
+
+    name: str
+    cwd: str
+    payload: Payload
+
+
 class SettingsLayout(Struct, frozen=True, kw_only=True):
     """Where a host keeps its hooks, and how it wants them written."""
 
@@ -68,6 +77,29 @@ class SettingsLayout(Struct, frozen=True, kw_only=True):
         return f"{project}/{self.folder}/{self.project_file}" if project else f"{self.user_folder()}/{self.file}"
 
 
+def typed_prompt(payload: Payload) -> str:
+    """The part of a prompt that a person typed.
+
+    A subagent's prompt is a model's. Hosts also send notices as prompts, each in a tag such as `<task-notification>`.
+    """
+    prompt = payload.get("prompt")
+    if type(prompt) is not str or payload.get("agent_id"):
+        return ""
+    return re.split(r"<(?:[a-z]+[-_][\w-]+|channel)[\s>]", prompt, maxsplit=1)[0]
+
+
+class HistorySources(Struct, frozen=True, kw_only=True):
+    """The hook events that carry what a session may have to remember."""
+
+    prompt: str
+    output: str
+    """It comes after a tool call has run."""
+    read_prompt: Callable[[Payload], str] = typed_prompt
+    read_output: Callable[[Payload], Any] = lambda payload: payload.get("tool_response")
+    prompting_tools: tuple[str, ...] = ()
+    """The tools with which the model can have a prompt sent later. No event tells such a prompt from the user's."""
+
+
 class InstalledHook(Struct, frozen=True):
     """gatepost's hook, as a settings file holds it."""
 
@@ -79,6 +111,7 @@ class InstalledHook(Struct, frozen=True):
     program: str
     options: str
     """What a person added to the command."""
+    event: str
 
     @property
     def sees_all(self) -> bool:
@@ -110,6 +143,9 @@ class Host(Struct, frozen=True, kw_only=True):
     settings: SettingsLayout
     obstacles: Callable[[InstalledHook, str, Callable[[str], Any]], Iterable[UsageError]]
     """What in its own settings keeps the hook from running, given the workspace and a reader of settings files."""
+    history: HistorySources | None = None
+    stop: Callable[[str], Payload] | None = None
+    """What to add to a denial so that the host also ends its turn, given the reason. None if it has no way to."""
     doctor_note: tuple[str, str] | None = None
     """A caveat for `doctor` to show once the hook is installed, and its fix."""
     uninstall_warning: str = ""
@@ -134,6 +170,10 @@ def read_usual_payload(payload: Payload) -> HookEvent:
         call_id=text_field(payload, "tool_use_id"),
         planning=payload.get("permission_mode") == "plan",
     )
+
+
+def usual_stop(reason: str) -> Payload:
+    return {"continue": False, "stopReason": reason}
 
 
 def text_field(payload: Payload, name: str) -> str | None:

@@ -9,7 +9,8 @@ import shutil
 import site
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from gatepost.errors import UsageError
 from gatepost.hosts.hooks import json_text
@@ -20,12 +21,14 @@ from gatepost.text import brief
 
 # The hosts carry on after any other status, such as the shell's 127 once Python has been removed.
 OR_BLOCK = " || exit 2"
+# An event that only adds to the history must not block: what the hook misses there vouches for nothing.
+_OR_WARN = " || exit 1"
 _INBOX_MINUTES = 10
 """How long the host is told to wait for a hook that waits for a person."""
 _WORD = r"""(?:[^\s'"\\;&|<>#=]|\\.|'[^']*'|"[^"]*")++"""
 _COMMAND = re.compile(
     rf"(?P<program>{_WORD})(?P<module>(?: -[A-Za-z]+)* -m gatepost)? hook (?P<host>[a-z-]+)"
-    rf"(?P<options>(?: (?:{_WORD}|=)++)*)(?:{re.escape(OR_BLOCK)})?"
+    rf"(?P<options>(?: (?:{_WORD}|=)++)*)(?:{re.escape(OR_BLOCK)}|{re.escape(_OR_WARN)})?"
 )
 
 
@@ -35,9 +38,9 @@ def launcher() -> list[str]:
     return [sys.executable, "-EP" if in_user_site else "-I", "-m", "gatepost"]
 
 
-def find(host: Host, settings: SettingsFile) -> list[InstalledHook]:
-    """The hooks of gatepost's that these settings hold."""
-    event = host.event
+def find(host: Host, settings: SettingsFile, event: str | None = None) -> list[InstalledHook]:
+    """The hooks of gatepost's that these settings hold for an event, by default the one before a tool call."""
+    event = event or host.event
     hooks = settings.data.get("hooks", {})
     if not isinstance(hooks, dict):
         raise settings.refusal("`hooks` is not an object")
@@ -53,16 +56,26 @@ def find(host: Host, settings: SettingsFile) -> list[InstalledHook]:
                 program = re.sub(r"""'([^']*)'|"([^"]*)"|\\(.)""", r"\1\2\3", parts["program"])
                 if parts["module"] or os.path.basename(program) == "gatepost":
                     matcher, options = group.get("matcher"), parts["options"]
-                    found.append(InstalledHook(settings.path, number, position, matcher, handler, program, options))
+                    found.append(
+                        InstalledHook(settings.path, number, position, matcher, handler, program, options, event)
+                    )
     return found
 
 
-def install(host: Host, settings: SettingsFile, *, inbox: bool = False, context: Sequence[str] = ()) -> None:
+def install(
+    host: Host,
+    settings: SettingsFile,
+    *,
+    inbox: bool = False,
+    context: Sequence[str] = (),
+    history: Collection[str] = (),
+) -> None:
     """Leave `settings.text` with one hook of ours, for every tool. Options that a person gave it stay.
 
-    `context` holds values for `--context`, which replace any that the hook has.
+    `context` holds values for `--context`, which replace any that the hook has. The events in `history` get a hook
+    too, and any other that has one keeps it.
     """
-    layout, event = host.settings, host.event
+    layout = host.settings
     found = find(host, settings)
     options = found[0].options if found else ""
     if context:
@@ -73,8 +86,21 @@ def install(host: Host, settings: SettingsFile, *, inbox: bool = False, context:
         options += " --inbox"
     if inbox and "--deadline" not in options:
         options += f" --deadline {_INBOX_MINUTES * 60 - 20}"
-    command = shlex.join([*launcher(), "hook", host.name]) + options + OR_BLOCK
-    handler = {"type": "command", "command": command, "timeout": least, **layout.extras}
+    command = shlex.join([*launcher(), "hook", host.name]) + options
+    _put(host, settings, host.event, command + OR_BLOCK, least, layout.extras)
+    for event in _history_events(host):
+        if event in history or find(host, settings, event):
+            _put(host, settings, event, command + _OR_WARN, layout.minute, {})
+
+
+def _history_events(host: Host) -> tuple[str, ...]:
+    return (host.history.prompt, host.history.output) if host.history else ()
+
+
+def _put(host: Host, settings: SettingsFile, event: str, command: str, least: int, extras: Mapping[str, Any]) -> None:
+    """Leave one hook of ours for `event`, with a timeout of at least `least`."""
+    found = find(host, settings, event)
+    handler = {"type": "command", "command": command, "timeout": least, **extras}
     if found:
         timeout = found[0].handler.get("timeout")
         handler["timeout"] = max(least, timeout if type(timeout) is int else 0)
@@ -87,22 +113,27 @@ def install(host: Host, settings: SettingsFile, *, inbox: bool = False, context:
             elif found[0].handler[key] != value:
                 settings.text = json_text.replace(settings.text, (*path, key), value)
     else:
-        uninstall(host, settings)
-        group, data = {"matcher": "*", "hooks": [handler]}, settings.data
+        _remove(host, settings, event)
+        matcher = {} if host.history and event == host.history.prompt else {"matcher": "*"}
+        group, data = {**matcher, "hooks": [handler]}, settings.data
         if "hooks" not in data:
             settings.text = json_text.append(settings.text, (), "hooks", {event: [group]})
         elif event not in data["hooks"]:
             settings.text = json_text.append(settings.text, ("hooks",), event, [group])
         else:
             settings.text = json_text.append(settings.text, ("hooks", event), None, group)
-    if [hook.handler["command"] for hook in find(host, settings)] != [command]:
+    if [hook.handler["command"] for hook in find(host, settings, event)] != [command]:
         raise settings.refusal("the hook could not be added to it", "add the hook yourself")
 
 
 def uninstall(host: Host, settings: SettingsFile) -> None:
     """Take our hooks out of `settings.text`, with whatever holds nothing else."""
-    event = host.event
-    while found := find(host, settings):
+    for event in (*_history_events(host), host.event):
+        _remove(host, settings, event)
+
+
+def _remove(host: Host, settings: SettingsFile, event: str) -> None:
+    while found := find(host, settings, event):
         hook, hooks = found[-1], settings.data["hooks"]
         path: tuple[str | int, ...] = ("hooks", event, hook.group, "hooks", hook.position)
         for holder, depth in ((hooks[event][hook.group]["hooks"], 3), (hooks[event], 2), (hooks, 1)):
@@ -112,8 +143,10 @@ def uninstall(host: Host, settings: SettingsFile) -> None:
         settings.text = json_text.remove(settings.text, path)
 
 
-def obstacles(host: Host, settings: SettingsFile, hook: InstalledHook, workspace: str) -> Iterator[UsageError]:
-    """What keeps `hook` from guarding every call, each with its fix."""
+def obstacles(
+    host: Host, settings: SettingsFile, hook: InstalledHook, workspace: str, history: Collection[str] = ()
+) -> Iterator[UsageError]:
+    """What keeps `hook` from guarding every call, each with its fix. The policy needs the events in `history` too."""
     layout = host.settings
     again = f"run `gatepost install {host.name}{'' if settings.path == layout.path(None) else ' --project'}`"
     if not shutil.which(os.path.expanduser(os.path.expandvars(hook.program))):
@@ -126,7 +159,12 @@ def obstacles(host: Host, settings: SettingsFile, hook: InstalledHook, workspace
         problem = f"{host.title} cannot read a file that starts with a byte order mark"
         yield UsageError(problem, help="save it as UTF-8 without one")
     try:
-        yield from host.obstacles(hook, workspace, lambda path: SettingsFile(path, layout).data)
+        others = {event: find(host, settings, event) for event in history}
+        for event in (event for event, found in others.items() if not found):
+            yield UsageError(f"the policy's rules or limits need a hook for `{event}` too", help=again)
+        hooks = (hook, *(other for found in others.values() for other in found))
+        every = (e for own in hooks for e in host.obstacles(own, workspace, lambda p: SettingsFile(p, layout).data))
+        yield from {str(error): error for error in every}.values()
     except UsageError as error:
         yield error
 

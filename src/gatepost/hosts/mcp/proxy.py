@@ -15,6 +15,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ToolsListChanged
 
+from gatepost.engine.state import ToolCall
 from gatepost.hosts.frameworks.bridge import FrameworkBridge, HostCall, approvers_note
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.hosts.mcp import filesystem
@@ -115,6 +116,7 @@ class _Proxy:
             progress, meta = context.session.report_progress, _meta(context)
             request = self._client.call_tool(params.name, result.input, progress_callback=progress, meta=meta)
             output = await self._upstream.send(request)
+        self._bridge.entry.record(name, _said_in(output))
         if result.note:
             output.content.append(types.TextContent(text=approvers_note(result)))
         return output
@@ -131,6 +133,8 @@ class _Proxy:
                 return result
             if not result.allowed:
                 raise MCPError(types.INVALID_PARAMS, result.text)
+        else:  # It is not judged, but a rule may come `after` anything from this server.
+            self._bridge.entry.note_unjudged(ToolCall(tool_name(self._upstream.name, "resources/read"), {}))
         return await self._upstream.send(self._client.read_resource(params.uri, meta=_meta(context)))
 
     async def get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
@@ -154,6 +158,12 @@ class _Proxy:
         before, self._policy = self._policy, self._bridge.gate_state().policy
         if self._policy is not before:
             await self._upstream.events.publish(ToolsListChanged())
+
+
+def _said_in(output: types.CallToolResult) -> Any:
+    """The texts and values in a tool's result. An error often quotes the input, so it has none."""
+    texts = [block.text for block in output.content if isinstance(block, types.TextContent)]
+    return None if output.is_error else [texts, output.structured_content]
 
 
 def _meta(context: Context) -> Any:

@@ -1,0 +1,18 @@
+"""Telling values apart exactly."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def digest_of(*values: Any) -> str:
+    import hashlib
+
+    return hashlib.sha256(exact_text(values).encode()).hexdigest()
+
+
+def exact_text(value: Any) -> str:
+    """Text that tells apart values which `==` does not, such as 1 and true."""
+    import json
+
+    return json.dumps(value, sort_keys=True, default=repr)
