@@ -303,6 +303,15 @@ def test_a_grant_does_not_hold_for_its_approver_s_own_calls_or_get_round_a_quoru
     assert (own.done(), large.done(), len(local.desk.pending())) == (False, False, 2)
 
 
+def test_a_session_s_grant_keeps_its_limits_through_a_handoff(named, workspace):
+    gate = Gate(workspace, permission_file_policy(workspace))
+    session = gate.sync_session(on_approval=lambda _: Approval("allow", approver="jo", scope="session"))
+    assert session.authorize(*SMALL).allowed
+    saved = session.handoff()
+    resumed = [gate.sync_session(resume=saved, context={"user": user}) for user in ("bo", "jo")]
+    assert [other.authorize(*SMALL).allowed for other in resumed] == [True, False]
+
+
 def test_a_request_of_the_first_release_is_held_to_authority_too(named, local):
     text = (Path(__file__).parents[1] / "samples/request-v1.json").read_text().strip()
     summary = Summary(tool="bash", text="", agent="", requester="", workspace="")

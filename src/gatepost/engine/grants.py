@@ -46,6 +46,10 @@ class Grant(Struct, frozen=True, kw_only=True):
     unless: tuple[str, ...] = ()
     """The rules with a quorum that its approver's policy had, as JSON. It holds for no call that one may be about."""
 
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.expires or self.not_for_approver or self.unless)
+
 
 def grants_that_answer(grants: Iterable[Grant], callbacks: Iterable[str], call: Call) -> list[Grant]:
     """The grants that count for a call about which these callbacks ask."""

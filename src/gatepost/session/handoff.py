@@ -36,6 +36,7 @@ class _Handoff(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The fingerprints of the exact calls that people approved for the session."""
     context: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
     expiring: tuple[Grant, ...] = ()
+    """The grants that have an expiry or another limit, whole."""
     gate_mode: Mode | None = None
     """The mode that the session started in."""
     history: Change | msgspec.UnsetType = msgspec.UNSET
@@ -43,7 +44,7 @@ class _Handoff(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 def save(tree: SessionTree, gate: GateState, dry_run: bool, history: History) -> dict[str, Any]:
-    lasting = [grant for grant in tree.grants if grant.expires is None]
+    lasting = [grant for grant in tree.grants if not grant.has_limits]
     handoff = _Handoff(
         v=1,
         session=tree.id,
@@ -54,7 +55,7 @@ def save(tree: SessionTree, gate: GateState, dry_run: bool, history: History) ->
         granted=list(dict.fromkeys(text for grant in lasting for text in grant.rules)),
         remembered=sorted({grant.fingerprint for grant in lasting if grant.fingerprint}),
         context=tree.context or msgspec.UNSET,
-        expiring=tuple(grant for grant in tree.grants if grant.expires is not None),
+        expiring=tuple(grant for grant in tree.grants if grant.has_limits),
         gate_mode=gate.chosen_mode,
         history=history.as_change(),
     )
@@ -78,7 +79,7 @@ def restore(saved: Mapping[str, Any], gate: GateState) -> tuple[SessionTree, boo
         tree.grants = (
             *(Grant(id="", scope="session", rules=Rule("allow", text).match) for text in handoff.granted),
             *(Grant(id="", scope="session", fingerprint=digest) for digest in handoff.remembered),
-            *(grant for grant in handoff.expiring if grant.expires),
+            *(grant for grant in handoff.expiring if grant.has_limits),
         )
     except (msgspec.ValidationError, PolicyError) as error:
         raise UsageError(f"`resume` is not what `handoff` returned: {error}") from error
