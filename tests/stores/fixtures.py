@@ -128,10 +128,11 @@ def serve():
     """Starts `gatepost serve`, and returns its process and what it printed for each approver."""
     started = []
 
-    def start(*options, names=("ada",), store=None):
+    def start(*options, names=("ada",), store=None, **streams):
         command = [sys.executable, "-m", "gatepost", "serve", "--port=0", *(f"--approver={name}" for name in names)]
         env = os.environ | ({"GATEPOST_STORE": store} if store else {})
-        started.append(process := subprocess.Popen([*command, *options], stdout=subprocess.PIPE, text=True, env=env))
+        process = subprocess.Popen([*command, *options], stdout=subprocess.PIPE, text=True, env=env, **streams)
+        started.append(process)
         return process, dict(process.stdout.readline().strip().split(": ") for _ in names)
 
     yield start

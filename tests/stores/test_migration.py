@@ -15,7 +15,7 @@ import pytest
 from stores.fixtures import Office, eventually
 from stores.server import sql
 
-from gatepost import policy
+from gatepost import Desk, Rule, policy
 from gatepost.audit import verify
 from gatepost.cli import main
 from gatepost.stores import StoreError, local_path, open_store
@@ -31,6 +31,7 @@ PENDING = [
     ("write_file", {"path": "notes.txt", "content": "één\n"}),
     ("refund", {"order": "A-17", "amount": 1200}),
 ]
+NEEDS_TWO = policy(rules=[Rule("ask", "bash", quorum=2)])
 KILLED_BEFORE = """
 import os, sqlite3, sys
 from gatepost.stores import open_store
@@ -117,8 +118,13 @@ def test_a_local_migration_that_is_killed_changes_nothing(old_local, monkeypatch
 
 def test_a_shared_store_works_until_its_owner_migrates_it(old_shared, monkeypatch):
     check_whole(monkeypatch, old_shared.agent, old_shared.approver)
-    with pytest.raises(StoreError, match=r"(?s)needs version 2 of the store.*gatepost approvals migrate"):
-        open_store(old_shared.approver).database.run("SELECT * FROM partial_approvals")
+    with closing(Office("/srv/app", old_shared.agent, old_shared.approver)) as office:
+        result = office.start("ninja", office.session(NEEDS_TWO))
+        (entry,) = office.pending()
+        with pytest.raises(StoreError, match=r"(?s)needs version 2 of the store.*gatepost approvals migrate"):
+            office.desk.approve(entry.id)
+        office.desk.deny(entry.id)
+        assert result.result(20).outcome == "denied"
     with pytest.raises(StoreError, match="this login may not migrate the store"):
         migrate(old_shared.approver)
     assert sql(old_shared.owner, "SELECT number FROM version") == [(1,)]
@@ -126,14 +132,14 @@ def test_a_shared_store_works_until_its_owner_migrates_it(old_shared, monkeypatc
 
 def test_a_shared_store_migrates_while_a_call_waits(old_shared, workspace, monkeypatch, capsys, tmp_path):
     with closing(Office(workspace, old_shared.agent, old_shared.approver)) as office, monkeypatch.context() as patch:
-        result = office.start("ninja")
+        result = office.start("ninja", office.session(NEEDS_TWO))
         waiting, before = office.pending(5)[-1], shared_rows(old_shared.owner)
         patch.setenv("GATEPOST_STORE", old_shared.owner)
         assert [main(["approvals", "migrate"]) for _ in range(2)] == [0, 0]
         assert capsys.readouterr().out == "Migrated to version 2.\nThe store already has version 2.\n"
         assert shared_rows(old_shared.owner) == before
-        assert office.desk.store.database.run("SELECT * FROM partial_approvals") == []
-        office.desk.approve(waiting.id)
+        for name in ("ada", "bo"):
+            Desk(old_shared.approver, approver=name).approve(waiting.id)
         assert result.result(20).allowed
     (tmp_path / "events").write_bytes(b"".join(SharedTrail(open_store(old_shared.approver)).lines()))
     assert (verify(tmp_path / "events").ok, verify(tmp_path / "events").events) == (True, 5)

@@ -32,6 +32,8 @@ REWRITES = [
     "UPDATE requests SET summary = ''",
     "UPDATE requests SET session = 'other'",
     "UPDATE grants SET project = ''",
+    "UPDATE partial_approvals SET approver = 'other'",
+    "DELETE FROM partial_approvals",
     "INSERT INTO events VALUES (9, 'k', 'l', 'h', '{}')",
     "UPDATE events SET line = ''",
     "DELETE FROM events",
@@ -49,6 +51,8 @@ ANSWERS = [
     INSERT.format(", answer", f"'{DIGEST}', 'call'", ", '{}'"),
     "INSERT INTO grants VALUES ('g', '', '', NULL, '{}', 0, NULL)",
     "DELETE FROM grants",
+    "INSERT INTO partial_approvals SELECT id, 'ada', '{}' FROM requests",
+    "SELECT body FROM partial_approvals",
     "SELECT line FROM events",
 ]
 

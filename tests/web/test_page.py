@@ -1,23 +1,10 @@
 """The page, in Debian's Chromium."""
 
-import pytest
 from playwright.sync_api import expect
 
 from gatepost import policy
 
 MARKUP = """echo '<img src=x onerror="document.title=1"><script>alert(1)</script>'"""
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_context(viewport={"width": 360, "height": 740}) as context:
-        page, faults = context.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("console", lambda message: faults.append(message.text) if "Policy" in message.text else None)
-        yield page
-        assert faults == []
 
 
 def test_a_request_appears_live_as_text_and_is_approved_under_the_approver_s_name(office, urls, serve, page):
@@ -79,6 +66,7 @@ def test_an_edit_shows_its_diff_and_a_button_that_moved_is_held_back(local, serv
         new MutationObserver(() => { window.held = list.querySelector("button")?.disabled; })
             .observe(list, { childList: true }); }""")
     local.desk.deny(first.id)
+    page.get_by_role("button", name="Clear answered").click()
     expect(page.locator("article")).to_have_count(1)
     assert page.evaluate("window.held") is True
     deny.click()
@@ -111,9 +99,9 @@ def test_an_answer_that_lost_a_race_is_reported_until_it_is_dismissed(local, ser
     (entry,) = local.pending()
     page.route("**/deny", lambda route: (local.desk.approve(entry.id), route.continue_()))
     page.get_by_role("button", name="Deny").click()
-    expect(page.locator("article")).to_have_count(0)
+    expect(page.locator(".outcome")).to_have_text("Approved by ada")
     local.start("ninja")
-    expect(page.locator("article")).to_have_count(1)
+    expect(page.locator("article")).to_have_count(2)
     lost = f"Your “deny” did not count: the request `{entry.id}` was already approved by ada."
     expect(page.locator("#failures")).to_contain_text(lost)
     page.get_by_role("button", name="Dismiss").click()

@@ -13,8 +13,7 @@ from gatepost.cli.output import print_line
 from gatepost.engine.grants import SCOPES
 from gatepost.errors import UsageError
 from gatepost.inbox import Desk, Entry
-from gatepost.inbox.descriptions import grant_terms, length_of, quorum_terms
-from gatepost.inbox.desk import read_entry
+from gatepost.inbox.descriptions import grant_terms, length_of, quorum_terms, who_asks
 from gatepost.session import display
 from gatepost.stores import existing_store, open_store, shared_url
 from gatepost.stores.store import VERSION
@@ -49,11 +48,9 @@ def main(arguments: Namespace) -> int:
         terms = {name: getattr(arguments, name) for name in ("scope", "rule", "expires", "note")}
         desk = Desk(policy=arguments.policy)
         grant = desk.approve(arguments.id, **terms)
-        left = desk.with_authority(map(read_entry, desk.store.pending(id=arguments.id.strip().lower())))
-        print(
-            f"Approved {visible(arguments.id)}"
-            + (f"; it still waits, as it {quorum_terms(left[0].quorum, left[0].approved_by)}" if left else "")
-        )
+        left = desk.find(arguments.id)
+        waits = f"; it still waits, as it {quorum_terms(left.quorum, left.approved_by)}" if left else ""
+        print(f"Approved {visible(arguments.id)}{waits}")
         for made in (made for made in desk.grants() if made.id == grant.id) if grant else ():
             print(f"Grant {made.id} allows {'; '.join(grant_terms(made))}")
     elif arguments.action == "deny":
@@ -79,8 +76,7 @@ def _list(entries: list[Entry], as_json: bool) -> None:
 
 def _show(entry: Entry) -> None:
     out, call, remaining = display.console(), entry.call, entry.record.remaining
-    who = f"{call.agent}{f' of {call.host}' if call.host else ''} ({call.requester}) asks to use {call.tool}"
-    print_line((entry.id, "bold"), "  ", who)
+    print_line((entry.id, "bold"), "  ", f"{who_asks(call)} asks to use {call.tool}")
     if call.command is not None:
         for row in display.command_rows(call.command, call.deciding_spans, "yellow", max(out.width - 2, 20)):
             out.print(row, soft_wrap=True)

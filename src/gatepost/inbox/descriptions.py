@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 
 from gatepost.engine.grants import Grant
+from gatepost.inbox.shown_request import ShownRequest
 from gatepost.text import visible
 
 
@@ -18,6 +19,10 @@ def length_of(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{round(seconds / size)} {unit}"
     return f"{max(round(seconds), 0)} s"
+
+
+def who_asks(call: ShownRequest) -> str:
+    return f"{call.agent}{f' of {call.host}' if call.host else ''} ({call.requester})"
 
 
 def quorum_terms(quorum: int, approved_by: Sequence[str]) -> str:

@@ -118,6 +118,12 @@ class Desk:
         """Oldest first."""
         return self.with_authority(map(read_entry, self.store.pending(limit=limit)))
 
+    def find(self, id: str) -> Entry | None:
+        """The request with this id, if it is pending."""
+        if (found := self.store.find_call(id := _id(id))) is None:
+            return None
+        return self.with_authority([Entry(id, read(found[1]), id in self.store.database.claimed([id]), found[0])])[0]
+
     def with_authority(self, entries: Iterable[Entry]) -> list[Entry]:
         """These entries, each with its quorum and with what this approver may do about it."""
         authority, approvals = self._authority(), cache(self.store.partial_approvals)
@@ -214,10 +220,10 @@ class Desk:
             authority.check_answer(self._person, asks, call)
 
     def _find(self, id: str) -> Entry:
-        found = self.store.pending(id=_id(id))
-        if not found:
+        """The request to answer. It is taken to be waited for, since that makes no difference to an answer."""
+        if (found := self.store.find_call(_id(id))) is None:
             raise not_pending_error(id, self.store.find_request(_id(id)))
-        return read_entry(found[0])
+        return Entry(found[0].id, read(found[1]), True, found[0])
 
     def _tidy(self, grant: Grant | None) -> None:
         """Drop old records, and requests whose process is gone and which `grant` covers. A live one sees it itself."""

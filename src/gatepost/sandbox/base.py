@@ -18,7 +18,9 @@ from gatepost.sandbox.programs import DOES_NOT_START
 from gatepost.text import brief, visible
 
 # These variables lead to a store of approvals, or to a program such as ssh-agent that holds keys.
-_WITHHELD = frozenset({"GATEPOST_STORE", "SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS"})
+_WITHHELD = frozenset(
+    {"GATEPOST_STORE", "GATEPOST_NOTIFY", "SSH_AUTH_SOCK", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS"}
+)
 _PROBE_SCRIPT = "cat secret; echo changed > policy; echo ran > proof"
 _PROBE_TIMEOUT = 60
 

@@ -131,16 +131,23 @@ class Store:
     def grants_for(self, project: str, session: str) -> list[Grant]:
         return self._grants("project IN ('', ?) AND session IN ('', ?)", project, session)
 
-    def pending(self, *, limit: int | None = None, id: str | None = None) -> list[PendingRequest]:
-        """The requests that wait for an answer, oldest first, or only the one with this `id`."""
-        run, select = self.database.run, f"SELECT {_COLUMNS}, call FROM requests WHERE {_OPEN}"
-        if id is None:
-            run(f"UPDATE requests SET ending = 'expired' WHERE {_OPEN} AND expires <= epoch()")
-            rows = run(f"{select} ORDER BY created LIMIT ?", limit or 2**31)
-        else:
-            rows = run(f"{select} AND id = ? AND {_LIVE}", id)
+    def pending(self, *, limit: int | None = None) -> list[PendingRequest]:
+        """The requests that wait for an answer, oldest first."""
+        run = self.database.run
+        run(f"UPDATE requests SET ending = 'expired' WHERE {_OPEN} AND expires <= epoch()")
+        rows = run(f"SELECT {_COLUMNS}, call FROM requests WHERE {_OPEN} ORDER BY created LIMIT ?", limit or 2**31)
         waited_for = self.database.claimed([row[0] for row in rows])
         return [PendingRequest(_stored_request(row[:-1]), row[-1], row[0] in waited_for) for row in rows]
+
+    def find_call(self, id: str) -> tuple[StoredRequest, str] | None:
+        """A pending request and its call. It does not say who waits, which takes longer the more calls do."""
+        rows = self.database.run(f"SELECT {_COLUMNS}, call FROM requests WHERE id = ? AND {_OPEN} AND {_LIVE}", id)
+        return (_stored_request(rows[0][:-1]), rows[0][-1]) if rows else None
+
+    def pending_records(self) -> list[StoredRequest]:
+        """The same requests as `pending`, without their calls."""
+        select = f"SELECT {_COLUMNS} FROM requests WHERE {_OPEN} AND {_LIVE} ORDER BY created"
+        return list(map(_stored_request, self.database.run(select)))
 
     def count_pending(self) -> int:
         return int(self.database.run(f"SELECT count(*) FROM requests WHERE {_OPEN} AND {_LIVE}")[0][0])

@@ -6,9 +6,10 @@ import hmac
 import os
 import re
 import secrets
+import time
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
-from typing import Literal
+from typing import Literal, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +17,11 @@ from msgspec import Struct
 from gatepost.audit.event import newer_version
 from gatepost.errors import UPGRADE, UsageError, from_newer_release
 from gatepost.paths.places import gatepost_home
+from gatepost.policies.approvers import Person
 from gatepost.text import brief, visible
+
+SIGN_IN_LIFETIME = 8 * 3600.0
+"""Seconds after which the provider is asked again, so that a change to somebody's groups takes effect."""
 
 
 class _ApproversFile(Struct, frozen=True):
@@ -26,16 +31,43 @@ class _ApproversFile(Struct, frozen=True):
     approvers: dict[str, str]
 
 
-class Access:
-    """The digest of each approver's token, by name, and the origins at which the inbox is served."""
+class SignInProvider(Protocol):
+    """Says who an approver is. `sign_in.py` has the one for OpenID Connect, which needs an extra."""
 
-    def __init__(self, digests: Mapping[str, str], origins: Sequence[str]) -> None:
-        self._digests, self.origins = digests, frozenset(origins)
+    async def begin(self, redirect: str) -> tuple[str, str]: ...
+
+    async def finish(self, redirect: str, code: str, state: str, verifier: str) -> Person: ...
+
+
+class Access:
+    """The digest of each link's token, those who have signed in, and the origins at which the inbox is served."""
+
+    def __init__(
+        self, digests: Mapping[str, str], origins: Sequence[str], provider: SignInProvider | None = None
+    ) -> None:
+        """The first origin is the one that approvers are sent to."""
+        self._digests, self.origins, self.provider = digests, tuple(origins), provider
         self.hosts = frozenset(origin.partition("://")[2] for origin in origins)
+        self._signed_in: dict[str, tuple[Person, float]] = {}
 
     def approver(self, token: str) -> str | None:
+        """The name on the link that has this token."""
         given = _digest(token).encode()
         return next((name for name, own in self._digests.items() if hmac.compare_digest(given, own.encode())), None)
+
+    def signed_in(self, token: str) -> Person | None:
+        person, until = self._signed_in.get(_digest(token), (None, 0.0))
+        return person if time.time() < until else None
+
+    def sign_in(self, person: Person) -> str:
+        """A new token for somebody whom the provider has vouched for."""
+        now, token = time.time(), secrets.token_urlsafe(32)
+        self._signed_in = {digest: kept for digest, kept in self._signed_in.items() if now < kept[1]}
+        self._signed_in[_digest(token)] = person, now + SIGN_IN_LIFETIME
+        return token
+
+    def sign_out(self, token: str) -> None:
+        self._signed_in.pop(_digest(token), None)
 
 
 def issue_tokens(names: Sequence[str], *, remember: bool) -> tuple[dict[str, str], dict[str, str]]:
