@@ -1,6 +1,6 @@
 """A fleet under stress: many sessions, racing approvers, SIGKILL, and a crash of PostgreSQL.
 
-    python benchmarks/load.py [--sessions 200] [--asks 10000] [--kills 20] [--sqlite]
+    python benchmarks/load.py [--sessions 1000] [--asks 10000] [--kills 20] [--sqlite]
 
 It starts a PostgreSQL of its own on loopback, and signals only the processes that it started. Each answer carries a
 ticket as its note. Agents and approvers write down what they do, apart from the store, and at the end those ledgers,
@@ -84,6 +84,8 @@ def approver(options):
     """Tries to answer everything, as the others do."""
     ledger, desk = Ledger(options.folder), Desk(approver=f"approver {options.approver}")
     woken, parent = threading.Event(), os.getppid()
+    while not Path(options.folder, "all are waiting").exists() and os.getppid() == parent:
+        time.sleep(0.1)
     with desk.store.watch(woken.set):
         while os.getppid() == parent:
             woken.wait(1)
@@ -104,13 +106,13 @@ class Crew:
     """The processes of a run."""
 
     def __init__(self, options, folder, urls):
-        self._folder, self._urls = folder, urls
+        self.folder, self._urls = folder, urls
         members = [("agent", n) for n in range(options.processes)] + [("approver", n) for n in range(options.approvers)]
         self.processes = {member: self._start(*member) for member in members}
 
     def _start(self, role, number):
         env = os.environ | {"GATEPOST_STORE": self._urls[role] or ""}
-        command = [sys.executable, __file__, *sys.argv[1:], f"--{role}={number}", f"--folder={self._folder}"]
+        command = [sys.executable, __file__, *sys.argv[1:], f"--{role}={number}", f"--folder={self.folder}"]
         return subprocess.Popen(command, env=env)
 
     def working(self, role):
@@ -137,6 +139,10 @@ def stress(options, crew, server, store):
         mishaps.insert(len(mishaps) // 2, "postgresql")
     happened, deadline = Counter(), time.monotonic() + options.limit
     due = [(options.asks * (n + 1) // (len(mishaps) + 2), mishap) for n, mishap in enumerate(mishaps)]
+    while crew.working("agent") and time.monotonic() < deadline and happened["waiting"] < options.sessions:
+        time.sleep(0.2)
+        happened["waiting"] = store.count_pending()
+    Path(crew.folder, "all are waiting").touch()
     while crew.working("agent") and time.monotonic() < deadline:
         time.sleep(0.1)
         if due and store.database.perform(lambda run: run("SELECT count(*) FROM requests"))[0][0] >= due[0][0]:
@@ -225,6 +231,7 @@ def coordinate(options):
     run = {
         "seconds": round(seconds),
         "asks a second": round(options.asks / seconds),
+        "calls waiting at once before the first answer": happened["waiting"],
         "agent processes killed": happened["agent"],
         "approver processes killed": happened["approver"],
         "crashes of PostgreSQL": happened["postgresql"],
@@ -237,7 +244,7 @@ def coordinate(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    for name, default in {"sessions": 200, "asks": 10_000, "processes": 8, "approvers": 3, "kills": 20}.items():
+    for name, default in {"sessions": 1000, "asks": 10_000, "processes": 8, "approvers": 3, "kills": 20}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help="default: %(default)s")
     parser.add_argument("--limit", type=float, default=900, help="seconds after which it gives up (%(default)s)")
     parser.add_argument("--sqlite", action="store_true", help="use the local store, and an audit log")
