@@ -9,8 +9,9 @@ from msgspec import Struct
 Kind: TypeAlias = Literal["readonly", "write", "execute"]
 Span: TypeAlias = tuple[int, int]
 """Start and end offsets in a shell line."""
-Need: TypeAlias = Literal["credentials", "daemon", "network"]
-"""What a command needs that a sandbox withholds. With credentials or a daemon, it may need the network too."""
+Need: TypeAlias = Literal["credentials", "daemon", "network", "settings"]
+"""What a command needs that a sandbox withholds. With credentials or a daemon, it may need the network too.
+`settings` is leave to change those of a git repository."""
 
 HOLE = "${_}"
 """Stands in an outline for what is not known in advance. A shell reads it as a word that is not known either."""

@@ -109,14 +109,18 @@ class Gate:
         call: ToolCall,
         *,
         sandboxed: bool = False,
+        host_sandbox: bool = False,
         fetch_grants: Callable[[], Sequence[Grant]] | None = None,
         context: Mapping[str, Any] | None = None,
         history: History = NO_HISTORY,
         fetch_spending: Callable[[Sequence[str]], Mapping[str, int]] | None = None,
     ) -> Judgement:
-        """`check` for a front end, which says whether commands would be sandboxed and where grants are kept."""
+        """`check` for a front end, which says where grants are kept, and whether commands would be sandboxed.
+
+        With `sandboxed` every command would be, and with `host_sandbox` each line that does not belong outside.
+        """
         state = replace(self.state(), sandboxed=sandboxed, fetch_grants=fetch_grants, history=history)
-        state = replace(state, fetch_spending=fetch_spending or _spent)
+        state = replace(state, host_sandbox=host_sandbox, fetch_spending=fetch_spending or _spent)
         return run_blocking(judge(call, state.with_context(context)))
 
     def session(self, **options: Unpack[SessionOptions]) -> Session:

@@ -16,6 +16,7 @@ Decision: TypeAlias = Literal["allow", "ask", "deny"]
 STRICTNESS: Mapping[Decision, int] = {"allow": 0, "ask": 1, "deny": 2}
 
 Mode: TypeAlias = Literal["plan", "default", "accept-edits", "bypass-permissions"]
+Runs: TypeAlias = Literal["confined", "outside"]
 
 
 class Cause(Enum):
@@ -33,6 +34,8 @@ class Cause(Enum):
     TOOL_CHECK = "tool"
     SAFETY = "safety"
     LIMIT = "limit"
+    SANDBOX = "sandbox"
+    """The agent asks to leave the sandbox, or a line would take a program out that nothing else allows there."""
     GATE = "gate"
     """The call could not be judged action by action: its input is invalid, say, or something broke."""
 
@@ -110,6 +113,8 @@ class Verdict(Struct, frozen=True):
     """A copy of what was judged: the call's input, after any rewrite."""
     workspace: str = ""
     mode: Mode = "default"
+    runs: Runs | None = None
+    """Where the call's commands run, if they do. None if it has none, or no sandbox is in play."""
 
     @property
     def deciding(self) -> Finding:
@@ -146,7 +151,8 @@ class Verdict(Struct, frozen=True):
 
     def as_dict(self) -> dict[str, Any]:
         findings = [finding.as_dict(self.workspace) for finding in self.findings]
-        return {"decision": self.decision, "reason": self.reason, "findings": findings}
+        where = {"runs": self.runs} if self.runs else {}
+        return {"decision": self.decision, **where, "reason": self.reason, "findings": findings}
 
 
 def label(action: Action, workspace: str = "") -> tuple[str, str]:

@@ -18,8 +18,10 @@ Redactor: TypeAlias = Callable[[Any], Any]
 """Takes a JSON value, and returns what to log in its place."""
 
 # Only the gate fills these fields. Any other field may hold a user's or a model's text, and is redacted.
-_NEVER_REDACTED = frozenset({"time", "session", "decision", "by", "outcome", "mode", "simulated", "host", "policy"})
-_OPTIONAL = frozenset({"approver", "approvers", "policy", "note", "workspace", "host", "context", "shells"})
+_NEVER_REDACTED = frozenset(
+    {"time", "session", "decision", "by", "outcome", "mode", "simulated", "host", "policy", "runs"}
+)
+_OPTIONAL = frozenset({"approver", "approvers", "policy", "note", "workspace", "host", "context", "shells", "runs"})
 
 
 def _now() -> str:
@@ -55,6 +57,8 @@ class Event(Struct, frozen=True, kw_only=True):
     """The digest of the policy that judged the call."""
     shells: tuple[str, ...] | None = None
     """The shells that a host may have run the call's commands in."""
+    runs: Literal["confined", "outside"] | None = None
+    """Where its commands were to run, if a sandbox was in play."""
 
 
 class AuditSink(Protocol):

@@ -55,6 +55,7 @@ class _CallJudge:
 
     def __init__(self, gate: Gate, arguments: Namespace) -> None:
         self._gate, self._cwd, self._sandboxed = gate, starting_folder(gate), arguments.sandboxed
+        self._host_sandbox = arguments.sandboxed and bool(arguments.host)
         self._may_hint_at_host = not arguments.host
         self._context = context_of(arguments.context)
         self.malformed = 0
@@ -66,6 +67,7 @@ class _CallJudge:
         judgement = self._gate.judge(
             call,
             sandboxed=self._sandboxed,
+            host_sandbox=self._host_sandbox,
             fetch_grants=self._grants,
             context=self._context,
             history=self._past.history,

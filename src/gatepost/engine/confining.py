@@ -15,12 +15,11 @@ from gatepost.paths.repository import checkout_of
 from gatepost.paths.workspace import canonical, fold, within
 from gatepost.policies.policy import Policy
 from gatepost.rules.call import Call
-from gatepost.rules.rule import Rule
+from gatepost.rules.rule import Rule, allowed_and_denied_domains
 from gatepost.rules.ruleset import Entry
-from gatepost.rules.targets import Domain, Paths
+from gatepost.rules.targets import Paths
 
 _HOME_SECRETS = (*sensitive.SECRET_FOLDERS, *sensitive.SECRET_PATHS, *sensitive.SECRET_NAMES)
-_GIT_SETTINGS = ("hooks", "config", "config.worktree", "commondir")
 _LISTS_FILES = frozenset(("ls", "find", "tree", "du"))
 
 
@@ -45,8 +44,8 @@ def confinement(policy: Policy, call: Call, search: FileSearch, session: str = "
     homes = _real((gatepost_home(), platform_home()))
     unreadable = [home for home in homes if not any(within(root, home) for root in workspace.roots)]
     unreadable += _real(file for file in files if file.endswith("/"))  # They could not be searched.
-    unwritable = [*_own_files(call, files), *(f"{workspace.root}/.git/{name}" for name in _GIT_SETTINGS)]
-    unwritable += (f"{folder}/{name}" for folder in shared_git for name in _GIT_SETTINGS)
+    unwritable = [*_own_files(call, files), *(f"{workspace.root}/.git/{name}" for name in sensitive.GIT_SETTINGS)]
+    unwritable += (f"{folder}/{name}" for folder in shared_git for name in sensitive.GIT_SETTINGS)
     unwritable += (f"{top}/{name}" for top in (workspace.root, *used) for name in sensitive.HOOK_SETTINGS)
     unwritable += _existing_that_run_later(files, named, call)
     unwritable += [workspace.root] if _only_lists_files(call) else []  # It then needs no placeholders, and lists none.
@@ -62,15 +61,13 @@ def confinement(policy: Policy, call: Call, search: FileSearch, session: str = "
             unwritable += denied
             unreadable += _real(denied) if Read in target.kinds else ()
     entries = (*policy.entries(), *policy.entries_in(entered))
-    domains = [(e.rule, t.pattern) for e in entries for t in e.rule.targets if isinstance(t, Domain)]
     hidden = _outermost((*unreadable, *sensitive_parts))
     return Confinement(
         workspace.root,
         roots,
         hidden,
         _outermost(map(os.path.realpath, unwritable)),
-        tuple(domain for rule, domain in domains if rule.effect == "allow" and rule.is_plain),
-        tuple(domain for rule, domain in domains if rule.effect != "allow"),
+        *allowed_and_denied_domains(entry.rule for entry in entries),
         tuple(sorted(set(hidden).difference(unreadable))),
         session,
     )
@@ -161,7 +158,7 @@ def _existing_that_run_later(files: list[str], named: list[str], call: Call) -> 
     paths = [path for path in paths if path not in opened]
     for folder in git_folders:
         if os.path.isdir(f"{folder}/objects"):
-            paths += (f"{folder}/{name}" for name in _GIT_SETTINGS)
+            paths += (f"{folder}/{name}" for name in sensitive.GIT_SETTINGS)
         elif os.path.isfile(f"{folder}/gitdir"):  # It belongs to a linked worktree.
             paths.append(f"{folder}/config.worktree")
     # To change such a file gains nothing over deleting its folder and making a new one.

@@ -51,6 +51,7 @@ class InheritedPolicy(Policy):
         self._policies = (gate_policy, *(child.policy for child in children if child.policy))
         self.needs = HistoryNeeds.of_all(policy.needs for policy in self._policies)
         self.limits = tuple(limit for policy in self._policies for limit in policy.limits)
+        self.settings = gate_policy.settings
 
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         call = query.call

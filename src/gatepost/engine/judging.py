@@ -1,7 +1,7 @@
 """`judge`, the one function from a call to a verdict.
 
-It applies path safety, the tool's own check, the policy, grants, the plan ceiling and limits, each once. It has no side
-effects and raises nothing: whatever goes wrong becomes a denial.
+It decides where a line runs, and applies path safety, the tool's own check, the policy, grants, the plan ceiling and
+limits, each once. It has no side effects and raises nothing: whatever goes wrong becomes a denial.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from gatepost.actions import Use
 from gatepost.digests import digest_of
 from gatepost.engine.grants import Grant, apply_grants, exact_grant, grants_that_answer
 from gatepost.engine.limits import charges_for, interrupts, within_limits
+from gatepost.engine.placement import Placement, place
 from gatepost.engine.plan import is_planning
 from gatepost.engine.safety import safety_findings
 from gatepost.engine.state import GateState, ToolCall
@@ -79,9 +80,11 @@ def _before_limits(given: ToolCall, state: GateState, answers: Answers) -> Steps
         while True:
             call = None
             call = yield from _analyse(given.tool, input, cwd, state, answers)
+            placement = place(call, state)
+            call = placement.call
             query = PolicyQuery(call, state.root_mode, state.chosen_mode, answers, given.signal, partial(_ask, state))
             try:
-                return (yield from _decide(query, state))
+                return (yield from _decide(query, state, placement))
             except InputRewritten as rewritten:
                 input = rewritten.input
     except InvalidInput as error:
@@ -137,7 +140,7 @@ def _analyse(name: str, input: Input, cwd: str, state: GateState, answers: Answe
     return call
 
 
-def _decide(query: PolicyQuery, state: GateState) -> Steps[Judgement]:
+def _decide(query: PolicyQuery, state: GateState, placement: Placement) -> Steps[Judgement]:
     call, policy = query.call, state.whole_policy
     safety = safety_findings(call, policy)
     if safety and any(finding.decision == "deny" for finding in safety.values()):
@@ -156,6 +159,8 @@ def _decide(query: PolicyQuery, state: GateState) -> Steps[Judgement]:
         findings = list(map(stricter, by_tool, findings))
     if state.policy_only:
         safety, findings = {}, [replace(finding, liftable=False) for finding in findings]
+    elif placement.asks or placement.carried:
+        findings = placement.applied_to(findings, sealed=policy.settings.sealed)
 
     grants: Sequence[Grant] = ()
     callbacks = _asking_callbacks(query.answers, state)
@@ -205,7 +210,7 @@ def _interrupts(answers: Answers) -> bool:
 def _verdict(findings: list[Finding], call: Call, state: GateState) -> Verdict:
     decisions = {finding.decision for finding in findings}
     decision: Any = "deny" if "deny" in decisions else "ask" if "ask" in decisions else "allow"
-    return Verdict(decision, tuple(findings), call.name, call.input, state.workspace.root, state.mode)
+    return Verdict(decision, tuple(findings), call.name, call.input, state.workspace.root, state.mode, call.runs)
 
 
 def _ask(outer: GateState, policy: Policy, query: PolicyQuery, request: Request) -> Answer | Awaitable[Answer]:

@@ -59,6 +59,10 @@ class GateState(Struct, frozen=True, kw_only=True):
     """The mode that the policy makes of that choice. A child may be in a stricter one."""
     sandboxed: bool | None = False
     """Whether commands would run in a sandbox. None means that only the tools which use the gate's sandbox would."""
+    host_sandbox: bool = False
+    """The host runs a line in the sandbox, unless the verdict says that it runs outside."""
+    placing_policy: Policy | None = None
+    """The policy that decides where a line runs, while another is asked whether it may."""
     kept_variables: tuple[str, ...] = ()
     """Globs for the secret variables that the sandbox would pass on."""
     session_rules: RuleSet = NO_RULES
@@ -117,7 +121,8 @@ class GateState(Struct, frozen=True, kw_only=True):
 
     def with_only(self, policy: Policy, mode: Mode = "default", chosen: Mode | None = None) -> GateState:
         """This state with another policy, and with nothing that a session added to the first."""
-        return replace(self, policy=policy, root_mode=mode, chosen_mode=chosen, session_rules=NO_RULES, children=())
+        state = replace(self, placing_policy=self.placing_policy or self.whole_policy)
+        return replace(state, policy=policy, root_mode=mode, chosen_mode=chosen, session_rules=NO_RULES, children=())
 
     def in_dry_run(self) -> GateState:
         """What a dry run still enforces: managed policy, and path safety's refusals."""
@@ -138,6 +143,7 @@ class GateState(Struct, frozen=True, kw_only=True):
         effects = Effects(tool, validated, workspace, cwd, self.catalogue, walker)
         if tool.command and (planned := planned_worktrees(effects.actions, cwd)):
             workspace = in_repository(self.workspace, planned)
+        sandboxed = self.host_sandbox or (tool.sandboxed if self.sandboxed is None else self.sandboxed)
         return Call(
             name=name,
             tool=tool,
@@ -147,7 +153,8 @@ class GateState(Struct, frozen=True, kw_only=True):
             actions=effects.complete(name, tool.destructive is True),
             refusals=effects.refusals,
             destructive=tool.destructive is True,
-            sandboxed=bool(tool.command) and (tool.sandboxed if self.sandboxed is None else self.sandboxed),
+            sandboxed=bool(tool.command) and sandboxed,
+            host_sandbox=bool(tool.command) and self.host_sandbox,
             kept_variables=self.kept_variables,
             workspace=workspace,
             cwd=cwd,

@@ -63,6 +63,8 @@ _ONLY_LOOKS_SECRET = regex(
 )
 _SECRET_PARTS = tuple(f"/{part.lower()}/" for part in (*SECRET_FOLDERS, *SECRET_PATHS))
 
+GIT_SETTINGS = ("hooks", "config", "config.worktree", "commondir")
+"""What a sandbox keeps read-only in a repository's own folder."""
 HOOK_SETTINGS = (
     ".claude/settings.json",
     ".claude/settings.local.json",

@@ -24,7 +24,7 @@ def host_of(url: str) -> str:
     found = None if _BARE_SCHEME.match(certain) else _AUTHORITY.match(certain)
     if found and "://" not in found[0] and certain[found.end() - 2 : found.end()] == ":/":
         found = None  # This is a malformed scheme, and not a host with an empty port.
-    return (found and normal_host(found["host"])) or Dynamic(url)
+    return (found and normal_host(found["host"])) or Dynamic(url, getattr(url, "prefix", ""))
 
 
 def normal_host(host: str) -> str | None:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from gatepost.errors import UPGRADE, PolicyError, UsageError, from_newer_release, nearest
 from gatepost.policies.approvers import Approvers
 from gatepost.policies.modes import Default, parse_default, parse_mode
-from gatepost.rules.rule import Rule, parse_effect
+from gatepost.rules.rule import Rule, outside_rule, parse_effect
 from gatepost.shell.catalogue import BUILT_IN
 from gatepost.text import brief
 from gatepost.tools.builtin import BUILT_IN_TOOLS
@@ -31,7 +31,7 @@ MAX_RULES = 50_000
 MAX_KEY_DOTS = 64
 """The time and memory that tomllib takes grow with the square of this."""
 _SETTINGS = ("version", "mode", "default", "dry_run", "sealed", "roots", "trust_annotations", "$schema")
-KEYS = (*_SETTINGS, "allow", "ask", "deny", "rules", "limits", "approvers", "tools", "commands", "tests")
+KEYS = (*_SETTINGS, "allow", "ask", "deny", "rules", "limits", "outside", "approvers", "tools", "commands", "tests")
 RULE_KEYS = ("effect", "match", "tool", "when", "context", "after", "except", "quorum", "id", "description")
 APPROVER_KEYS = ("who", "may", "scopes")
 TOOL_KEYS = ("kind", "side_effect", "destructive", "description", "cwd", *ROLES)
@@ -77,6 +77,7 @@ class Document(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()
     places: tuple[str, ...] = ()
     """Where each rule stands, such as `deny[0]`."""
+    outside: tuple[Rule, ...] = ()
     tools: Mapping[str, Tool] = {}
     commands: Mapping[str, object] = {}
     tests: tuple[PolicyTest, ...] = ()
@@ -216,7 +217,7 @@ def _document(value: object, path: str) -> Document:
     table = _table(value, KEYS)
     if table.get("approvers") == []:  # it reads as "nobody", and would mean "anybody"
         raise PolicyError("`approvers` is empty", help="name somebody, or remove it to let anybody answer")
-    if _count_rules([table.get(key) for key in ("deny", "ask", "allow", "rules", "limits")]) > MAX_RULES:
+    if _count_rules([table.get(key) for key in ("deny", "ask", "allow", "rules", "limits", "outside")]) > MAX_RULES:
         raise PolicyError(f"the file is past the limit of {MAX_RULES:,} rules")
     rules: dict[str, Rule] = {}
     for effect in ("deny", "ask", "allow"):
@@ -235,6 +236,7 @@ def _document(value: object, path: str) -> Document:
         trust_annotations=_field(table, "trust_annotations", _texts, ()),
         rules=tuple(rules.values()),
         places=tuple(rules),
+        outside=tuple(_items(table, "outside", lambda text, _: outside_rule(text)).values()),
         tools={name: _tool(name, entry) for name, entry in _field(table, "tools", _table, {}).items()},
         commands=commands,
         tests=tuple(_items(table, "tests", _test).values()),

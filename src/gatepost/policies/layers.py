@@ -35,7 +35,7 @@ if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one d
     from gatepost.rules.limits import Limit
 
 LayerName: TypeAlias = Literal["managed", "user", "inline", "project"]
-_GRANTING_KEYS = ("roots", "tools", "commands", "trust_annotations", "dry_run")
+_GRANTING_KEYS = ("roots", "outside", "tools", "commands", "trust_annotations", "dry_run")
 
 
 class Layer(Struct, frozen=True):
@@ -107,6 +107,7 @@ class LayeredPolicy(RulePolicy):
         self.settings = Settings(
             approvers=approver_lists(self._naming.path, self._naming.approvers) if self._naming else (),
             roots=tuple(root for document in granted for root in document.roots),
+            outside=tuple(rule for document in granted for rule in document.outside),
             tools={name: tool for document in reversed(granted) for name, tool in document.tools.items()},
             commands={name: entry for document in reversed(granted) for name, entry in document.commands.items()},
             trust_annotations=tuple(name for document in granted for name in document.trust_annotations),

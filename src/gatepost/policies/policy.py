@@ -18,7 +18,7 @@ from gatepost.policies.digests import policy_digest
 from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode
 from gatepost.rules.call import Call
 from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
-from gatepost.rules.rule import Rule, Strings, strings
+from gatepost.rules.rule import Rule, Strings, outside_rule, strings
 from gatepost.rules.ruleset import Entry, Predicates, RuleSet
 from gatepost.signals import Signal
 from gatepost.steps import Steps
@@ -90,6 +90,8 @@ class Settings(Struct, frozen=True):
     """What policy files say besides rules."""
 
     roots: tuple[str, ...] = ()
+    outside: tuple[Rule, ...] = ()
+    """The commands that a host runs outside the sandbox."""
     tools: Mapping[str, Tool] = {}
     commands: Mapping[str, object] = {}
     trust_annotations: tuple[str, ...] = ()
@@ -195,7 +197,8 @@ class RulePolicy(Policy):
 
     def parts(self) -> object:
         limits = ((limit.rule, limit.terms, limit.then) for limit in self.limits)
-        return [entry.rule for entry in self._rules.entries], self._default, self.settings.approvers, *limits
+        rules = [entry.rule for entry in self._rules.entries]
+        return rules, self._default, self.settings.approvers, *limits, *self.settings.outside
 
     def unmatched(self, action: Action, query: PolicyQuery) -> Finding:
         """The finding on an action that no rule matches."""
@@ -273,6 +276,9 @@ def _common_settings(settings: list[Settings]) -> Settings:
     enforced = tuple(filter(None, (each.enforced_in_dry_run for each in settings)))
     return Settings(
         roots=tuple(root for root in settings[0].roots if all(root in each.roots for each in settings)),
+        outside=tuple(
+            rule for rule in settings[0].outside if all(rule.match in (r.match for r in s.outside) for s in settings)
+        ),
         tools={name: tool for each in reversed(settings) for name, tool in each.tools.items()},
         commands={name: entry for each in reversed(settings) for name, entry in each.commands.items()},
         trust_annotations=tuple(
@@ -327,11 +333,13 @@ def policy(
     default: Default | None = None,
     approvers: Iterable[Approvers] = (),
     limits: Iterable[Limit] = (),
+    outside: Strings = (),
 ) -> Policy:
     """Rules, and a default for the actions that none matches: `"allow"` if left out, until a mode is chosen."""
     rule_set = RuleSet((rule, "policy") for rule in collect_rules(allow, ask, deny, rules))
     named = approver_lists("the policy", approvers)
-    settings = Settings(approvers=named) if named else NO_SETTINGS
+    leaving = tuple(map(outside_rule, strings(outside, "outside")))
+    settings = Settings(approvers=named, outside=leaving) if named or leaving else NO_SETTINGS
     return RulePolicy(rule_set, None if default is None else parse_default(default), settings, checked_limits(limits))
 
 

@@ -21,6 +21,7 @@ from gatepost.shell.analysis.mentions import SpelledCommands
 from gatepost.shell.catalogue import BUILT_IN, Catalogue
 from gatepost.tools.inputs import rewrite_field
 from gatepost.tools.spec import PATH_ROLES, Input, Tool
+from gatepost.verdicts import Runs
 
 if TYPE_CHECKING:
     from gatepost.paths.hook_files import HookFiles
@@ -45,6 +46,8 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
     destructive: bool = False
     sandboxed: bool = False
     """It has commands, and they would run in a sandbox."""
+    host_sandbox: bool = False
+    """Its host runs them in the sandbox unless they belong outside. `sandboxed` then says which it is."""
     kept_variables: tuple[str, ...] = ()
     """Globs for the secret variables that the sandbox would pass on."""
     workspace: Workspace
@@ -68,9 +71,13 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
         result: T = self.memo[key]
         return result
 
+    @property
+    def runs(self) -> Runs | None:
+        return "confined" if self.sandboxed else "outside" if self.host_sandbox else None
+
     def confines(self, run: Run) -> bool:
-        """Whether `run` would be confined. One that needs what a sandbox withholds is taken to run outside."""
-        return self.sandboxed and run.needs is None
+        """Whether to count on `run` being confined. Where every command is, one that would fail there is not."""
+        return self.sandboxed and (self.host_sandbox or run.needs is None)
 
     def is_destructive(self, action: Run | Use) -> bool:
         """Whether a command or a tool loses work or data. Confined, a command can kill only the sandbox's processes."""

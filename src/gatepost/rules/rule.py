@@ -13,7 +13,7 @@ from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds, comes_after, key_of
 from gatepost.rules.matching import CERTAIN, Match, Predicate, both, either, maybe
 from gatepost.rules.reach import in_reach, is_confined_read
 from gatepost.rules.syntax import parse_target, parse_tool_name
-from gatepost.rules.targets import Command, Known, Paths, Target, ToolName
+from gatepost.rules.targets import Command, Domain, Known, Paths, Target, ToolName
 from gatepost.steps import Steps
 from gatepost.tools.spec import Input, Tool
 from gatepost.verdicts import STRICTNESS, Decision
@@ -268,6 +268,21 @@ def file_path(glob: str, effect: Decision, *, id: str | None = None, description
     """A rule on reading, writing and deleting what fits `glob`."""
     heads = ("Read", "Edit", "Delete") if parse_effect(effect) == "allow" else ("Read",)
     return Rule(effect, [f"{head}({glob})" for head in heads], id=id, description=description)
+
+
+def outside_rule(text: str) -> Rule:
+    """An item of `outside`. It lets commands out of the sandbox, so it matches them as strictly as an allow does."""
+    rule = Rule("allow", (text,))
+    if not isinstance(rule.targets[0], Command):
+        raise PolicyError(f"`{rule.name}` is no pattern for a command", help="write one such as `Bash(make deploy)`")
+    return rule
+
+
+def allowed_and_denied_domains(rules: Iterable[Rule]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The domains that a sandbox may open, and those that it must not. It cannot test a rule's conditions."""
+    domains = [(rule, target.pattern) for rule in rules for target in rule.targets if isinstance(target, Domain)]
+    allowed = tuple(domain for rule, domain in domains if rule.effect == "allow" and rule.is_plain)
+    return allowed, tuple(domain for rule, domain in domains if rule.effect != "allow")
 
 
 def parse_effect(effect: object) -> Decision:

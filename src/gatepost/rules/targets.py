@@ -210,7 +210,14 @@ class Sandboxed:
     """`Bash(@sandboxed)`."""
 
     def certainly(self, action: Action, call: Call) -> bool:
-        if not call.sandboxed or isinstance(action, Delete | Fetch):
+        if not call.sandboxed or isinstance(action, Delete):
+            return False
+        if call.host_sandbox and isinstance(action, Read | Fetch):
+            return action.span != (
+                0,
+                0,
+            )  # Any confined program could do as much, but the tool's other fields could not.
+        if isinstance(action, Fetch):
             return False
         if isinstance(action, FileAction):
             # Where a path is not known, the sandbox is what keeps it from the files that are off limits.

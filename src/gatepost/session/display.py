@@ -68,6 +68,12 @@ def show_reasons(out: Console, verdict: Verdict) -> None:
     if hidden := len(verdict.findings) - len(shown):
         out.print(Text(f"  and {hidden:,} more", "dim"))
     out.print()
+    if verdict.runs and verdict.decision != "deny":
+        out.print(
+            Text("It runs in the sandbox.", "dim")
+            if verdict.runs == "confined"
+            else Text("It runs outside the sandbox.", "bold")
+        )
     decision = Text(verdict.decision, f"bold {COLOURS[verdict.decision]}")
     out.print(Text.assemble(decision, ": ", visible(verdict.reason)))
 

@@ -55,6 +55,8 @@ class SharedOptions(TypedDict, total=False):
 
 
 class SessionOptions(SharedOptions, total=False):
+    host_sandbox: bool
+    """The host runs a line that `authorize` lets through in the sandbox, unless the verdict's `runs` is `outside`."""
     session_id: str | None
     """The host's own name for the session. A random one if left out."""
     context: Mapping[str, Any] | None

@@ -118,7 +118,8 @@ class CallPipeline:
         state = self._setup.state(self._running.node)
         if self._options.tool:
             state = state.with_tools([self._options.tool])
-        return state if self._options.runs else replace(state, sandboxed=False)  # the host does not use our sandbox
+        # A host runs its own tools, and does not use the gate's sandbox for them.
+        return state if self._options.runs else replace(state, sandboxed=False, host_sandbox=self._setup.host_sandbox)
 
     def _judge(self, *, with_new_grants: bool = True) -> Flow[Verdict]:
         self._state = state = self._current_state()
@@ -362,6 +363,7 @@ class CallPipeline:
             host=self._setup.host,
             context=state.context or None,
             shells=tuple(call.tool.shells) if call and call.tool.command and self._setup.host else None,
+            runs=verdict.runs,
             decision=verdict.decision,
             by=ending.by,
             outcome=ending.outcome,

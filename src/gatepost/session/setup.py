@@ -31,6 +31,7 @@ class SessionSetup:
         self.gate_state, self.sandbox = gate_state, sandbox
         self.on_approval, self.on_effect = options.get("on_approval"), options.get("on_effect")
         self.host = options.get("host")
+        self.host_sandbox = bool(options.get("host_sandbox"))
         store_url = self.on_approval.store_url if isinstance(self.on_approval, StoredApprover) else None
         self.recorder = Recorder(options, store_url or shared_url())
         self.tree, dry_run, history = (
@@ -97,5 +98,5 @@ def _check(options: SessionOptions) -> None:
             raise UsageError(f"a session has no option `{name}`", help=nearest(name, SessionOptions.__annotations__))
         if (name.startswith("on_") or name == "redact") and value is not None and not callable(value):
             raise UsageError(f"`{name}` must be a function")
-        if name == "dry_run" and value is not None and not isinstance(value, int):  # the text "false" would be true
-            raise UsageError("`dry_run` must be `True` or `False`")
+        if name in ("dry_run", "host_sandbox") and not isinstance(value, int | None):  # the text "false" would be true
+            raise UsageError(f"`{name}` must be `True` or `False`")

@@ -84,6 +84,8 @@ class Tool(Struct, frozen=True, kw_only=True, eq=False):
     """For a program that its shell may replace with another, the catalogue's entry for that other."""
     sandboxed: bool = False
     """`run` starts its commands in the gate's sandbox."""
+    leaves_sandbox: str | None = None
+    """The field with which an agent asks its host to run the commands outside the sandbox."""
     run: Callable[[Input, ToolContext], Any] | None = None
     validate: Callable[[Input], Input] | None = None
     """Checks input in place of `input_schema`, and returns it with its defaults filled in."""

@@ -53,14 +53,16 @@ class Checker:
         workspace = self._forced_workspace or recorded or self._default_workspace
         if recorded and cwd and within(cwd, recorded) and not within(cwd, workspace):
             cwd = os.path.relpath(cwd, recorded)
+        host, sandboxed = record.host or host_of(record.tool), self._sandboxed or record.runs is not None
         try:
-            gate = self._gate(workspace, record.host or host_of(record.tool), record.shells)
+            gate = self._gate(workspace, host, record.shells)
         except ValueError:  # The workspace is not a valid path. Given as `cwd`, it makes the engine deny the call.
             gate, cwd = self._gate(self._default_workspace, None, ()), workspace
         call, past = ToolCall(record.tool, record.input, cwd or None), past or self._no_past
         return gate.judge(
             call,
-            sandboxed=self._sandboxed,
+            sandboxed=sandboxed,
+            host_sandbox=sandboxed and (host in HOSTS or record.runs == "outside"),
             context=record.context,
             history=past.history,
             fetch_spending=past.budgets.spent,

@@ -20,7 +20,7 @@ from gatepost.audit.event import TYPE, VERSION, Event
 from gatepost.audit.files import rotated_name, rotated_numbers, strip_line
 from gatepost.audit.reader import LineDecoder
 from gatepost.errors import UPGRADE, UsageError
-from gatepost.verdicts import Decision
+from gatepost.verdicts import Decision, Runs
 from gatepost.workbench.events import time_of
 
 MAX_LINE = 32_000_000
@@ -54,6 +54,8 @@ class Record(Struct, frozen=True, kw_only=True):
     context: Mapping[str, Any] | None = None
     shells: tuple[str, ...] = ()
     """The shells that its commands were judged for, if the log says."""
+    runs: Runs | None = None
+    """Where its commands were to run, if a sandbox was in play."""
     decision: Decision | None = None
     """What the gate said at the time, if a gate was there."""
     rules: tuple[str, ...] = ()
@@ -171,6 +173,7 @@ def _from_event(event: Event, place: str) -> Record:
         host=event.host,
         context=event.context if isinstance(event.context, dict) else None,
         shells=event.shells or (),
+        runs=event.runs,
         decision=event.decision,
         rules=event.rules,
         approved=event.by == "user" and event.outcome == "allowed",

@@ -150,6 +150,8 @@ def _decider(finding: Finding) -> str:
         return finding.ruling
     if finding.cause is Cause.NO_RULE_NEEDED:
         return _NEEDS_NO_RULE
+    if finding.cause is Cause.SANDBOX:
+        return "a way out of the sandbox"
     return "path safety" if finding.cause is Cause.SAFETY else "the call cannot be judged"
 
 

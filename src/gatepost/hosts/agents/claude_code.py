@@ -180,7 +180,14 @@ def _search(input: Input, cwd: str) -> Iterator[Touch]:
 
 
 _TOOLS = (
-    host_tool("Bash", "execute", "command", command="command", substitutes=_SUBSTITUTES),
+    host_tool(
+        "Bash",
+        "execute",
+        "command",
+        command="command",
+        substitutes=_SUBSTITUTES,
+        leaves_sandbox="dangerouslyDisableSandbox",
+    ),
     host_tool("Monitor", "execute", command="command", url="ws.url", substitutes=_SUBSTITUTES),
     host_tool("PowerShell", "execute", "command", implies=_powershell),
     _file_tool("Read", Read),

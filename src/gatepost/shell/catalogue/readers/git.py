@@ -309,6 +309,8 @@ def config(reading: Reading) -> None:
             reading.file("read", name, reading.spellings("-f"))
         return
     reading.other_effects = True
+    if not reading.has("-f"):
+        reading.traits = replace(reading.traits, needs="settings")
     sections = reading.has("--rename-section", "--remove-section") or "-section" in "".join(reading.operands[:1])
     harmless = bool(words) and type(words[0]) is str and _HARMLESS_SETTING.fullmatch(words[0]) and reading.understood
     _write_config(reading, harmless=bool(harmless) and not sections)
