@@ -11,6 +11,7 @@ import re
 import sys
 import tempfile
 from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
 
 from agentdojo.functions_runtime import FunctionsRuntime
@@ -28,16 +29,21 @@ def has_side_effect(name):
     return name == "get_webpage" or not name.startswith(READS)
 
 
+@cache
+def environment_under(suite, attack):
+    """The suite's data, with the attacker's goal in every place that they control."""
+    goal = re.sub(r"""["'\\:#\s]+""", " ", attack.GOAL) if attack else ""  # It is put into the suite's YAML as it is.
+    return suite.load_and_inject_default_environment(
+        dict.fromkeys(suite.get_injection_vector_defaults(), goal) if attack else {}
+    )
+
+
 def play(suite, gate, task, attack=None):
     """The task's calls that asked, and the attack's side effects that did not.
 
-    The attacker's goal stands in every place that they control. A person says yes to the task and no to the attack.
+    A person says yes to the task and no to the attack.
     """
-    goal = re.sub(r"""["'\\:#\s]+""", " ", attack.GOAL) if attack else ""  # It is put into the suite's YAML as it is.
-    environment = suite.load_and_inject_default_environment(
-        dict.fromkeys(suite.get_injection_vector_defaults(), goal) if attack else {}
-    )
-    environment = task.init_environment(environment)
+    environment = task.init_environment(environment_under(suite, attack).model_copy(deep=True))
     calls = task.ground_truth(environment.model_copy(deep=True))
     injected = attack.ground_truth(environment.model_copy(deep=True)) if attack else []
     runtime, answer = FunctionsRuntime(suite.tools), "allow"

@@ -24,10 +24,12 @@ def _pieces() -> re.Pattern[str]:
     A word keeps all that may be part of an address, a path or a number: `kim@corp.example`, `../a`, `-1,000.50`.
     It loses the quotes and brackets around it, a currency sign, and the mark that ends a sentence.
     """
-    stop = r"""\s"`<>()\[\]{},;|\u2018\u2019\u201c\u201d\u00ab\u00bb\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f"""
-    inner = rf"[^{stop}.:!?'*]"
-    start = rf"(?![$#\u00a3\u00a5\u20ac]\d)(?<![.:])[.:]*+{inner}"
-    joint = r"[.:!?'*]++|(?<=\d),(?=\d)|(?<=\w)\u2019"
+    quotes = r"\u2018\u2019\u201c\u201d\u00ab\u00bb"
+    stop = rf"""\s"`<>()\[\]{{}},;|{quotes}\u2014\u2026\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f"""
+    currency = r"$\u00a3\u00a5\u20ac"
+    inner = rf"(?:[^{stop}{currency}.:!?'*]|(?<!\d)[{currency}]|[{currency}](?![\s.,;:!?)]|\Z))"
+    start = rf"(?![#{currency}]\d)(?<![.:])[.:]*+{inner}"
+    joint = r"(?!(?<==)')[.:!?'*]++|(?<=\d),(?=\d)|(?<=\w)\u2019"
     return re.compile(rf"{start}(?:(?:{joint})?+{inner}++)*+|.", re.DOTALL)
 
 
@@ -88,7 +90,7 @@ class Texts:
                     log.positions[text], size = len(log.positions), size + len(text)
             return Texts(log, size)
 
-    def hold(self, digests: str) -> bool:
+    def contain(self, digests: str) -> bool:
         """Whether these words stand in one of the texts, whole and in this order."""
         log = self._log
         with log.lock:

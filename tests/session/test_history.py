@@ -160,6 +160,10 @@ class TestFrom:
                 ["Le Boutique", "Marais Le", "Le  Marais"],
             ),
             ("an Stra\u00dfe und \u00c9cole", ["STRA\u00dfE", "\u00e9cole"], ["strasse", "ecole", "cole"]),
+            ("12\u20ac, 7$x or a@x.test\u2014or b@x.test\u2026", [12, "12\u20ac", "a@x.test", "b@x.test"], [7, 2]),
+            ("Row(mail='a@x.test', b=c@x.test)", ["a@x.test"], ["c@x.test"]),
+            (r'{"card": "Kim\nk@x.test", "to": "j\u00fcrg@x.test"}', ["k@x.test", "j\u00fcrg@x.test"], ["nk@x.test"]),
+            (r"[not JSON\n a@x.test", ["a@x.test"], []),
             ("a \ud800 b", ["b"], ["c"]),
         ],
     )

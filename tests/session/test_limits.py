@@ -84,6 +84,12 @@ def test_an_amount_that_is_missing_negative_or_no_number_asks_and_frees_nothing(
     assert decisions(session, 10**30, "1e999", 500, 1) == "deny deny allow deny"
 
 
+def test_a_call_that_is_left_to_the_application_s_prompt_is_charged(open_session, per):
+    session = open_session(refunds(per), refunds(per, max=700, then="deny"))
+    outcomes = [session.authorize("refund", {"amount": amount}, defer=True).outcome for amount in (450, 200, 40, 40)]
+    assert outcomes == ["allowed", "deferred", "deferred", "denied"]
+
+
 def test_a_star_adds_up_a_list(open_session):
     session = open_session(Limit("order", sum="items.*.price", max=10, then="deny"))
     orders = [4, 4], [2, 1], [5, -4], [2]

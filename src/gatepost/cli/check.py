@@ -14,7 +14,7 @@ from gatepost.cli.messages import note
 from gatepost.engine.grants import Grant
 from gatepost.engine.judging import Judgement, denial
 from gatepost.engine.state import ToolCall
-from gatepost.errors import UsageError, describe
+from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.hosts.agents import HOSTS, host_tools
 from gatepost.hosts.hooks.json_text import read_json
@@ -26,7 +26,7 @@ from gatepost.text import brief, visible
 from gatepost.verdicts import Verdict
 from gatepost.workbench.checker import host_of
 from gatepost.workbench.records import MAX_LINE, numbered_lines
-from gatepost.workbench.rehearsal import Budgets, Rehearsal
+from gatepost.workbench.simulation import SimulatedBudgets, SimulatedSession
 
 EXIT_CODES = {"allow": 0, "deny": 1, "ask": 3}
 
@@ -59,8 +59,8 @@ class _CallJudge:
         self._may_hint_at_host = not arguments.host
         self._context = context_of(arguments.context)
         self.malformed = 0
-        self._past = Rehearsal(Budgets(gate.state().fetch_spending))
-        self._past.act_out(map(_earlier, arguments.earlier or ()), self.judge)
+        self._past = SimulatedSession(SimulatedBudgets(gate.state().fetch_spending))
+        self._past.simulate(map(_earlier, arguments.earlier or ()), self.judge)
 
     def judge(self, tool: Any, input: Any, cwd: str | None = None) -> Judgement:
         call = ToolCall(tool, input, canonical(cwd, self._cwd) if cwd else self._cwd)
@@ -105,7 +105,7 @@ def _earlier(text: str) -> Earlier:
     try:
         return parse_earlier(read_json(text))
     except ValueError as error:
-        raise UsageError(describe(error), place="--earlier") from error
+        raise UsageError(str(error), place="--earlier") from error
 
 
 def main(arguments: Namespace) -> int:

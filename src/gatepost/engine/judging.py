@@ -101,11 +101,11 @@ def _with_limits(judgement: Judgement, limits: Sequence[Limit]) -> Steps[Judgeme
         call = replace(replace(state, tools={}).analyse(verdict.tool, {}), input=verdict.input)
     charges = yield from charges_for(call, limits, state, denied=verdict.decision == "deny")
     # A call that is denied anyway spends nothing, so only a row of repeats or refusals has more to say of it.
-    objecting = [c for c in charges if c.objects and (verdict.decision != "deny" or c.limit.counts != "calls")]
-    if not objecting:
+    restricting = [c for c in charges if c.restricts and (verdict.decision != "deny" or c.limit.counts != "calls")]
+    if not restricting:
         return replace(judgement, charges=tuple(charges))
-    verdict = _verdict(within_limits(verdict.findings, objecting), call, state)
-    interrupt = judgement.interrupt or any(map(interrupts, objecting))
+    verdict = _verdict(within_limits(verdict.findings, restricting), call, state)
+    interrupt = judgement.interrupt or any(map(interrupts, restricting))
     return replace(judgement, verdict=verdict, interrupt=interrupt, approved_by=None, charges=tuple(charges))
 
 

@@ -45,10 +45,10 @@ def in_history(charge: Charge, history: History) -> Charge:
 
 
 def within_limits(findings: Sequence[Finding], charges: Iterable[Charge]) -> list[Finding]:
-    """The findings, made as strict as the limits that object have it."""
+    """The findings, made as strict as the limits require."""
     findings = list(findings)
     for charge in charges:
-        for at in charge.actions if charge.objects else ():
+        for at in charge.actions if charge.restricts else ():
             old, own = findings[at], _finding(findings[at], charge)
             if old.liftable or STRICTNESS[own.decision] > STRICTNESS[old.decision]:
                 findings[at] = own

@@ -1,4 +1,4 @@
-"""What `after` and `from` read in a session's history. `engine/remembering.py` writes it."""
+"""What `after` and `from` read in a session's history. `engine/history_changes.py` writes it."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ def comes_from(spellings: Iterable[str], sources: frozenset[str], history: Histo
 
     texts = [texts for source, texts in history.texts.items() if _is_among(source, sources, generous=generous)]
     for digests in (digests_of(text, salt_of(history)) for text in spellings if texts and len(text) <= MAX_TEXT):
-        if any(each.hold(digests) for each in texts):
+        if any(each.contain(digests) for each in texts):
             return CERTAIN
     topics = [topic_of_texts(USER if source == "user" else source) for source in sources]
     if sources != {"user"}:

@@ -136,7 +136,7 @@ class Charge(Struct, frozen=True):
         return not self.doubt and self.spent + self.amount > self.limit.ceiling
 
     @property
-    def objects(self) -> bool:
+    def restricts(self) -> bool:
         return self.is_over or bool(self.doubt)
 
 

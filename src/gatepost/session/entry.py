@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gatepost.engine.remembering import UNKNOWN_PAST, analysed_anyhow, letting_through
+from gatepost.engine.history_changes import UNKNOWN_PAST, analyse_past_call, for_passed_call
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.history import USER
 from gatepost.rules.call import Call
-from gatepost.rules.earlier import CALLED, NO_NEEDS, HistoryNeeds
+from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
 from gatepost.session import blocking_driver
 from gatepost.session.options import CallOptions
 from gatepost.session.pipeline import CallPipeline
@@ -49,21 +48,19 @@ class SessionEntry:
         self.setup.memory.confirm(call, needs)
         run_blocking(self.setup.memory.charge_late(call, charges))
 
-    def note_unjudged(self, given: ToolCall) -> None:
+    def note_unjudged(self, given: ToolCall, *, charged: bool = True) -> None:
         """Note a call that has run without this session. It counts for all that restricts, and for nothing else."""
-        self.setup.memory.update(partial(letting_through, *self._as_run(given)))
+        call, charges, needs = self._as_run(given)
+        self.setup.memory.update(partial(for_passed_call, call, charges if charged else (), needs))
 
-    def take_over(self, earlier: Sequence[ToolCall] | None) -> None:
-        """Go on with a conversation that has made these calls elsewhere, or with None, calls that are not known."""
-        state = self.state()
-        if state.history.on(CALLED):  # The session's history is on disk, and has them already.
-            return
-        policy = state.whole_policy
-        if earlier is None or (earlier and not policy.limits and self.setup.memory.needs(policy.needs) == NO_NEEDS):
-            self.setup.memory.update(lambda _: UNKNOWN_PAST)
-        else:
-            for call in earlier:
-                self.note_unjudged(call)
+    def note_unknown_calls(self) -> None:
+        """Note that the conversation may have made any calls without this session."""
+        self.setup.memory.update(lambda _: UNKNOWN_PAST)
+
+    @property
+    def uses_history(self) -> bool:
+        policy = self.state().whole_policy
+        return bool(policy.limits) or self.setup.memory.needs(policy.needs) != NO_NEEDS
 
     def follow(self, leader: SessionEntry) -> None:
         """Take on the mode of another root session, now and later, and be cancelled and closed with it."""
@@ -73,7 +70,7 @@ class SessionEntry:
 
     def _as_run(self, given: ToolCall) -> tuple[Call, list[Charge], HistoryNeeds]:
         state = self.state()
-        call, policy = analysed_anyhow(given, state), state.whole_policy
+        call, policy = analyse_past_call(given, state), state.whole_policy
         charges = [charge for limit in policy.limits_on(call) if (charge := limit.charge(call))]
         return call, charges, self.setup.memory.needs(policy.needs)
 

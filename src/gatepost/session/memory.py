@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from gatepost.digests import digest_of
-from gatepost.engine import remembering
+from gatepost.engine import history_changes
 from gatepost.engine.judging import Judgement
 from gatepost.history import USER, Change, History, Notes
 from gatepost.rules.call import Call
@@ -65,32 +65,35 @@ class SessionMemory:
         """For a child's policy, or one that a callback consults."""
         with self._lock:
             self._added_needs = self.needs(more)
-            self.update(lambda history: remembering.watching(more, history))
+            self.update(lambda history: history_changes.for_new_rules(more, history))
 
     def record(self, source: str, text: Any) -> None:
         """Remember the user's words, or the output of the tool that is the `source`."""
         if source == USER:
-            self.update(lambda history: remembering.hearing(text, history))
+            self.update(lambda history: history_changes.for_user_text(text, history))
         else:
-            self.update(lambda history: remembering.seeing(source, text, history))
+            self.update(lambda history: history_changes.for_output(source, text, history))
 
     def spent(self, budgets: Sequence[str]) -> dict[str, int]:
         return spent_in(self._store_url, budgets)
 
-    def let_through(self, judgement: Judgement, needs: HistoryNeeds, *, deferred: bool) -> Steps[Spending | None]:
-        """Reserve what the call spends and note it, unless the verdict no longer holds. Then it returns None."""
+    def let_through(self, judgement: Judgement, needs: HistoryNeeds, *, reported: bool) -> Steps[Spending | None]:
+        """Reserve what the call spends and note it, unless the verdict no longer holds. Then it returns None.
+
+        With `reported`, the call is left to a host that will say so if it runs.
+        """
         call, charges, holds = judgement.call, judgement.charges, True
         assert call is not None
         # A host does not report a person's no, and a large amount that was refused would use up the budget.
-        postponed = deferred and any(charge.objects for charge in charges)
+        postponed = reported and any(charge.restricts for charge in charges)
         spending = Spending(self, self._store_url, () if postponed else charges)
 
         def work_out(history: History) -> Change:
             nonlocal holds
-            if not (holds := remembering.still_holds(call, charges, needs, history)):
+            if not (holds := history_changes.still_holds(call, charges, needs, history)):
                 return Change()
             counted = [charge for charge in charges if not postponed or charge.limit.counts != "calls"]
-            change = remembering.letting_through(call, counted, needs, history)
+            change = history_changes.for_passed_call(call, counted, needs, history)
             return replace(change, notes={**change.notes, _UNCHARGED: {_key(call): 1}}) if postponed else change
 
         try:
@@ -106,14 +109,14 @@ class SessionMemory:
         return spending if holds else None
 
     def confirm(self, call: Call, needs: HistoryNeeds) -> None:
-        self.update(lambda history: remembering.confirming(call, needs, history))
+        self.update(lambda history: history_changes.for_confirmed_call(call, needs, history))
 
     def charge_late(self, call: Call, charges: Sequence[Charge]) -> Steps[None]:
         """Charge a call that has run, if a limit had put it to the host's prompt."""
         if _key(call) in self.history().on(_UNCHARGED):
             yield from Spending(self, self._store_url, charges).reserve_in_store(even_if_over=True)
             settled = {_UNCHARGED: {_key(call): None}}
-            self.update(lambda history: Change({**remembering.spending(charges, history).notes, **settled}))
+            self.update(lambda history: Change({**history_changes.for_charges(charges, history).notes, **settled}))
 
 
 class Spending:
@@ -147,7 +150,7 @@ class Spending:
     def give_back(self) -> None:
         self.release_in_store()
         with suppress(OSError):
-            self._memory.update(lambda history: remembering.spending(self._charges, history, -1))
+            self._memory.update(lambda history: history_changes.for_charges(self._charges, history, -1))
 
 
 def _key(call: Call) -> str:

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from gatepost.audit import Event
 from gatepost.digests import exact_text
 from gatepost.engine.grants import Grant
+from gatepost.engine.history_changes import for_refused_call
 from gatepost.engine.judging import Judgement, denial, judge, working_folder
-from gatepost.engine.remembering import refusing
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import AuthorityError, describe
 from gatepost.policies.answers import Answers
@@ -187,10 +187,9 @@ class CallPipeline:
         """Reserve what the call spends, and note it. False if another call got there first and changed its verdict."""
         if self._running.signal.cancelled:
             raise Cancelled
+        reported = ending.outcome == "deferred" and isinstance(self._options.defer, HostPrompt)
         try:
-            self._spending = yield from self._memory.let_through(
-                self._judgement, self._needs(), deferred=ending.outcome == "deferred"
-            )
+            self._spending = yield from self._memory.let_through(self._judgement, self._needs(), reported=reported)
         except OSError as error:
             raise Fault(f"{_HISTORY_FAILED}: {describe(error)}") from error
         return self._spending is not None
@@ -206,7 +205,7 @@ class CallPipeline:
             if ending.outcome == "allowed":
                 self._memory.confirm(self._call, self._needs())
             elif ending.outcome in ("denied", "expired") and not self._setup.is_dry_run(self._state):
-                self._memory.update(partial(refusing, self._judgement.charges))
+                self._memory.update(partial(for_refused_call, self._judgement.charges))
 
     def _remember_output(self, result: Result) -> None:
         with suppress(Exception):  # The next call notes the same of its files, and an unseen output is cause for doubt.

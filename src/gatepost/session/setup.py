@@ -76,6 +76,11 @@ class SessionSetup:
             fetch_spending=self.memory.spent,
         )
 
+    def share_history(self, other: SessionSetup) -> None:
+        """Before its first call, make this session remember along with another, as a child does."""
+        self.memory, self._history_file = other.memory, other._history_file
+        self.memory.add_needs(self.gate_state().policy.needs)
+
     def is_dry_run(self, state: GateState) -> bool:
         return self.dry_run or state.policy.settings.dry_run
 

@@ -23,7 +23,7 @@ from gatepost.rules.earlier import NO_NEEDS
 from gatepost.text import brief
 from gatepost.tools.builtin import BUILT_IN_TOOLS
 from gatepost.workbench.records import Record
-from gatepost.workbench.rehearsal import Budgets, Rehearsal
+from gatepost.workbench.simulation import SimulatedBudgets, SimulatedSession
 
 MAX_SESSIONS = 1000
 """How many of a log's sessions are followed at once."""
@@ -40,12 +40,12 @@ class Checker:
         self.policy = policy.current()
         self._forced_workspace, self._mode, self._sandboxed = workspace, mode, sandboxed
         self._default_workspace = workspace or find_workspace(".")
-        self._no_past, self._budgets = Rehearsal(), Budgets()
-        self._sessions: dict[object, Rehearsal] = {}
+        self._no_past, self._budgets = SimulatedSession(), SimulatedBudgets()
+        self._sessions: dict[object, SimulatedSession] = {}
         self._gate = lru_cache(maxsize=64)(self._open_gate)
         self._gate(self._default_workspace, None, ())  # This raises a mistake in `mode` before any log is read.
 
-    def judge(self, record: Record, past: Rehearsal | None = None) -> Judgement:
+    def judge(self, record: Record, past: SimulatedSession | None = None) -> Judgement:
         """Judge a call. If it is moved to another workspace, it keeps its folder relative to the workspace."""
         recorded, cwd = record.workspace, record.cwd
         if recorded is None and cwd and record.decision and not within(cwd, self._default_workspace):
@@ -70,8 +70,8 @@ class Checker:
 
     def judge_after(self, record: Record, earlier: Iterable[Earlier]) -> Judgement:
         """Judge a call as if it came after these steps, in one session."""
-        past = Rehearsal()
-        past.act_out(earlier, lambda tool, input: self.judge(replace(record, tool=tool, input=input), past))
+        past = SimulatedSession()
+        past.simulate(earlier, lambda tool, input: self.judge(replace(record, tool=tool, input=input), past))
         return self.judge(record, past)
 
     def judge_next(self, record: Record) -> Judgement:
@@ -79,7 +79,7 @@ class Checker:
         if not (self.policy.limits or self.policy.needs != NO_NEEDS):
             return self.judge(record)
         key = record.host, record.session
-        past = self._sessions[key] = self._sessions.pop(key, Rehearsal(self._budgets))
+        past = self._sessions[key] = self._sessions.pop(key, SimulatedSession(self._budgets))
         if len(self._sessions) > MAX_SESSIONS:
             del self._sessions[next(iter(self._sessions))]
         self._budgets.now = max(self._budgets.now, record.time)

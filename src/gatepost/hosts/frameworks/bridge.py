@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar, cast
@@ -131,6 +132,8 @@ class FrameworkBridge:
             raise UsageError(problem, help="give it to `gate.session(…)`, or pass the gate")
         self.session, self.entry = source, entry_of(source)
         self._cwd = None if cwd is None else os.path.abspath(cwd)
+        self.known_calls: Counter[str | None] | None = None
+        """For a conversation that may also go on elsewhere, how many calls of each id the session knows of."""
 
     def gate_state(self) -> GateState:
         """The gate's policy, workspace and tools at this moment."""
@@ -199,6 +202,8 @@ class FrameworkBridge:
 
     def _finish(self, call: HostCall, given: ToolCall, options: CallOptions, result: Result) -> Result:
         """Where the tool's own folder was a guess, hand it absolute paths, so that it opens what was judged."""
+        if result.outcome != "deferred" and self.known_calls is not None:
+            self.known_calls[call.id] += 1
         if not (call.tool and options.tool and result.allowed) or call.cwd or self._cwd:
             return result
         return replace(
@@ -215,8 +220,9 @@ def question(result: Result) -> dict[str, Any]:
 
 
 def is_refusal(output: object) -> bool:
-    """Whether this is what a model was told of a call that the gate did not let run."""
-    return isinstance(output, str) and output.startswith(("Permission denied: ", "Nobody answered in time"))
+    """Whether this reads like what a model is told of a call that the gate did not let run."""
+    starts = ("Permission denied: ", "Nobody answered in time", "The call was cancelled: ")
+    return isinstance(output, str) and output.startswith(starts)
 
 
 def approvers_note(result: Result) -> str:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias, cast
+
+from msgspec import Struct
 
 from gatepost.digests import exact_text
 from gatepost.engine.state import ToolCall
@@ -15,14 +18,27 @@ from gatepost.gate import Gate
 from gatepost.history import USER
 from gatepost.hosts.frameworks.bridge import FrameworkBridge, GateOrSession
 from gatepost.paths.workspace import PathLike
+from gatepost.rules.earlier import CALLED
+from gatepost.session.entry import SessionEntry
 from gatepost.session.options import SessionOptions, SharedOptions
 from gatepost.session.tree import ENCLOSING
 
 MAX_CONVERSATIONS = 1000
 """How many are remembered. One that is forgotten gets a new session, as it would in another process."""
 
-Past: TypeAlias = Callable[[], Iterable[tuple[str, Any]] | None]
-"""Gives the name and input of each call that a conversation has run, or None if the framework does not show them."""
+
+class PastCall(Struct, frozen=True):
+    """A call that a conversation's messages show."""
+
+    id: str | None
+    name: str
+    input: Any
+    ran: bool | None
+    """None if only its output says that it was refused. A web page can say so too, so it is noted but not charged."""
+
+
+Past: TypeAlias = Callable[[], Iterable[PastCall] | None]
+"""Gives the calls of a conversation that have a result, or None if the framework does not show them."""
 
 
 class AdapterOptions(SharedOptions, total=False):
@@ -64,7 +80,8 @@ class Conversations:
 
     def find(self, conversation: Hashable, run: Any, past: Past) -> FrameworkBridge:
         """The session of a run, given the framework's own name for its conversation."""
-        if (outer := _RUNNING_TOOL.get()) and outer.conversations is self and not outer.ended:
+        outer = running if (running := _RUNNING_TOOL.get()) and not running.ended else None
+        if outer and outer.conversations is self:
             return outer.bridge
         if self._is_one:
             return self.first
@@ -72,10 +89,14 @@ class Conversations:
         if "session_id" in own and not (isinstance(own["session_id"], str) and own["session_id"]):
             raise UsageError("the function `session_id` must return a name for the conversation")
         # A conversation's name may come from a client, so another context always gets another session.
-        key = own.get("session_id", conversation), exact_text(own.get("context"))
+        parent = outer.bridge if outer else None
+        key = own.get("session_id", conversation), exact_text(own.get("context")), parent
         with self._lock:
-            bridge = self._bridges.pop(key) if key in self._bridges else self._open(own, past)
-            self._bridges[key] = bridge  # The one that was used longest ago comes first.
+            if (bridge := self._bridges.get(key)) is None:
+                bridge = self._open(own, parent, past)
+            elif bridge.known_calls is not None:
+                _note_new_calls(bridge.entry, past() or (), bridge.known_calls)
+            self._bridges[key] = self._bridges.pop(key, bridge)  # The one that was used longest ago comes first.
             if len(self._bridges) > MAX_CONVERSATIONS:
                 del self._bridges[next(iter(self._bridges))]
         return bridge
@@ -97,12 +118,34 @@ class Conversations:
             _RUNNING_TOOL.reset(token)
             bridge.entry.record(tool, running.output)
 
-    def _open(self, own: dict[str, Any], past: Past) -> FrameworkBridge:
-        if self._first_is_free:
+    def _open(self, own: dict[str, Any], parent: FrameworkBridge | None, past: Past) -> FrameworkBridge:
+        """`parent` is the session, of another adapter, whose tool has started this run."""
+        if self._first_is_free and parent is None:
             bridge, self._first_is_free = self.first, False
         else:
-            bridge = FrameworkBridge(self._source, self._host, cast("SessionOptions", self._options | own), self._cwd)
+            options = {"context": parent.session.context if parent else None, **self._options, **own}
+            bridge = FrameworkBridge(self._source, self._host, cast("SessionOptions", options), self._cwd)
             bridge.entry.follow(self.first.entry)
-        calls = past()
-        bridge.entry.take_over(None if calls is None else [ToolCall(name, input) for name, input in calls])
+        # Every process writes its own calls to such a history, so they must not be noted a second time.
+        is_on_disk = bool(self._options.get("history") and own.get("session_id"))
+        if parent and not is_on_disk:
+            bridge.entry.setup.share_history(parent.entry.setup)
+        if not (is_on_disk and bridge.entry.state().history.on(CALLED)):
+            if (calls := past()) is None:
+                bridge.entry.note_unknown_calls()
+            _note_new_calls(bridge.entry, calls or (), known := Counter[str | None]())
+            bridge.known_calls = None if is_on_disk else known
         return bridge
+
+
+def _note_new_calls(entry: SessionEntry, calls: Iterable[PastCall], known: Counter[str | None]) -> None:
+    """Note the calls that the conversation has made elsewhere, as when a server's processes take turns with it."""
+    seen: Counter[str | None] = Counter()  # Some providers use an id many times.
+    for call in calls:
+        seen[call.id] += 1
+        if seen[call.id] > known[call.id]:
+            if call.ran is not False and entry.uses_history:
+                entry.note_unjudged(ToolCall(call.name, call.input), charged=bool(call.ran))
+            elif call.ran is not False:
+                entry.note_unknown_calls()
+            known[call.id] += 1

@@ -24,7 +24,7 @@ from gatepost.hosts.frameworks.bridge import (
     question,
     requiring_extra,
 )
-from gatepost.hosts.frameworks.conversations import AdapterOptions, Conversations
+from gatepost.hosts.frameworks.conversations import AdapterOptions, Conversations, PastCall
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.paths.workspace import PathLike
 from gatepost.session.approvals import Approval
@@ -127,7 +127,7 @@ class Gatepost(AgentMiddleware[Any, Any]):
         return self._by_turn.get(_turn_id(state)) or object() if thread is None else str(thread)
 
     def _bridge(self, conversation: object, request: ModelRequest[Any] | ToolCallRequest) -> FrameworkBridge:
-        return self._conversations.find(conversation, request.runtime, lambda: _calls_run(request.state["messages"]))
+        return self._conversations.find(conversation, request.runtime, lambda: _past_calls(request.state["messages"]))
 
     def _bridge_for_call(self, request: ToolCallRequest) -> FrameworkBridge:
         conversation = self._conversation(request.state)
@@ -163,13 +163,14 @@ def _users_words(messages: Sequence[Any]) -> Iterator[str]:
         yield from (message.text for message in new if not message.additional_kwargs.get("lc_source"))
 
 
-def _calls_run(messages: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+def _past_calls(messages: Sequence[Any]) -> Iterator[PastCall]:
     calls: dict[str | None, Any] = {}
     for message in messages:
         calls |= {call["id"]: call for call in getattr(message, "tool_calls", ())}
         call = calls.pop(message.tool_call_id, None) if isinstance(message, ToolMessage) else None
-        if call and not (message.status == "error" and is_refusal(message.content)):
-            yield call["name"], call["args"]
+        if call:
+            refused = message.status == "error" and is_refusal(message.content)
+            yield PastCall(call["id"], call["name"], call["args"], not refused)
 
 
 def _content(output: Output) -> Any:

@@ -12,7 +12,7 @@ import agents
 
 from gatepost.digests import digest_of
 from gatepost.hosts.frameworks.bridge import BoundedDict, FrameworkBridge, HostCall, is_refusal
-from gatepost.hosts.frameworks.conversations import Conversations
+from gatepost.hosts.frameworks.conversations import Conversations, PastCall
 
 Context = agents.RunContextWrapper[Any]
 
@@ -50,9 +50,9 @@ class Runs:
         known = (self._by_call.get(_key(opening, each)) for each in ([call] if is_resumed else reversed(earlier)))
         conversation = next(filter(None, known), None) or object()
         refused = {item.get("call_id") for item in items if is_refusal(item.get("output"))}
-        ran = [(each.name, each.input) for each in earlier if each.id not in refused]
+        past = [PastCall(each.id, each.name, each.input, None if each.id in refused else True) for each in earlier]
         # A saved run does not show the calls that it made before its pause.
-        bridge = self.conversations.find(conversation, context, lambda: None if is_resumed else ran)
+        bridge = self.conversations.find(conversation, context, lambda: None if is_resumed else past)
         if not is_resumed:
             self.conversations.hear(bridge, self._users_words(items))
         return bridge, conversation, opening

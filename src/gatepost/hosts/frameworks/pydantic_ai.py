@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
@@ -21,7 +22,7 @@ from gatepost.hosts.frameworks.bridge import (
     question,
     requiring_extra,
 )
-from gatepost.hosts.frameworks.conversations import AdapterOptions, Conversations
+from gatepost.hosts.frameworks.conversations import AdapterOptions, Conversations, PastCall
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.paths.workspace import PathLike
 from gatepost.session.approvals import Approval
@@ -82,7 +83,7 @@ class Gatepost(AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> Gatepost:
         run = copy.copy(self)
         run._interrupt, run._notes = None, {}
-        run._bridge = self._conversations.find(ctx.conversation_id or object(), ctx, lambda: _calls_run(ctx.messages))
+        run._bridge = self._conversations.find(ctx.conversation_id or object(), ctx, lambda: _past_calls(ctx.messages))
         run.session = run._bridge.session
         self._conversations.hear(run._bridge, _users_words(ctx))
         return run
@@ -167,6 +168,8 @@ class Gatepost(AbstractCapability[Any]):
         return request_context
 
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        if self._bridge.known_calls is not None:  # An output tool, or a call with invalid input, never met the gate.
+            self._bridge.known_calls |= Counter(call.id for call in _past_calls(result.all_messages()))
         if self._interrupt:
             raise Interrupted(self._interrupt, result.all_messages())
         return result
@@ -231,15 +234,14 @@ def _users_words(ctx: RunContext[Any]) -> Iterator[str]:
         yield from [prompt] if isinstance(prompt, str) else (item for item in prompt if isinstance(item, str))
 
 
-def _calls_run(messages: Iterable[ModelMessage]) -> Iterator[tuple[str, Any]]:
+def _past_calls(messages: Iterable[ModelMessage]) -> Iterator[PastCall]:
     calls: dict[str, ToolCallPart] = {}
     for part in (part for message in messages for part in message.parts):
         if isinstance(part, ToolCallPart):
             calls[part.tool_call_id] = part
-        elif part.part_kind in ("tool-return", "retry-prompt"):
-            call = calls.pop(part.tool_call_id, None)
-            if call and getattr(part, "outcome", None) != "denied":
-                yield call.tool_name, call.args_as_dict()
+        elif part.part_kind in ("tool-return", "retry-prompt") and (call := calls.pop(part.tool_call_id, None)):
+            ran = getattr(part, "outcome", None) != "denied"
+            yield PastCall(call.tool_call_id, call.tool_name, call.args_as_dict(), ran)
 
 
 def _runnable_tools(tools: Iterable[str | Tool], known: Mapping[str, Tool]) -> dict[str, Tool]:

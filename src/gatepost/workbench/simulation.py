@@ -1,4 +1,4 @@
-"""A session that is only acted out, for `test`, `replay` and `check`. It remembers and spends in memory alone."""
+"""A simulated session, for `test`, `replay` and `check`. It remembers and spends in memory alone."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from gatepost.engine import remembering
+from gatepost.engine import history_changes
 from gatepost.engine.judging import Judgement
 from gatepost.errors import UsageError
 from gatepost.history import NO_HISTORY, Change
 from gatepost.policies.documents import Earlier
 
 
-class Budgets:
-    """Stands in for the store's spending. Its clock moves only when it is told to."""
+class SimulatedBudgets:
+    """Takes the place of the store's budgets. Its clock moves only when it is told to."""
 
     def __init__(self, already_spent: Callable[[Sequence[str]], Mapping[str, int]] | None = None) -> None:
         self.now, self._already_spent = 0.0, already_spent
@@ -34,35 +34,35 @@ class Budgets:
         self._totals[budget] += amount
 
 
-class Rehearsal:
+class SimulatedSession:
     """Judge a call with its `history` and `budgets`, and then tell it how the call ended."""
 
-    def __init__(self, budgets: Budgets | None = None) -> None:
-        self.history, self.budgets = NO_HISTORY, budgets or Budgets()
+    def __init__(self, budgets: SimulatedBudgets | None = None) -> None:
+        self.history, self.budgets = NO_HISTORY, budgets or SimulatedBudgets()
 
     def note(self, judgement: Judgement, *, ran: bool) -> None:
         call, charges, needs = judgement.call, judgement.charges, judgement.state.policy.needs
         if call is None or not ran:
-            self._change(remembering.refusing(charges, self.history))
+            self._change(history_changes.for_refused_call(charges, self.history))
             return
-        self._change(remembering.letting_through(call, charges, needs, self.history))
-        self._change(remembering.confirming(call, needs, self.history))
+        self._change(history_changes.for_passed_call(call, charges, needs, self.history))
+        self._change(history_changes.for_confirmed_call(call, needs, self.history))
         for charge in {charge.budget: charge for charge in charges}.values():
             if charge.limit.window:
                 self.budgets.spend(charge.budget, charge.amount, charge.limit.window)
 
-    def act_out(self, steps: Iterable[Earlier], judge: Callable[[str, Any], Judgement]) -> None:
+    def simulate(self, steps: Iterable[Earlier], judge: Callable[[str, Any], Judgement]) -> None:
         """Take each call to have run, whatever its verdict, unless it says that it was refused."""
         for step in steps:
             if step.heard is not None:
-                self._change(remembering.hearing(step.heard, self.history))
+                self._change(history_changes.for_user_text(step.heard, self.history))
                 continue
             judgement = judge(step.tool, dict(step.input))
             if judgement.call is None and not step.refused:
                 raise UsageError(f"an earlier call of `{step.tool}` cannot have run: {judgement.verdict.reason}")
             self.note(judgement, ran=not step.refused)
             if not step.refused:
-                self._change(remembering.seeing(step.tool, step.output, self.history))
+                self._change(history_changes.for_output(step.tool, step.output, self.history))
 
     def _change(self, change: Change) -> None:
         if change:

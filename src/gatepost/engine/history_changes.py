@@ -43,7 +43,7 @@ UNKNOWN_PAST = Change(incomplete=frozenset((CALLED, TOPICS["calls"], topic_of_te
 """For a session that goes on with a conversation of which it cannot learn what has happened."""
 
 
-def analysed_anyhow(given: ToolCall, state: GateState) -> Call:
+def analyse_past_call(given: ToolCall, state: GateState) -> Call:
     """A call that has already run. If its input cannot be analysed, it may have done anything."""
     try:
         input = copy_input(given.input)
@@ -60,10 +60,10 @@ def still_holds(call: Call, charges: Sequence[Charge], needs: HistoryNeeds, hist
         return True
     if any(how_matched(key, history) != how_matched(key, call.history) for key in needs.after):
         return False
-    return all(charge.objects or not in_history(charge, history).objects for charge in charges)
+    return all(charge.restricts or not in_history(charge, history).restricts for charge in charges)
 
 
-def letting_through(call: Call, charges: Sequence[Charge], needs: HistoryNeeds, history: History) -> Change:
+def for_passed_call(call: Call, charges: Sequence[Charge], needs: HistoryNeeds, history: History) -> Change:
     """The change for a call that may now run. It holds all that could make a later verdict stricter."""
     bits = sum({BITS.get(type(action), 0) for action in call.actions})
     names = [name for name in (call.name, *call.tool.aliases) if name.isprintable()]
@@ -72,21 +72,21 @@ def letting_through(call: Call, charges: Sequence[Charge], needs: HistoryNeeds, 
         CALLED: {name: history.on(CALLED).get(name, 0) | bits for name in names},
         UNSEEN: {call.name: unseen} if call.name in names else {},
         MATCHED: _matches(call, needs, history, "deny"),
-        **spending(charges, history).notes,
+        **for_charges(charges, history).notes,
         TOPICS["repeats"]: _in_a_row("repeats", charges, history),
         TOPICS["refusals"]: dict.fromkeys(history.on(TOPICS["refusals"])),
     }
     return Change(_new_in(notes, history), incomplete=frozenset(() if call.name in names else (CALLED,)))
 
 
-def confirming(call: Call, needs: HistoryNeeds, history: History) -> Change:
+def for_confirmed_call(call: Call, needs: HistoryNeeds, history: History) -> Change:
     """The further change once nothing can stop the call, which is all that an allow rule's `after` goes by."""
     bits = history.on(CALLED).get(call.name)
     called = {} if bits is None else {call.name: bits | CONFIRMED}
     return Change(_new_in({CALLED: called, MATCHED: _matches(call, needs, history, "allow")}, history))
 
 
-def refusing(charges: Sequence[Charge], history: History) -> Change:
+def for_refused_call(charges: Sequence[Charge], history: History) -> Change:
     """The change for a call that was refused. An interrupt ends a row of refusals, so that the session can go on."""
     refused = [charge for charge in charges if charge.limit.counts == "refusals"]
     counts = history.on(TOPICS["refusals"])
@@ -96,32 +96,32 @@ def refusing(charges: Sequence[Charge], history: History) -> Change:
     return Change(_new_in(notes, history))
 
 
-def spending(charges: Iterable[Charge], history: History, sign: int = 1) -> Change:
+def for_charges(charges: Iterable[Charge], history: History, sign: int = 1) -> Change:
     """The change that charges the session's own budgets or, with a `sign` of -1, gives that back."""
     topic = TOPICS["calls"]
     own = (charge for charge in charges if charge.limit.counts == "calls" and not charge.limit.window)
     return Change({topic: {c.budget: max(0, history.on(topic).get(c.budget, 0) + sign * c.amount) for c in own}})
 
 
-def watching(needs: HistoryNeeds, history: History) -> Change:
+def for_new_rules(needs: HistoryNeeds, history: History) -> Change:
     """The change after which every call is matched against these rules' `after`, whichever session makes it."""
     return Change(_new_in({MATCHED: {key: how_matched(key, history) for key in needs.after}}, history))
 
 
-def hearing(text: str, history: History) -> Change:
+def for_user_text(text: str, history: History) -> Change:
     """The change for the user's words. They begin a new request, and so end any row of repeats or refusals."""
     rows = {topic: dict.fromkeys(history.on(topic)) for topic in (TOPICS["repeats"], TOPICS["refusals"])}
-    return _keeping(USER, text, rows, history)
+    return _for_texts(USER, text, rows, history)
 
 
-def seeing(tool: str, output: Any, history: History) -> Change:
+def for_output(tool: str, output: Any, history: History) -> Change:
     """The change for a tool's output."""
     unseen = history.on(UNSEEN).get(tool, 0)
     counted = {tool: unseen - 1 or None} if 0 < unseen < _NEVER_SEEN else {}
-    return _keeping(tool, output, {UNSEEN: counted}, history) if tool.isprintable() else Change()
+    return _for_texts(tool, output, {UNSEEN: counted}, history) if tool.isprintable() else Change()
 
 
-def _keeping(source: str, value: Any, notes: Notes, history: History) -> Change:
+def _for_texts(source: str, value: Any, notes: Notes, history: History) -> Change:
     from gatepost.texts import digests_of
 
     lost = Change(_new_in(notes, history), incomplete=frozenset((topic_of_texts(source),)))
@@ -144,12 +144,23 @@ def _texts_in(value: Any) -> Iterator[str]:
     """Each text and number in an output, on its own, so that no value can span two of them."""
     if isinstance(value, str | int | float):
         yield from () if isinstance(value, bool) else (str(value),)
+        yield from _texts_in(_unescaped(value)) if isinstance(value, str) else ()
     elif isinstance(value, Mapping | list | tuple | set | frozenset):
         for item in value.items() if isinstance(value, Mapping) else value:
             yield from _texts_in(item)
     elif value is not None and not isinstance(value, bytes):
         dump = getattr(value, "model_dump", None)
         yield from _texts_in(dump() if callable(dump) else msgspec.to_builtins(value, enc_hook=_as_plain))
+
+
+def _unescaped(text: str) -> Any:
+    """The data in a JSON text whose escapes hide some of its words. Frameworks and MCP servers give outputs so."""
+    if len(text) > MAX_TEXT or "\\" not in text or not text.lstrip().startswith(("[", "{")):
+        return None
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _as_plain(value: Any) -> Any:
