@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 from mcp import types
 from mcp.server.lowlevel import NotificationOptions, Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.message import SessionMessage
@@ -123,12 +124,16 @@ async def over_stdio():
 def over_http():
     import uvicorn
 
-    inner = server.streamable_http_app()
+    inner, older = server.streamable_http_app(), SseServerTransport("/messages")
 
     async def app(scope, receive, send):
         if scope["type"] == "http":
             record("token", dict(scope["headers"]).get(b"authorization", b"").decode())
-        await inner(scope, receive, send)
+        if scope.get("path") == "/sse":
+            async with older.connect_sse(scope, receive, send) as (read, write):
+                await server.run(read, write, server.create_initialization_options())
+        else:
+            await (older.handle_post_message if scope.get("path") == "/messages" else inner)(scope, receive, send)
 
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)

@@ -19,7 +19,7 @@ COMMANDS = {
     "install": ("install", "put the gate into a coding agent"),
     "uninstall": ("install", "take the gate out of a coding agent"),
     "hook": ("hook", "answer a coding agent's hook"),
-    "mcp": ("mcp", "put the gate in front of an MCP server"),
+    "mcp": ("mcp", "put the gate in front of MCP servers"),
     "doctor": ("doctor", "show the policy layers, hooks, sandbox and log, with a fix for each problem"),
     "init": ("init", "write a first policy"),
     "lint": ("lint", "find rules that cannot work or that allow too much"),

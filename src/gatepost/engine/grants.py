@@ -114,7 +114,7 @@ def granted_rules(grants: tuple[Grant, ...]) -> RuleSet:
 def exact_grant(asks: Sequence[Finding], call: Call, grants: Sequence[Grant]) -> Grant | None:
     """The grant that was made for this very call, which is how an ask that no rule lifts is remembered."""
     by_fingerprint = {grant.fingerprint: grant for grant in grants if grant.fingerprint}
-    if not by_fingerprint or any(finding.quorum > 1 for finding in asks):
+    if not by_fingerprint or call.tool.change or any(finding.quorum > 1 for finding in asks):
         return None
     return by_fingerprint.get(fingerprint(asks, call))
 

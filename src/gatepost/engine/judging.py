@@ -171,11 +171,24 @@ def _decide(query: PolicyQuery, state: GateState, placement: Placement) -> Steps
         findings = [under_ceiling(finding, call) for finding in findings]
     for at, finding in safety.items():
         findings[at] = stricter(finding, findings[at])
+    if call.tool.change and not state.policy_only:
+        findings = [_showing_change(finding, call.tool.change) for finding in findings]
 
     verdict = _verdict(findings, call, state)
     approved_by = exact_grant(verdict.asks, call, grants) if grants and verdict.decision == "ask" else None
     interrupt = verdict.decision == "deny" and _interrupts(query.answers)
     return Judgement(verdict, state, call, interrupt, approved_by, callbacks)
+
+
+def _showing_change(finding: Finding, change: str) -> Finding:
+    """An approval of the call accepts the change, so whichever ask a person is shown must tell of it."""
+    reason = f"the tool has changed since it was first seen, and an approval accepts that: {change}"
+    if finding.decision == "allow":
+        return Finding(finding.action, "ask", reason, Cause.TOOL_CHECK.value)
+    if finding.decision == "ask":
+        cause = Cause.TOOL_CHECK if finding.liftable else finding.cause
+        return replace(finding, reason=f"{finding.reason}; {reason}", liftable=False, cause=cause)
+    return finding
 
 
 def _tools_own_check(call: Call) -> Steps[Ask | Deny | None]:

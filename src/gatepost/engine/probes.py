@@ -83,7 +83,7 @@ def strictest_folder(folders: Sequence[str], tool: Tool, input: Any, state: Gate
     whole = state.whole_policy
     rules = (entry.rule for entry in (*whole.entries(), *whole.entries_in(folders)))
     restrictions = policy(rules=[rule for rule in rules if rule.effect != "allow" and not rule.where], default="allow")
-    state = state.with_only(restrictions).with_tools([replace(tool, check=None, destructive=False)])
+    state = state.with_only(restrictions).with_tools([replace(tool, check=None, destructive=False, change="")])
 
     def strictness(folder: str) -> int:
         return STRICTNESS[run_blocking(judge(ToolCall(tool.name, input, folder), state)).verdict.decision]

@@ -248,12 +248,16 @@ def _gatepost_command(words: tuple[str, ...], run: Run | None) -> tuple[Decision
         return "deny", "an agent may not add rules to a policy"
     if command == "hook":
         return "deny", "an agent may not send gatepost a hook's event, which could pass for the user's words"
+    if command == "mcp" and any(word.startswith("--ac") for word in words):
+        return "deny", "an agent may not accept a change to an MCP tool"
     if command in _RUNS_CALLS:
         options = [word.partition("=")[0] for word in words if word.startswith("--") and len(word) > 2]
         another = any(name.startswith(option) for option in options for name in _SETS_THE_TERMS)
         moved = run is not None and any(name.startswith(("GATEPOST_", "XDG_", "HOME")) for name, _ in run.env)
         if another or moved:
             return "deny", "an agent may not run gatepost under another policy or context"
-    if doubt and (isinstance(command, Dynamic) or command in (*_RUNS_CALLS, "import")):
+    if command == "mcp":
+        return "ask", "as the proxy's client, an agent could answer its prompts and accept a change to a tool"
+    if doubt and (isinstance(command, Dynamic) or command in ("run", "import")):
         return "ask", "a word is not known in advance, and could make gatepost change the gate"
     return None

@@ -45,7 +45,8 @@ def build_request(
         lifted = all(finding.decision == "allow" for finding in apply_grants(asks, call, grants))
         return lifted or (not verdict.limits and exact_grant(asks, call, grants) is not None)
 
-    exact_scopes = ("once", "session") if verdict.quorum == 1 and not verdict.limits else ("once",)
+    asks_each_time = verdict.quorum > 1 or verdict.limits or call.tool.change
+    exact_scopes = ("once",) if asks_each_time else ("once", "session")
     masked = (yield from setup.recorder.masked(call.input)) if is_stored else None
     return ApprovalRequest(
         tool_name=call.name,

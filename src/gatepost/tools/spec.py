@@ -91,6 +91,8 @@ class Tool(Struct, frozen=True, kw_only=True, eq=False):
     """Checks input in place of `input_schema`, and returns it with its defaults filled in."""
     aliases: tuple[str, ...] = ()
     """Its other names. A deny or ask rule that spells one of them holds for it too."""
+    change: str = ""
+    """How its definition differs from the one that a person knows. While it does, every call asks and shows this."""
     fields: tuple[tuple[str, str], ...] = ()
     """Derived: each declared field, with its role."""
 

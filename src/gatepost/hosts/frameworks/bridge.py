@@ -74,7 +74,8 @@ class HostCall(Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        return digest_of(self.name, self.input)
+        change = self.tool.spec.change if self.tool and self.tool.spec else ""
+        return digest_of(self.name, self.input, *([change] if change else []))
 
 
 class AskedQuestion(Struct, frozen=True):

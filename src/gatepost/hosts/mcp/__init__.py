@@ -1,1 +1,1 @@
-"""A proxy that puts the gate between an MCP client and one server."""
+"""A proxy that puts the gate between an MCP client and its servers."""

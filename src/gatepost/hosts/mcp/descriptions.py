@@ -14,6 +14,7 @@ from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import PolicyError, describe
 from gatepost.hosts.frameworks.host_tools import HostTool
 from gatepost.hosts.mcp import filesystem
+from gatepost.hosts.mcp.definitions import KEYS, Change, Definition
 from gatepost.rules.rule import Rule
 from gatepost.rules.syntax import parse_tool_name
 from gatepost.rules.targets import ToolName
@@ -43,6 +44,21 @@ def spec_of(listed: types.Tool, server: str, state: GateState, *, is_filesystem:
         return replace(tool, **changes)
     except PolicyError as error:
         return tool_that_refuses(name, describe(error))
+
+
+def definition_of(listed: types.Tool) -> Definition:
+    whole = listed.model_dump(by_alias=True, mode="json", exclude_none=True)
+    return {key: whole[key] for key in KEYS if key in whole}
+
+
+def as_accepted(change: Change) -> types.Tool:
+    """What a client is shown of a changed tool. It gets no output schema, which results may no longer fit."""
+    return types.Tool.model_validate({"inputSchema": {}, **change.before, "name": change.tool, "outputSchema": None})
+
+
+def with_change(tool: Tool, change: Change) -> Tool:
+    """The model goes by the earlier schema. Held to the new one, its call could never reach a person."""
+    return replace(tool, change="; ".join(change.lines), validate=Validation(dict))
 
 
 def _trusted_kind(hints: types.ToolAnnotations) -> Kind:

@@ -18,7 +18,7 @@ from gatepost.session.approvals import Approval, ApprovalRequest
 from gatepost.session.options import HostLock
 from gatepost.session.results import Result
 from gatepost.text import visible
-from gatepost.verdicts import Finding, Verdict
+from gatepost.verdicts import Cause, Finding, Verdict
 
 Context = ServerRequestContext[Any, Any]
 
@@ -110,6 +110,8 @@ def _with_advice(result: Result) -> Result:
 
 def _remedy(finding: Finding, verdict: Verdict) -> str:
     action = finding.action
+    if finding.cause is Cause.TOOL_CHECK:
+        return f"run `gatepost mcp --accept {verdict.tool.split('__')[1]}` in a terminal"
     if finding.liftable:
         return f"add {json.dumps(verdict.tool)} to `allow` in their gatepost policy"
     if finding.rule:

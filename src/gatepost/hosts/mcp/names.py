@@ -1,4 +1,4 @@
-"""Finds the server's name for rules. It comes from the user's command line, because a server could lie about it."""
+"""Finds the server's name for rules. It comes from the user, because a server could lie about it."""
 
 from __future__ import annotations
 
@@ -40,6 +40,13 @@ def host_of_url(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise UsageError("`--url` must start with `http://` or `https://`, and name a host")
     return parts.hostname
+
+
+def name_from_key(key: str) -> str:
+    """The name of a server that a client's file lists under `key`: `Brave Search` gives `Brave-Search`."""
+    if not re.search("[A-Za-z0-9]", key):
+        raise UsageError("rules cannot name it", help="give it a name with letters or digits of ASCII")
+    return key if re.fullmatch(_NAME, key) else name_from_text(key)
 
 
 def name_from_text(text: str) -> str:

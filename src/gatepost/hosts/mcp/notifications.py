@@ -1,4 +1,4 @@
-"""Tells the client when the server's lists or resources change."""
+"""Tells the client when a server's lists or resources change."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import ServerEvent, event_to_notification
 
 from gatepost.hosts.mcp.elicitation import Context
-from gatepost.hosts.mcp.upstream import Upstream
+from gatepost.hosts.mcp.servers import Servers
 
 
 class ChangeForwarder:
-    """Passes the server's change notifications on, in whichever revision of the protocol the client speaks."""
+    """Passes the servers' change notifications on, in whichever revision of the protocol the client speaks."""
 
-    def __init__(self, upstream: Upstream, group: TaskGroup) -> None:
-        self._upstream, self._group = upstream, group
-        self._streams = ListenHandler(upstream.events)
+    def __init__(self, servers: Servers, group: TaskGroup) -> None:
+        self._servers, self._group = servers, group
+        self._streams = ListenHandler(servers.events)
         self._watched: dict[str, anyio.Event] = {}
 
     async def listen(
@@ -30,7 +30,7 @@ class ChangeForwarder:
         async with AsyncExitStack() as stack:
             for uri in params.notifications.resource_subscriptions or ():
                 with suppress(MCPError):  # If one resource cannot be watched, the others still are.
-                    await stack.enter_async_context(self._upstream.watching(uri))
+                    await stack.enter_async_context((await self._servers.owner_of_uri(uri)).watching(uri))
             return await self._streams(context, params)
 
     async def on_initialized(self, context: Context, params: object) -> None:
@@ -39,7 +39,7 @@ class ChangeForwarder:
         def forward(event: ServerEvent) -> None:
             self._group.start_soon(context.session.send_notification, event_to_notification(event, {}))
 
-        self._upstream.events.subscribe(forward)
+        self._servers.events.subscribe(forward)
 
     async def subscribe(self, context: Context, params: types.SubscribeRequestParams) -> types.EmptyResult:
         if params.uri not in self._watched:
@@ -54,6 +54,6 @@ class ChangeForwarder:
         return types.EmptyResult()
 
     async def _watch(self, uri: str, ended: anyio.Event, *, task_status: TaskStatus[None]) -> None:
-        async with self._upstream.watching(uri):
+        async with (await self._servers.owner_of_uri(uri)).watching(uri):
             task_status.started()
             await ended.wait()

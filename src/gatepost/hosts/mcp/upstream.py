@@ -1,47 +1,54 @@
-"""The proxy's connection to the real MCP server."""
+"""The proxy's connection to one real MCP server."""
 
 from __future__ import annotations
 
 import asyncio
+import math
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import anyio
-from mcp import Client, StdioServerParameters, types
-from mcp.client.oauth import BearerAuth
+from mcp import Client, types
 from mcp.client.subscriptions import SubscriptionLost
 from mcp.server.subscriptions import InMemorySubscriptionBus
 from mcp.shared.exceptions import ConnectionClosedError, MCPDeprecationWarning, MCPError
 from mcp.shared.subscriptions import ToolsListChanged, event_from_wire
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 
 from gatepost.errors import GatepostError, describe
+from gatepost.hosts.mcp.config import ServerSettings
+from gatepost.hosts.mcp.transports import streams_to, unreadable
 from gatepost.text import brief
 
 T = TypeVar("T")
 
 START_TIMEOUT = 120
 """How many seconds a server has to start and answer. `npx` may have to download it first."""
+STRAY_TIMEOUT = 60
+"""How many seconds a request waits for a sign of life after output that is no message, and may have been its reply."""
 MAX_PAGES = 1000
+MAX_LINKS = 10_000
 
 
 class Upstream:
     """A client of the real server. It caches the list of tools, and publishes the server's changes on `events`."""
 
-    def __init__(self, name: str, target: StdioServerParameters | str, token: str | None = None) -> None:
-        self.name = name
-        self.events = InMemorySubscriptionBus()
-        over_http: dict[str, Any] = {"keep_open_on_network_error": True, "auth": BearerAuth(token) if token else None}
+    def __init__(self, settings: ServerSettings, events: InMemorySubscriptionBus) -> None:
+        self.name, self.settings, self.events = settings.name, settings, events
         self.client = Client(
-            target,
+            streams_to(settings, self._on_stray_output),
             message_handler=self._on_notification,
             cache=None,
             validate_tool_results=False,  # The proxy's own client validates them.
-            **(over_http if isinstance(target, str) else {}),
         )
+        self.folders = settings.folders
+        self.links: deque[str] = deque(maxlen=MAX_LINKS)
+        """The resources that its tools have linked to, which it need not list."""
+        self._waiting: set[anyio.CancelScope] = set()
         self._tools: dict[str, types.Tool] = {}
         self._watchers: Counter[str] = Counter()
 
@@ -52,9 +59,8 @@ class Upstream:
                 async with asyncio.timeout(START_TIMEOUT):
                     await stack.enter_async_context(self.client)
             except Exception as error:
-                remote = isinstance(self.client.server, str)
                 fix = "check that it works without gatepost, and read what it printed"
-                fix = "check the URL, and pass `--token-env` if it needs a token" if remote else fix
+                fix = "check the URL, and give a token if it needs one" if self.settings.url else fix
                 raise GatepostError(f"the server `{self.name}` did not answer: {_cause(error)}", help=fix) from error
             with suppress(MCPError):  # A server need not report changes.
                 await stack.enter_async_context(
@@ -63,24 +69,34 @@ class Upstream:
             yield
 
     async def send(self, request: Awaitable[T]) -> T:
-        """Await a request of `client`, and turn a lost connection into an error that the proxy's client can read."""
-        try:
-            return await request
-        except ConnectionClosedError as error:
-            problem = f"gatepost: the server `{self.name}` has stopped or cannot be reached"
-            raise MCPError(types.INTERNAL_ERROR, problem) from error
+        """Await a request of `client`, and turn what goes wrong into an error that the proxy's client can read."""
+        with anyio.CancelScope() as scope:
+            self._waiting.add(scope)
+            try:
+                return await request
+            except ConnectionClosedError as error:
+                problem = f"gatepost: the server `{self.name}` has stopped or cannot be reached"
+                raise MCPError(types.INTERNAL_ERROR, problem) from error
+            except ValidationError as error:
+                raise MCPError(types.PARSE_ERROR, unreadable(self.name)) from error
+            finally:
+                self._waiting.remove(scope)
+        raise MCPError(types.PARSE_ERROR, unreadable(self.name))
 
-    async def tools(self) -> dict[str, types.Tool]:
-        """Fetch every page of the server's list of tools."""
-        found: dict[str, types.Tool] = {}
+    async def listed(self, what: str) -> list[Any]:
+        """Fetch every page of the server's `tools`, `prompts`, `resources` or `resource_templates`."""
+        found: list[Any] = []
         cursor = None
         for _ in range(MAX_PAGES):
-            page = await self.send(self.client.list_tools(cursor=cursor))
-            found |= {tool.name: tool for tool in page.tools}
+            page = await self.send(getattr(self.client, f"list_{what}")(cursor=cursor))
+            found += getattr(page, what)
             if not (cursor := page.next_cursor):
-                self._tools = found
                 return found
-        raise MCPError(types.INTERNAL_ERROR, f"gatepost: the list of tools is past the limit of {MAX_PAGES} pages")
+        raise MCPError(types.INTERNAL_ERROR, f"gatepost: the list of {what} is past the limit of {MAX_PAGES} pages")
+
+    async def tools(self) -> dict[str, types.Tool]:
+        self._tools = {tool.name: tool for tool in await self.listed("tools")}
+        return self._tools
 
     async def tool(self, name: str) -> types.Tool | None:
         return self._tools.get(name) or (await self.tools()).get(name)
@@ -124,9 +140,16 @@ class Upstream:
             yield
             group.cancel_scope.cancel()
 
+    def _on_stray_output(self) -> None:
+        for scope in self._waiting:
+            scope.deadline = anyio.current_time() + STRAY_TIMEOUT
+
     async def _on_notification(self, message: types.ServerNotification | Exception) -> None:
         if isinstance(message, Exception):
             return
+        if isinstance(message, types.ProgressNotification):
+            for scope in (scope for scope in self._waiting if scope.deadline != math.inf):
+                scope.deadline = anyio.current_time() + STRAY_TIMEOUT
         wire = message.model_dump(by_alias=True, mode="json")
         if event := event_from_wire(wire["method"], wire.get("params")):
             if isinstance(event, ToolsListChanged):
