@@ -10,6 +10,7 @@ import pytest
 
 # The interpreter behind the virtual environment. A sandbox has a private /tmp, and a clone may lie there.
 BASE_PYTHON = os.path.realpath(sys.executable)
+NOBODY = 65534
 
 
 def require(available, what):
@@ -30,6 +31,30 @@ def rust_toolchain():
     """The folder of Rust's own programs, or "". rustup finds it through the home folder, so ask before a test runs."""
     found = shutil.which("rustc") and subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True)
     return found.stdout.strip() if found else ""
+
+
+def as_nobody(folders):
+    """The words with which root runs a command as `nobody`, who can read `folders` though they lie in /root."""
+    covers, mounts = {}, []
+    for folder in sorted({Path(folder).resolve() for folder in folders}):
+        if private := next((up for up in reversed((folder, *folder.parents)) if not up.stat().st_mode & 1), None):
+            covers[private] = ["--tmpfs", private]
+            between = [up for up in reversed(folder.parents) if up.is_relative_to(private)]
+            mounts += [word for up in between for word in ("--dir", up)]
+            for entry in folder.iterdir() if folder == private else [folder]:
+                mounts += ["--ro-bind", entry, entry]
+    options = ["--dev-bind", "/", "/", "--die-with-parent", *(word for cover in covers.values() for word in cover)]
+    return [
+        "bwrap",
+        *options,
+        *mounts,
+        "--",
+        "setpriv",
+        f"--reuid={NOBODY}",
+        f"--regid={NOBODY}",
+        "--clear-groups",
+        "--",
+    ]
 
 
 def claude_code():

@@ -10,18 +10,8 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-HOST, CALLS, COMMAND = sys.argv[1], json.loads(sys.argv[2]), sys.argv[3:]
-seen = {"results": [], "tools": []}
 
-
-def next_call(results, tools):
-    if not tools:  # a request on the side, for a title or a summary
-        return None
-    seen.update(results=[r if isinstance(r, str) else json.dumps(r) for r in results], tools=tools)
-    return (f"call_{len(results)}", *CALLS[len(results)]) if len(results) < len(CALLS) else None
-
-
-def claude_code(request):
+def claude_code(request, next_call):
     blocks = [b for m in request.get("messages", ()) if isinstance(m["content"], list) for b in m["content"]]
     call = next_call([b.get("content") for b in blocks if b["type"] == "tool_result"], request.get("tools"))
     block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "done"}
@@ -40,7 +30,7 @@ def claude_code(request):
     ]
 
 
-def codex(request):
+def codex(request, next_call):
     results = [item["output"] for item in request["input"] if item.get("type", "").endswith("_call_output")]
     call = next_call(results, request.get("tools"))
     item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]}
@@ -57,7 +47,7 @@ def codex(request):
     ]
 
 
-def gemini(request):
+def gemini(request, next_call):
     parts = [part for content in request.get("contents", ()) for part in content["parts"]]
     results = [part["functionResponse"]["response"] for part in parts if "functionResponse" in part]
     call = next_call(results, request.get("tools"))
@@ -65,7 +55,7 @@ def gemini(request):
     return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
 
 
-def copilot(request):
+def copilot(request, next_call):
     call = next_call([m["content"] for m in request["messages"] if m["role"] == "tool"], request.get("tools"))
     delta = {"role": "assistant", "content": "done"}
     if call:
@@ -82,7 +72,7 @@ def copilot(request):
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        events = {"claude-code": claude_code, "codex": codex, "gemini": gemini, "copilot": copilot}[HOST](request)
+        events = self.server.answer(request)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -94,23 +84,45 @@ class Model(BaseHTTPRequestHandler):
         pass
 
 
-server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-threading.Thread(target=server.serve_forever, daemon=True).start()
-url = f"http://127.0.0.1:{server.server_port}"
-environment = os.environ | {
-    "ANTHROPIC_BASE_URL": url,
-    "ANTHROPIC_API_KEY": "dummy",
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
-    "COPILOT_OFFLINE": "true",
-    "COPILOT_ALLOW_ALL": "true",
-    "GOOGLE_GEMINI_BASE_URL": url,
-    "GEMINI_API_KEY": "dummy",
-    "GEMINI_CLI_TRUST_WORKSPACE": "true",
-}
-command = [word.replace("<url>", url) for word in COMMAND]
-try:
-    done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
-except subprocess.TimeoutExpired as late:
-    done = late
-print(json.dumps(seen | {"printed": ((done.stdout or b"") + (done.stderr or b"")).decode(errors="replace")}))
+def serve(host, next_call):
+    """Start the model, and return its address and the agent's environment.
+
+    `next_call(results, tools)` gives the id, tool and input of the call that follows, or None to end the turn.
+    """
+    events = {"claude-code": claude_code, "codex": codex, "gemini": gemini, "copilot": copilot}[host]
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
+    # A request without tools is one on the side, for a title or a summary.
+    server.answer = lambda request: events(request, lambda results, tools: next_call(results, tools) if tools else None)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url = f"http://127.0.0.1:{server.server_port}"
+    return url, os.environ | {
+        "ANTHROPIC_BASE_URL": url,
+        "ANTHROPIC_API_KEY": "dummy",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_ALLOW_ALL": "true",
+        "GOOGLE_GEMINI_BASE_URL": url,
+        "GEMINI_API_KEY": "dummy",
+        "GEMINI_CLI_TRUST_WORKSPACE": "true",
+    }
+
+
+def main(host, calls, *command):
+    calls, seen = json.loads(calls), {"results": [], "tools": []}
+
+    def next_call(results, tools):
+        seen.update(results=[r if isinstance(r, str) else json.dumps(r) for r in results], tools=tools)
+        return (f"call_{len(results)}", *calls[len(results)]) if len(results) < len(calls) else None
+
+    url, environment = serve(host, next_call)
+    command = [word.replace("<url>", url) for word in command]
+    try:
+        done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
+    except subprocess.TimeoutExpired as late:
+        done = late
+    print(json.dumps(seen | {"printed": ((done.stdout or b"") + (done.stderr or b"")).decode(errors="replace")}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,76 +1,28 @@
 """Real builds find their caches warm, and cannot change them. The packages come from a registry of our own."""
 
-import functools
-import hashlib
-import http.server
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
-import threading
-import zipfile
 from pathlib import Path
 
 import pytest
+from registry import CRATE, Registry
 from support import BASE_PYTHON, require, rust_toolchain
 
 RUST = rust_toolchain()
 SETTINGS = ("npm_", "pnpm_", "pip_", "uv_", "go", "cargo_")
 
 
-class Registry:
-    def __init__(self, folder, url):
-        self.folder, self.url = folder, url
-
-    def put(self, name, content):
-        content = content.encode() if isinstance(content, str) else content
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_bytes(content)
-        return content
-
-
 @pytest.fixture
 def registry(top):
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def end_headers(self):
-            self.send_header("Cache-Control", "max-age=100000")
-            super().end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=top)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield Registry(top, f"http://127.0.0.1:{server.server_port}")
-        server.shutdown()
-
-
-def tarball(files):
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
-        for name, text in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(text)
-            archive.addfile(entry, io.BytesIO(text.encode()))
-    return packed.getvalue()
-
-
-def zipped(files):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        for name, text in files.items():
-            archive.writestr(name, text)
-    return packed.getvalue()
+    with Registry(top) as registry:
+        yield registry
 
 
 def node_project(agent, registry):
-    facts = {"name": "greet", "version": "1.0.0"}
-    files = {"package/package.json": json.dumps(facts), "package/index.js": "console.log('hello')"}
-    packed = registry.put("greet.tgz", tarball(files))
-    dist = {"tarball": f"{registry.url}/greet.tgz", "shasum": hashlib.sha1(packed).hexdigest()}
-    versions = {"versions": {"1.0.0": {**facts, "dist": dist}}, "time": {"1.0.0": "2020-01-01T00:00:00.000Z"}}
-    registry.put("greet", json.dumps({"name": "greet", "dist-tags": {"latest": "1.0.0"}, **versions}))
+    registry.publish_to_npm("greet", "console.log('hello')")
     agent.write({"package.json": json.dumps({"name": "app", "dependencies": {"greet": "1.0.0"}})})
 
 
@@ -88,14 +40,7 @@ def pnpm(agent, registry):
 
 
 def wheel(registry):
-    facts = {
-        "METADATA": "Metadata-Version: 2.1\nName: greet\nVersion: 1.0\n",
-        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        "RECORD": "",
-    }
-    files = {"greet.py": "print('hello')", **{f"greet-1.0.dist-info/{name}": text for name, text in facts.items()}}
-    registry.put("simple/greet/greet-1.0-py3-none-any.whl", zipped(files))
-    return f"{registry.url}/simple/greet/greet-1.0-py3-none-any.whl"
+    return registry.publish_wheel("greet", "print('hello')")
 
 
 def uv(agent, registry):
@@ -115,10 +60,7 @@ def pip(agent, registry):
 
 
 def go(agent, registry):
-    module = registry.put("example.org/greet/@v/v1.0.0.mod", "module example.org/greet\n").decode()
-    files = {"go.mod": module, "greet.go": 'package greet\nconst Text = "hello"\n'}
-    registry.put("example.org/greet/@v/v1.0.0.info", '{"Version": "v1.0.0"}')
-    registry.put("example.org/greet/@v/v1.0.0.zip", zipped({f"example.org/greet@v1.0.0/{n}": files[n] for n in files}))
+    registry.publish_go_module("greet", 'const Text = "hello"')
     main = 'package main\nimport "example.org/greet"\nfunc main() { println(greet.Text) }\n'
     agent.write({"go.mod": "module app\ngo 1.19\nrequire example.org/greet v1.0.0\n", "main.go": main})
     warm = f"GOPROXY={registry.url} GOSUMDB=off GOFLAGS=-modcacherw go mod tidy; go build -o /dev/null"
@@ -128,15 +70,10 @@ def go(agent, registry):
 
 
 def cargo(agent, registry):
-    manifest = "[package]\nname = '{}'\nversion = '1.0.0'\nedition = '2021'\n"
-    files = {"Cargo.toml": manifest.format("greet"), "src/lib.rs": 'pub const TEXT: &str = "hello";'}
-    packed = registry.put("greet.crate", tarball({f"greet-1.0.0/{name}": text for name, text in files.items()}))
-    facts = {"name": "greet", "vers": "1.0.0", "deps": [], "features": {}, "cksum": hashlib.sha256(packed).hexdigest()}
-    registry.put("gr/ee/greet", json.dumps(facts))
-    registry.put("config.json", json.dumps({"dl": registry.url + "/{crate}.crate"}))
+    registry.publish_crate("greet", 'pub const TEXT: &str = "hello";')
     agent.write(
         {
-            "Cargo.toml": manifest.format("app") + "[dependencies]\ngreet = '1'\n",
+            "Cargo.toml": CRATE.format("app") + "[dependencies]\ngreet = '1'\n",
             "src/main.rs": 'fn main() { println!("{}", greet::TEXT); }',
             ".cargo/config.toml": f"[source]\ncrates-io.replace-with = 'a'\na.registry = 'sparse+{registry.url}/'",
         }

@@ -7,24 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import require, rust_toolchain
+from support import as_nobody, require, rust_toolchain
 
 HERE = Path(__file__).resolve().parent
 RUST = rust_toolchain()
 FILES = ("caches", "confinement", "failures", "git", "search", "sessions")
-
-
-def reachable(folders):
-    """bubblewrap's options that let any user read `folders`, though they lie in a private one such as /root."""
-    covers, mounts = {}, []
-    for folder in sorted({Path(folder).resolve() for folder in folders}):
-        if private := next((up for up in reversed((folder, *folder.parents)) if not up.stat().st_mode & 1), None):
-            covers[private] = ["--tmpfs", private]
-            between = [up for up in reversed(folder.parents) if up.is_relative_to(private)]
-            mounts += [word for up in between for word in ("--dir", up)]
-            for entry in folder.iterdir() if folder == private else [folder]:
-                mounts += ["--ro-bind", entry, entry]
-    return [*(word for cover in covers.values() for word in cover), *mounts]
 
 
 @pytest.mark.timeout(900)
@@ -36,10 +23,9 @@ def test_all_holds_for_an_ordinary_user():
     if RUST:
         needed.append(RUST)
         path = f"{RUST}/bin:{path}"
-    as_nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--"]
     tests = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not srt"]
     tests += [HERE / f"test_{name}.py" for name in FILES]
-    command = ["bwrap", "--dev-bind", "/", "/", *reachable(needed), "--", *as_nobody, *tests]
+    command = [*as_nobody(needed), *tests]
     env = {"PATH": path, "USER": "nobody", "CI": os.environ.get("CI", ""), "HYPOTHESIS_STORAGE_DIRECTORY": "/dev/null"}
     ended = subprocess.run(command, env=env, cwd=HERE.parents[1], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout + ended.stderr
