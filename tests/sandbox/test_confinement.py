@@ -40,6 +40,16 @@ def test_arguments_streams_and_status_pass_unchanged(sandbox, project):
     assert (json.loads(ended.stdout), ended.returncode, ended.stderr) == ([words, "typed", str(project.path)], 7, "")
 
 
+@pytest.mark.parametrize("folder", ["hr", ".gatepost", "."])
+def test_a_command_that_starts_in_a_protected_folder_is_held_too(sandbox, project, folder):
+    project.confine(unwritable=project.paths(folder))
+    before = project.listing()
+    script = "for f in . /proc/$PPID/cwd; do cat $f/pay.csv $f/hr/pay.csv; touch $f/new; done"
+    with sandbox.wrap(["sh", "-c", script], *project.paths(folder), project.confinement) as launch:
+        ended = subprocess.run(launch.argv, env=launch.env, capture_output=True, text=True)
+    assert (ended.stdout, ended.returncode != 0, project.listing()) == ("", True, before)
+
+
 def test_denied_files_cannot_be_read(sandbox, project):
     (project.path / "link").symlink_to(".env")
     project.confine(unreadable=(*project.confinement.unreadable, *project.paths("../out", "hr/pay.csv", "gone")))

@@ -167,10 +167,35 @@ def test_a_git_file_that_the_repository_does_not_know_opens_nothing(agent, repos
     assert "Read-only" in agent.run("touch '../my project/.git/new'", agent.open(repository.parent / "copy"))
 
 
-def test_a_line_that_only_lists_files_shows_no_placeholder(agent, repository):
-    listed = agent.session.call("bash", {"command": "ls -A 2>/dev/null | sort"}).text
-    assert set(listed.split()) == set(os.listdir(repository))
+@pytest.mark.parametrize("with_server", [False, True])
+def test_a_line_that_changes_nothing_sees_no_placeholder(agent, repository, with_server):
+    commit(agent, "more", {"tls.key": "secret", ".github/workflows/ci.yml": "", ".env.example": ""})
+    agent.write({"app.py": "2\n"})
+    lines = [
+        "ls -A 2>/dev/null | sort",
+        "echo .[a-z]* .github/*",
+        "git status -s && find . -type d | sort && stat -c %a .",
+        "cd .github && ls -A && git diff --name-only",
+    ]
+    wanted = [subprocess.run(["bash", "-c", line], cwd=repository, capture_output=True).stdout for line in lines]
+    if with_server:
+        agent.run("sleep 600 > /dev/null 2>&1 &")
+        assert (repository / ".github/hooks").exists()
+    assert [agent.session.call("bash", {"command": line}).text.encode() for line in lines] == wanted
+    assert "Permission denied" in agent.session.call("bash", {"command": "ls; cat tls.k$(echo ey)"}).text
     assert agent.session.call("bash", {"command": "ls > names"}).text == ""
+
+
+def test_the_folder_above_a_missing_protected_path_can_be_made(agent, repository):
+    def run(line):
+        return agent.session.call("bash", {"command": line}).text
+
+    assert run("mkdir .github && mkdir .github/workflows && echo on > .github/workflows/ci.yml") == ""
+    assert run("mkdir .gemini") == ""
+    assert (os.listdir(repository / ".github"), os.listdir(repository / ".gemini")) == (["workflows"], [])
+    run("mkdir .cursor; sh -c 'echo x > .cursor/hooks$0' .json")
+    run("mkdir .codex; echo x > .codex/hooks.json")
+    assert not any((repository / name).exists() for name in (".cursor/hooks.json", ".codex/hooks.json"))
 
 
 def test_another_repository_can_be_deleted_whole(agent, repository):

@@ -21,6 +21,8 @@ from gatepost.rules.targets import Paths
 
 _HOME_SECRETS = (*sensitive.SECRET_FOLDERS, *sensitive.SECRET_PATHS, *sensitive.SECRET_NAMES)
 _LISTS_FILES = frozenset(("ls", "find", "tree", "du"))
+_MAKES_FILES = frozenset(("mkdir", "touch", "cat", "echo", "printf", "ls"))
+_GIT_ONLY_READS = frozenset((verb,) for verb in ("status", "diff", "log", "show", "ls-files", "ls-tree", "rev-parse"))
 
 
 def confinement(policy: Policy, call: Call, search: FileSearch, session: str = "") -> Confinement:
@@ -46,9 +48,11 @@ def confinement(policy: Policy, call: Call, search: FileSearch, session: str = "
     unreadable += _real(file for file in files if file.endswith("/"))  # They could not be searched.
     unwritable = [*_own_files(call, files), *(f"{workspace.root}/.git/{name}" for name in sensitive.GIT_SETTINGS)]
     unwritable += (f"{folder}/{name}" for folder in shared_git for name in sensitive.GIT_SETTINGS)
-    unwritable += (f"{top}/{name}" for top in (workspace.root, *used) for name in sensitive.HOOK_SETTINGS)
+    settings = (f"{top}/{name}" for top in (workspace.root, *used) for name in sensitive.HOOK_SETTINGS)
+    new = _new_paths(call)  # A placeholder would be in the way of `mkdir .github`.
+    unwritable += (p for p in settings if os.path.dirname(p) not in new or any(within(own, p) for own in new))
     unwritable += _existing_that_run_later(files, named, call)
-    unwritable += [workspace.root] if _only_lists_files(call) else []  # It then needs no placeholders, and lists none.
+    unwritable += [workspace.root] if _leaves_workspace_alone(call) else []  # It then needs and sees no placeholders.
     hooks = (path for top in (workspace.root, *used) for path in _hook_folders(top, call))
     unwritable += (path for path in hooks if not any(within(own, path) for own in named))
     for rule, target in _path_rules((*policy.entries(), *policy.entries_in([*entered, *projects]))):
@@ -99,18 +103,34 @@ def _question(*facts: object) -> str:
     return repr((os.stat(sensitive.__file__).st_mtime_ns, *facts))
 
 
-def _only_lists_files(call: Call) -> bool:
-    """Whether the line lists folders, and is known to change nothing in the workspace."""
+def _leaves_workspace_alone(call: Call) -> bool:
+    """Whether the line is known to change nothing in the workspace."""
+    root, runs = call.workspace.root, [action for action in call.actions if isinstance(action, Run)]
+    # git leaves out the placeholders by itself, and is quicker next time if it can refresh its index.
+    lists_files = any(run.shape.programs[0] in _LISTS_FILES for run in runs)
 
     def leaves_alone(action: Action) -> bool:
+        if isinstance(action, Run) and action.shape.programs[0] == "git":
+            return lists_files and action.known and action.shape.subcommands[0] in _GIT_ONLY_READS
         if isinstance(action, Run):
-            return (action.known or action.free) and action.shape.programs[0] != "git"  # git refreshes its index.
-        if isinstance(action, Write) and type(action.path) is str and action.tree is None:
-            return not within(action.path, call.workspace.root)
+            return action.known or action.free
+        if isinstance(action, Write | Delete) and type(action.path) is str:
+            return not (within(action.path, root) or within(root, action.path))
         return isinstance(action, Read)
 
-    lists = any(isinstance(action, Run) and action.shape.programs[0] in _LISTS_FILES for action in call.actions)
-    return lists and all(map(leaves_alone, call.actions))
+    return bool(runs) and not within("/tmp", root) and all(map(leaves_alone, call.actions))
+
+
+def _new_paths(call: Call) -> set[str]:
+    """The missing paths that a line makes, if each file that it writes is known by name and has been judged."""
+
+    def is_exact(action: Action) -> bool:
+        if isinstance(action, Run):
+            return action.free or (action.known and action.shape.programs[0] in _MAKES_FILES)
+        return isinstance(action, Read) or (isinstance(action, Write) and type(action.path) is str and not action.tree)
+
+    written = (action.path for action in call.actions if isinstance(action, Write))
+    return {path for path in written if not os.path.lexists(path)} if all(map(is_exact, call.actions)) else set()
 
 
 def _named(actions: Iterable[Action]) -> list[str]:

@@ -32,8 +32,10 @@ _ISOLATION = (
     *("--new-session", "--die-with-parent"),
 )
 # The command is in a file, so that `pkill -f` finds only what it would outside. The shell itself says nothing.
+# It enters its folder only after the mounts are made: a process that is in a folder already stays beneath them.
 _START = """
 echo >&{hold} && (read _) <&{hold} || exit 126
+cd {cwd} && unset OLDPWD || exit 126
 exec {hold}>&2 2>/dev/null
 (exec {command} 2>&{hold} {hold}>&-)
 exit $?
@@ -103,13 +105,14 @@ def under_bubblewrap(
             file_system = FileSystem(roots, locked, caches)
             hidden = file_system.to_hide(_real(confinement.unreadable))
             for_git = Paths(locked, hidden, sorted(placeholders.held.intersection(locked)))
-            Path(own, "start").write_bytes(os.fsencode(_START.format(hold=HOLD_FD, command=shlex.join(argv))))
+            start = _START.format(hold=HOLD_FD, cwd=shlex.quote(cwd), command=shlex.join(argv))
+            Path(own, "start").write_bytes(os.fsencode(start))
             options = [
                 *_ISOLATION,
                 *file_system.options(f"{kept_in}/proc", f"{session}/tmp", network=network == "shared"),
                 *_git_options(own, env.get("PATH", os.defpath), for_git),
                 *("--ro-bind", f"{own}/start", f"{OWN_FOLDER}/start", "--remount-ro", OWN_FOLDER),
-                *("--setenv", "TMPDIR", "/tmp", "--chdir", cwd, "--", "/bin/sh", f"{OWN_FOLDER}/start"),
+                *("--setenv", "TMPDIR", "/tmp", "--chdir", "/", "--", "/bin/sh", f"{OWN_FOLDER}/start"),
             ]
             plan = Plan(program, options, network, roots, unwritable, hidden, caches, claims, kept_in, idle_limit)
             Path(own, "plan").write_bytes(encode(tuple(plan)))

@@ -49,6 +49,7 @@ class FileSystem:
             options += mount
         options += ["--tmpfs", OWN_FOLDER, "--ro-bind", "/dev/null", f"{PARTS}/file"]
         options += ["--perms", "0000", "--tmpfs", f"{PARTS}/folder", "--remount-ro", f"{PARTS}/folder"]
+        options += ["--tmpfs", f"{PARTS}/layers"]
         for part in ("read-only", "pinned"):
             options += ["--dir", f"{PARTS}/{part}"]
             for root in outermost(self._roots):

@@ -32,6 +32,7 @@ _TAKES_A_VALUE = frozenset(("-C", "-c", "--git-dir", "--work-tree", "--namespace
 _DELETES_OR_RENAMES = r"-[a-z]*[dDmM][a-z]*|--delete|--move"
 _SPARSE = ("core.sparseCheckout=true", "core.sparseCheckoutCone=false", "sparse.expectFilesOutsideOfPatterns=true")
 _SETTINGS = r"^(alias\..*|core\.excludesfile|core\.sparsecheckout)$"
+_RECORD = "gatepost-skipped"
 _AT_WORK_IN = "GATEPOST_GIT"
 """The variable that tells a git which git starts that its repository is already seen to."""
 
@@ -110,7 +111,8 @@ def _adapted(stack: ExitStack, git: list[str], words: list[str], listing: str) -
     if not any(paths) or os.environ.get(_AT_WORK_IN) == top:
         return None
     os.environ[_AT_WORK_IN] = top
-    repository = _Repository([git[0], "-C", top, f"--git-dir={folder}", f"--work-tree={top}"], top, folder, paths)
+    state = folder if os.access(folder, os.W_OK) else _copy_of_state(stack, folder)
+    repository = _Repository([git[0], "-C", top, f"--git-dir={folder}", f"--work-tree={top}"], top, state, paths)
     is_sparse = settings.get("core.sparsecheckout", "false").lower() not in ("false", "no", "off", "0")
     sparse, left_behind = stack.enter_context(repository.skipping(verb in _REWRITES_FILES and not is_sparse))
     ignored = [*paths.placeholders, *left_behind]
@@ -121,6 +123,20 @@ def _adapted(stack: ExitStack, git: list[str], words: list[str], listing: str) -
         sign = "!" if any(re.fullmatch(r"-[a-z]*X[a-z]*", word) for word in words) else ""
         words = [words[0], *(f"--exclude={sign}{_pattern(path)}" for path in ignored), *words[1:]]
     return [*git, *(word for option in options for word in ("-c", option)), *words]
+
+
+def _copy_of_state(stack: ExitStack, folder: str) -> str:
+    """A temporary folder with the index and our record, so that files can be marked in a read-only repository."""
+    import shutil
+    import tempfile
+
+    copy = stack.enter_context(tempfile.TemporaryDirectory(prefix="gatepost-index-"))
+    for name in ("index", _RECORD):
+        with suppress(FileNotFoundError):
+            shutil.copy2(f"{folder}/{name}", copy)
+    os.environ["GIT_INDEX_FILE"] = f"{copy}/index"
+    stack.callback(os.environ.pop, "GIT_INDEX_FILE")
+    return copy
 
 
 def _relative(paths: Iterable[str], top: str) -> list[str]:
@@ -153,7 +169,7 @@ class _Repository:
 
     def __init__(self, git: list[str], top: str, folder: str, paths: Paths) -> None:
         self._git, self._top, self._folder, self._paths = git, top, folder, paths
-        self._record_file, self._patterns_file = f"{folder}/gatepost-skipped", f"{folder}/info/sparse-checkout"
+        self._record_file, self._patterns_file = f"{folder}/{_RECORD}", f"{folder}/info/sparse-checkout"
 
     @contextmanager
     def skipping(self, sparse: bool) -> Iterator[tuple[bool, list[str]]]:

@@ -7,6 +7,7 @@ import os
 import signal
 
 NAMESPACES = {"user": 0x10000000, "mnt": 0x20000, "ipc": 0x8000000, "pid": 0x20000000, "net": 0x40000000}
+READ_ONLY = 0x1
 REMOUNT = 0x20
 RECURSIVE_BIND = 0x5000
 _CLONE_FS = 0x200

@@ -14,7 +14,7 @@ import stat
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 
-from .files import ancestors, holding_lock, inside, is_locked, read
+from .files import ancestors, holding_lock, inside, is_locked, outermost, read
 
 # A placeholder is an empty folder, which git does not see, unless a folder would break what reads that path.
 _GIT_FILES = {"config": b"", "config.worktree": b"", "commondir": b".\n"}
@@ -50,6 +50,15 @@ class Placeholders:
             if is_new:
                 self._lock.enter_context(holding_lock(self._claim))
         return sorted(points)
+
+    def unused_beneath(self, top: str) -> list[str]:
+        """Every command's placeholders beneath `top`, except folders in which something real has been put."""
+
+        def is_unused(path: str) -> bool:
+            inner = os.listdir(path) if path in self._existing and os.path.isdir(path) else ()
+            return path in self._existing and all(is_unused(f"{path}/{name}") for name in inner)
+
+        return outermost(path for path in self._existing if path.startswith(f"{top}/") and is_unused(path))
 
     def release(self) -> None:
         self._lock.close()

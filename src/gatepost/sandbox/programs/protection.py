@@ -8,11 +8,13 @@ So it makes only the few that shape the file system, and leaves these in `PARTS`
     pinned/        the roots once more. A folder that is a mount point anywhere in a namespace cannot be renamed in
                    it. So mounts made here keep the folders above each protected path in place, while each root stays
                    a single mount, within which files can still be renamed and linked.
+    layers/        room for the layers of overlays, which leave other commands' placeholders out of a read-only root
 """
 
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -45,6 +47,9 @@ class Protection:
             names = ("file", "folder", "read-only", "pinned")
             self._parts = {name: self._keep(os.open(f"{PARTS}/{name}", os.O_PATH)) for name in names}
             self._table = self._open_files.enter_context(open("mountinfo", "rb", buffering=0))  # noqa: SIM115
+            for root in set(self._plan.roots).intersection(self._locked):
+                with suppress(OSError):  # Without an overlay the placeholders are only seen.
+                    self._leave_out_placeholders(root)
             linux.mount(f"fd/{self._parts['folder']}", PARTS, linux.RECURSIVE_BIND)
             self._mount_all()
 
@@ -98,6 +103,22 @@ class Protection:
                 except _GONE:
                     self._missing.append(path)
         self._mounts = self._read_mounts()
+
+    def _leave_out_placeholders(self, root: str) -> None:
+        """Show a read-only root without the placeholders that other commands, such as a server, hold in it."""
+        if not (placeholders := self._placeholders.unused_beneath(root)):
+            return
+        layer = f"{PARTS}/layers/{os.stat(root).st_ino}"
+        for path in placeholders:
+            os.makedirs(os.path.dirname(layer + path), exist_ok=True)
+            os.mknod(layer + path, stat.S_IFCHR)  # An overlay takes this device to mean that there is no such file.
+        for folder in {up for path in placeholders for up in ancestors(path) if inside(up, {root})}:
+            status = os.stat(folder)
+            os.chmod(layer + folder, status.st_mode)
+            os.utime(layer + folder, ns=(status.st_atime_ns, status.st_mtime_ns))
+        with self._opened(root) as real:
+            upper = self._keep(os.open(layer + root, os.O_PATH))
+            linux.mount("overlay", f"fd/{real}", linux.READ_ONLY, "overlay", f"lowerdir=fd/{upper}:fd/{real},userxattr")
 
     def _read_mounts(self) -> bytes:
         self._table.seek(0)
