@@ -258,6 +258,14 @@ def test_a_broken_policy_or_log_denies(host, name):
 )
 def test_malformed_input_blocks(host, data, why):
     assert_blocked(host.run(data, "codex"), why)
+    assert [(event["outcome"], why in event["reason"]) for event in host.events()] == [("denied", True)]
+
+
+@pytest.mark.parametrize("name", SHELLS)
+def test_a_lone_surrogate_is_denied_with_its_event(host, name):
+    decision, reason = host.ask("ls \ud800", name)
+    assert (decision, "not valid Unicode" in reason) == ("deny", True)
+    assert [event["input"] for event in host.events()] == [{"command": "ls \\ud800"}]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """One event for each call, written first; and dry runs."""
 
+import asyncio
+import fcntl
 import json
 import sys
 from types import SimpleNamespace
@@ -136,3 +138,32 @@ def test_a_dry_run_never_suspends_managed_rules(bench, top, by):
 def test_a_cwd_that_is_no_path_is_a_denial_with_its_event(bench):
     result = bench.do(bench.open(policy(), tools=[tool(name="ping")(lambda: 1)]), "call", "ping", {}, cwd="a\0")
     assert (result.ran, bench.outcomes()) == (False, [("deny", "auto", "denied")])
+
+
+@pytest.mark.parametrize(
+    ("values", "logged"),
+    [
+        (lambda: [0] * 7_000_000, [0] * 20),
+        (lambda: [[[0] * 1000] for _ in range(7000)], [["…"]] * 20),
+        (lambda: dict.fromkeys(map(str, range(300_000))), dict.fromkeys(map(str, range(20)))),
+    ],
+    ids=["list", "nested", "object"],
+)
+def test_an_input_of_millions_of_values_is_denied_and_only_its_start_is_logged(workspace, top, values, logged):
+    session = Gate(workspace, policy()).sync_session(audit=top / "log")
+    assert "past the limit of 500,000 values" in session.authorize("job", {"token": "x", "values": values()}).text
+    assert [event["input"] for event in events_in(top / "log")] == [
+        {"$cut": {"token": "__REDACTED__", "values": logged}}
+    ]
+
+
+def test_a_held_lock_on_the_log_holds_up_the_call_and_not_the_event_loop(workspace, top):
+    async def main():
+        with open(top / "log", "w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            call = asyncio.ensure_future(Gate(workspace, policy()).session(audit=top / "log").authorize("job", {}))
+            assert (await asyncio.wait([call], timeout=0.3))[0] == set()
+        return await call
+
+    assert asyncio.run(main()).allowed
+    assert len(events_in(top / "log")) == 1

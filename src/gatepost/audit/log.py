@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import os
 import stat
 from collections.abc import Iterator
@@ -33,19 +34,29 @@ class AuditLog:
 
     def write(self, event: dict[str, Any]) -> None:
         """Append `event` whole, or raise `AuditError` and leave the log as it was."""
+        self._write(event, fcntl.LOCK_EX)
+
+    def write_if_free(self, event: dict[str, Any]) -> bool:
+        """`write`, unless that would have to wait for the log's lock. Returns whether it wrote."""
+        return self._write(event, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def _write(self, event: dict[str, Any], lock: int) -> bool:
         # Each field is converted on its own, so that the event does not count towards its input's depth.
         record = {key: jsonable(value) for key, value in event.items()}
         try:
-            while not self._try_write(record):
+            while not self._try_write(record, lock):
                 pass
+        except BlockingIOError:
+            return False
         except OSError as error:
             problem = f"cannot write the audit log: {(error.strerror or str(error)).lower()}"
             fix = "free some space" if error.errno in _NO_ROOM else "make it a file that you can write"
             raise AuditError(problem, place=visible(self.path), help=f"{fix}, or log elsewhere") from error
+        return True
 
-    def _try_write(self, record: dict[str, Any]) -> bool:
+    def _try_write(self, record: dict[str, Any], lock: int) -> bool:
         """Append `record` under the file's lock. Returns False, having written nothing, if the file was rotated."""
-        with locked(self._open()) as fd:
+        with locked(self._open(), lock) as fd:
             status = os.fstat(fd)
             if not stat.S_ISREG(status.st_mode):
                 raise OSError(errno.EINVAL, "not a regular file")

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from gatepost.cli.messages import ERROR
-from gatepost.errors import GatepostError, describe
+from gatepost.errors import GatepostError, UsageError, describe
 from gatepost.text import brief
 
 if TYPE_CHECKING:
@@ -118,7 +118,11 @@ def _answer(
 
     warnings.simplefilter("ignore")  # `doctor` shows them
     host = find_host(name)
-    event = hook.read_event(host, sys.stdin.buffer.read(hook.MAX_EVENT + 1))
+    try:
+        event = hook.read_event(host, sys.stdin.buffer.read(hook.MAX_EVENT + 1))
+    except UsageError as error:
+        hook.record_unread(host, error)
+        raise
     root = hook.workspace_for(host, event) if workspace is None else workspace_of(workspace)
     policy = policy_for(policy_file, root)
     gate = Gate(root, policy, mode=mode, tools=host.tools_in())

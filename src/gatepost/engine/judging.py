@@ -29,7 +29,7 @@ from gatepost.policies.policy import Policy, PolicyQuery, Request
 from gatepost.rules.call import Call
 from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
 from gatepost.steps import BlockingStep, Fault, Step, Steps, guarded, run_eagerly
-from gatepost.tools.inputs import copy_input
+from gatepost.tools.inputs import abridged, copy_input
 from gatepost.tools.spec import Input, InvalidInput, Validation
 from gatepost.verdicts import Allow, Answer, Ask, Cause, Deny, Finding, Verdict, from_answer, stricter, strictest
 
@@ -88,7 +88,7 @@ def _before_limits(given: ToolCall, state: GateState, answers: Answers) -> Steps
             except InputRewritten as rewritten:
                 input = rewritten.input
     except InvalidInput as error:
-        verdict = denial(state, given.tool, input, f"invalid input: {error}")
+        verdict = denial(state, given.tool, abridged(input), f"invalid input: {error}")
     except Exception as error:
         verdict = _fault(state, given.tool, input, error)
     return Judgement(verdict, state, call, _interrupts(answers))

@@ -55,7 +55,7 @@ class Recorder:
             record = record | {"by": "auto", "outcome": "denied", "reason": failure}
         try:
             if self.sink is not None:
-                yield UncancellableStep("the audit sink", self.sink.write, (record,))
+                yield from _write(self.sink, record)
         except (Exception, Cancelled) as error:
             failure = f"the call could not be audited: {describe(error)}"
             record = _as_plain_denial(event, failure)
@@ -84,6 +84,14 @@ class Recorder:
         for field in fields:
             masked.append((yield UncancellableStep("the redactor", self._redact, (field,))))
         return to_record(event, lambda _: masked.pop(0))
+
+
+def _write(sink: AuditSink, record: dict[str, Any]) -> Steps[None]:
+    """An async session waits for a log's lock in a thread. It starts none while the lock is free, as is usual."""
+    if type(sink) is not AuditLog:
+        yield UncancellableStep("the audit sink", sink.write, (record,))
+    elif not (yield UncancellableStep("the audit log", sink.write_if_free, (record,))):
+        yield BlockingStep("the audit log", sink.write, (record,))
 
 
 def _share(url: str, record: dict[str, Any]) -> None:

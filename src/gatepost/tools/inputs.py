@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -13,12 +14,15 @@ from gatepost.tools.spec import Input, InvalidInput
 
 MAX_DEPTH = 64
 MAX_VALUES = 500_000
+CUT = "$cut"
+"""The one key of what stands for an input that is past the limit of values."""
+_SHOWN_ITEMS = 20
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 
 
 def copy_input(input: object) -> Input:
     """A copy that shares nothing that could change."""
-    if type(input) is dict:
+    if type(input) is dict and 2 * len(input) < MAX_VALUES:
         for key, value in input.items():
             if type(key) is not str or type(value) not in _SCALARS:
                 break
@@ -42,7 +46,7 @@ def copy_context(context: object) -> Input:
 
 def _copy(value: Any, depth: int, left: list[int]) -> Any:
     left[0] -= 1
-    if left[0] < 0:
+    if left[0] < (len(value) if type(value) in (dict, list, tuple) else 0):
         raise InvalidInput(f"it is past the limit of {MAX_VALUES:,} values")
     if type(value) in _SCALARS:
         return value
@@ -61,6 +65,29 @@ def _copy(value: Any, depth: int, left: list[int]) -> Any:
     import copy
 
     return copy.deepcopy(value)
+
+
+def abridged(input: Any) -> Any:
+    """An invalid input as a verdict keeps it. Millions of values would take minutes to redact and to log."""
+    waiting, seen, left = [input], set(), MAX_VALUES
+    while waiting:
+        if type(value := waiting.pop()) in (dict, list, tuple) and id(value) not in seen:
+            seen.add(id(value))
+            left -= len(value) * (2 if type(value) is dict else 1)
+            if left <= 0:
+                return {CUT: _start_of(input, 3)}
+            waiting += value.values() if type(value) is dict else value
+    return input
+
+
+def _start_of(value: Any, depth: int) -> Any:
+    if type(value) not in (dict, list, tuple):
+        return value
+    if depth == 0:
+        return "…"
+    if type(value) is dict:
+        return {key: _start_of(item, depth - 1) for key, item in islice(value.items(), _SHOWN_ITEMS)}
+    return [_start_of(item, depth - 1) for item in value[:_SHOWN_ITEMS]]
 
 
 def type_name(value: object) -> str:

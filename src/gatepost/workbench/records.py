@@ -20,6 +20,7 @@ from gatepost.audit.event import TYPE, VERSION, Event
 from gatepost.audit.files import rotated_name, rotated_numbers, strip_line
 from gatepost.audit.reader import LineDecoder
 from gatepost.errors import UPGRADE, UsageError
+from gatepost.tools.inputs import CUT
 from gatepost.verdicts import Decision, Runs
 from gatepost.workbench.events import time_of
 
@@ -161,7 +162,7 @@ def _from_event(event: Event, place: str) -> Record:
     by_rule = event.decision == "deny" and bool(event.rules)
     return Record(
         tool=event.tool,
-        input=event.input,
+        input=None if isinstance(event.input, dict) and event.input.keys() == {CUT} else event.input,
         place=place,
         session=event.session,
         call_id=event.call_id if event.host else "",

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from gatepost.audit import Event
 from gatepost.engine.state import ToolCall
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
@@ -17,8 +18,11 @@ from gatepost.paths import places
 from gatepost.paths.workspace import canonical, find_workspace, within
 from gatepost.policies.layers import Layer
 from gatepost.session.approvals import Approver
+from gatepost.session.recording import Recorder
 from gatepost.session.results import Result
 from gatepost.session.sessions import SyncSession, entry_of
+from gatepost.steps import run_blocking
+from gatepost.stores import shared_url
 from gatepost.text import brief, visible
 from gatepost.verdicts import Cause
 
@@ -31,8 +35,8 @@ def read_event(host: Host, data: bytes) -> HookEvent | HistoryEvent:
     if len(data) > MAX_EVENT:
         raise UsageError(f"the hook's input is past the limit of {MAX_EVENT:,} bytes")
     try:
-        payload = msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        payload = _decode(data.removeprefix(b"\xef\xbb\xbf"))
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"the hook's input is not a JSON object: {brief(str(error))}") from error
     name = text_field(payload, "hook_event_name")
     if name and host.history and name in (host.history.prompt, host.history.output):
@@ -40,6 +44,23 @@ def read_event(host: Host, data: bytes) -> HookEvent | HistoryEvent:
     if name not in (None, host.event):
         raise UsageError(f"`gatepost hook {host.name}` answers `{host.event}`, not `{brief(str(name))}`")
     return host.read_payload(payload)
+
+
+def _decode(data: bytes) -> Payload:
+    try:
+        return msgspec.json.decode(data, type=dict[str, Any])
+    except msgspec.DecodeError:
+        # msgspec refuses a lone surrogate, which hosts in JavaScript do send. The slower parser lets it be judged.
+        from gatepost.hosts.hooks.json_text import read_json
+
+        return msgspec.convert(read_json(data.decode()), dict[Any, Any])
+
+
+def record_unread(host: Host, error: UsageError) -> None:
+    """Audit a call that is blocked because its event cannot be read. Nothing is known of it but why."""
+    unknown: dict[str, Any] = {"session": "", "agent": "", "call_id": "", "tool": "", "input": None, "cwd": os.getcwd()}
+    event = Event(**unknown, host=host.name, decision="deny", by="auto", outcome="denied", reason=error.problem)
+    run_blocking(Recorder({"audit": places.default_audit_log()}, shared_url()).record(event))
 
 
 def workspace_for(host: Host, event: HookEvent | HistoryEvent) -> str:
