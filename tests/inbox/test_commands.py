@@ -232,3 +232,24 @@ def test_audit_reads_follows_and_verifies_the_events_of_a_shared_store(fleet, po
     sql(postgres.owner, "DELETE FROM events WHERE seq = 1")
     status, text = cli("audit", "verify", store=postgres.approver)
     assert (status, text.startswith("broken: postgresql://"), "event 1 was removed" in text) == (1, True, True)
+
+
+def test_the_workbench_reads_a_shared_store_and_only_its_owner_prunes_it(fleet, postgres, cli, top):
+    for _ in range(3):
+        fleet.answered("make one")
+    (top / "new.toml").write_text('allow = ["Bash(make *)"]')
+    replayed = cli("replay", "--policy", str(top / "new.toml"), "--json", store=postgres.approver)[1]
+    assert (json.loads(replayed)["newly_allowed"], '"place": "postgresql://' in json.dumps(json.loads(replayed))) == (
+        3,
+        True,
+    )
+    assert "Bash(make one)" in cli("suggest", store=postgres.approver)[1]
+
+    last = json.loads(cli("audit", "--last", "1", "--json", store=postgres.approver)[1])
+    prune = ("audit", "prune", "--before", last["time"])
+    assert "this login may not prune" in cli(*prune, store=postgres.approver)[1]
+    assert cli(*prune, store=postgres.owner)[1].startswith("removed 2 events")
+    assert json.loads(cli("audit", "--last", "1", "--json", store=postgres.approver)[1]) == last
+    assert cli("audit", "prune", "--before", "0s", store=postgres.owner)[1].endswith("kept 0\n")
+    fleet.answered("make two")
+    assert cli("audit", "verify", store=postgres.approver)[1].startswith("intact: 1 event since the oldest")

@@ -227,6 +227,7 @@ class TestSafety:
             "python -m gatepost approvals approve 1",
             "uv run gatepost install codex",
             "timeout 5 gatepost serve",
+            "gatepost audit --json prune --before=1s",
         ],
     )
     def test_gatepost_s_own_files_and_commands_are_refused(self, gate, command):

@@ -8,6 +8,7 @@ from itertools import takewhile
 import pytest
 from support import require
 
+from gatepost import Approval, Gate, policy
 from gatepost.audit import AuditLog
 from gatepost.workbench.events import Follower
 
@@ -41,6 +42,7 @@ def history(log):
         ("--rule ls", 1),
         ("--text MAKE --last 2", 2),
         ("--last 0", 0),
+        ("--last 9 --decision allow", 1),
         ("--since 2026-01-02 --until 2026-01-03T11:00+02:00", 2),
         ("--until 1s --agent main", 5),
         ("--workspace /elsewhere", 0),
@@ -165,3 +167,50 @@ def test_a_file_of_another_kind_is_not_a_log_with_no_calls(cli, batch, project, 
     assert (result.status, result.out) == (2, "")
     assert "no line is an audit event" in result.err
     assert not (project / "gatepost-report.html").exists()
+
+
+def test_the_latest_events_and_the_doctor_read_only_the_end_of_a_log(cli, log):
+    for number in range(1030):
+        log(f"make {number}", sink=AuditLog(log.path, max_bytes=10_000))
+    oldest = min(log.path.parent.glob("audit.jsonl.*"))
+    oldest.unlink()
+    oldest.mkdir()  # To open this would be an error.
+    assert cli("audit").status == 2
+    listed = cli("audit", "--last", "60").out.splitlines()
+    assert [line.split()[4] for line in listed] == [str(number) for number in range(970, 1030)]
+    assert "(the last 1,000 events, chain intact)" in cli("doctor").out
+
+    following = Follower(log.path).follow(lambda newest_first: [next(newest_first)])
+    assert (next(following).event.input, next(following)) == ({"command": "make 1029"}, None)
+    log("make more")
+    assert next(following).event.input == {"command": "make more"}
+    following.close()
+
+
+def test_a_report_groups_commands_counts_refusals_as_denials_and_states_its_filters(cli, project, log):
+    gate = Gate(project, policy(allow=["Bash(@known)"], deny=["Read(hr.csv)"], default="ask"))
+    answers = iter(["allow", "deny", "deny", "allow", "allow"])
+    session = gate.sync_session(audit=log.path, on_approval=lambda _: Approval(next(answers)))
+    commands = ["git push origin a", "ls && git push -f", "git push", "npm run build", "npm run lint"]
+    for command in (*commands, "cat hr.csv", "head hr.csv"):
+        session.authorize("bash", {"command": command})
+    found = json.loads(cli("audit", "report", "--json", "-o", "r.html", "--tool", "ba*", "--since", "2026-01-01").out)
+    assert [
+        [(row["call"], row["count"], row["refused"]) for row in found[kind]] for kind in ("prompts", "denials")
+    ] == [
+        [("git push …", 3, 2), ("npm run build", 1, 0), ("npm run lint", 1, 0)],
+        [("git push …", 2, 2), ("read hr.csv", 2, 0)],
+    ]
+    assert (
+        "filters: tool <code>ba*</code>, since <code>2026-01-01 00:00 UTC</code>." in (project / "r.html").read_text()
+    )
+
+
+def test_deleted_rotated_files_are_stated_in_a_report_and_raise_no_alarm(cli, log):
+    log("make", times=4, sink=AuditLog(log.path, max_bytes=1))
+    for old in sorted(log.path.parent.glob("audit.jsonl.*"))[:2]:
+        old.unlink()
+    result = cli("audit", "report", "-o", "-")
+    assert ("is intact. Its first 2 events are no longer there" in result.out, result.err) == (True, "")
+    max(log.path.parent.glob("audit.jsonl.*")).write_text(log.path.read_text())
+    assert 'class="alarm"' in cli("audit", "report", "-o", "-").out

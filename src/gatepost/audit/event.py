@@ -13,6 +13,9 @@ from gatepost.audit.redaction import default_redactor
 
 VERSION = 1
 TYPE = "permission_decision"
+PRUNING = "log_pruned"
+"""The type of the line that notes a pruning. It is no event."""
+NOTE_START = f'{{"v":{VERSION},"type":"{PRUNING}",'.encode()
 
 Redactor: TypeAlias = Callable[[Any], Any]
 """Takes a JSON value, and returns what to log in its place."""
@@ -24,7 +27,7 @@ _NEVER_REDACTED = frozenset(
 _OPTIONAL = frozenset({"approver", "approvers", "policy", "note", "workspace", "host", "context", "shells", "runs"})
 
 
-def _now() -> str:
+def now() -> str:
     seconds, nanoseconds = divmod(time.time_ns(), 10**9)
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{nanoseconds // 1000:06}Z"
 
@@ -32,7 +35,7 @@ def _now() -> str:
 class Event(Struct, frozen=True, kw_only=True):
     """What was decided about one call."""
 
-    time: str = field(default_factory=_now)
+    time: str = field(default_factory=now)
     session: str
     agent: str
     call_id: str

@@ -6,12 +6,11 @@ import errno
 import fcntl
 import os
 import stat
-from collections.abc import Iterator
 from typing import Any
 
 from gatepost.audit.chain import Head, add_unsealed, read_seal, seal
 from gatepost.audit.event import VERSION, newer_version
-from gatepost.audit.files import lines_backwards, locked, rotated_name, rotated_numbers
+from gatepost.audit.files import locked, log_backwards, rotated_name, rotated_numbers
 from gatepost.audit.jsonable import jsonable
 from gatepost.errors import UPGRADE, GatepostError, UsageError, from_newer_release
 from gatepost.text import visible
@@ -56,11 +55,11 @@ class AuditLog:
 
     def _try_write(self, record: dict[str, Any], lock: int) -> bool:
         """Append `record` under the file's lock. Returns False, having written nothing, if the file was rotated."""
-        with locked(self._open(), lock) as fd:
+        with locked(self.open(), lock) as fd:
             status = os.fstat(fd)
             if not stat.S_ISREG(status.st_mode):
                 raise OSError(errno.EINVAL, "not a regular file")
-            if not self._is_still_at_path(status):
+            if not self.is_still_at_path(status):
                 return False
             if status.st_mode & 0o077 and status.st_uid == os.geteuid():
                 os.fchmod(fd, status.st_mode & 0o700)
@@ -72,7 +71,8 @@ class AuditLog:
             _append(fd, status.st_size, seal(record, head)[0])
             return True
 
-    def _open(self) -> int:
+    def open(self) -> int:
+        """A descriptor of the live file, which is made if need be."""
         flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
         try:
             return os.open(self.path, flags, 0o600)
@@ -80,7 +80,7 @@ class AuditLog:
             _make_private_folder(os.path.dirname(self.path))
             return os.open(self.path, flags, 0o600)
 
-    def _is_still_at_path(self, status: os.stat_result) -> bool:
+    def is_still_at_path(self, status: os.stat_result) -> bool:
         try:
             return os.path.samestat(status, os.stat(self.path))
         except FileNotFoundError:
@@ -89,7 +89,7 @@ class AuditLog:
     def _head(self, fd: int) -> Head:
         """The end of the chain, found from the last sealed line and the unsealed lines after it."""
         head, unsealed = Head(), []
-        for line in self._newest_first(fd):
+        for line in log_backwards(self.path, fd, os.fstat(fd)):
             if version := newer_version(line):  # That release may continue its chain in another way.
                 problem = from_newer_release("the audit log's last event", version, VERSION)
                 raise AuditError(problem, place=visible(self.path), help=f"{UPGRADE}, or log elsewhere")
@@ -100,12 +100,6 @@ class AuditLog:
         for line in reversed(unsealed):
             head = add_unsealed(line, head)
         return head
-
-    def _newest_first(self, fd: int) -> Iterator[bytes]:
-        yield from lines_backwards(fd)
-        for number in reversed(rotated_numbers(self.path)):
-            with open(rotated_name(self.path, number), "rb") as file:
-                yield from lines_backwards(file.fileno())
 
 
 def _append(fd: int, size: int, line: bytes) -> None:

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from gatepost.audit.chain import Head, Seal, add_unsealed, read_seal
-from gatepost.audit.event import TYPE, VERSION, Event, newer_version
-from gatepost.audit.files import rotated_name, rotated_numbers, strip_line
+from gatepost.audit.event import NOTE_START, TYPE, VERSION, Event, newer_version
+from gatepost.audit.files import (
+    log_backwards,
+    rotated_before,
+    rotated_name,
+    rotated_numbers,
+    settled_status,
+    strip_line,
+)
 from gatepost.audit.log import AuditError
 from gatepost.errors import UsageError, from_newer_release
 from gatepost.text import brief, visible
@@ -44,6 +52,8 @@ class LineDecoder:
 
     def decode(self, line: bytes, convert: Callable[[Any], T | None]) -> T | None:
         """What `convert` makes of the JSON on `line`. If that is None, or the line is skipped, it is counted."""
+        if line.startswith(NOTE_START):
+            return None
         if newer_version(line):
             self.newer += 1
             return None
@@ -68,9 +78,14 @@ class LogReader(LineDecoder):
 
     def __iter__(self) -> Iterator[Entry]:
         self.torn = self.newer = self.foreign = 0
-        for file, number, line in _lines(self.path):
+        for file, number, line in lines_of(self.path):
             if event := self.parse(line):
                 yield Entry(event, file, number)
+
+    def newest_first(self) -> Iterator[Entry]:
+        """The events from the end of a file, which is read no further than they are taken. Their `line` is 0."""
+        events = map(self.parse, _lines_newest_first(self.path))
+        return (Entry(event, os.fspath(self.path), 0) for event in events if event)
 
     def parse(self, line: bytes) -> Event | None:
         """The event on `line`. Any other line is counted as torn, newer or foreign."""
@@ -97,6 +112,10 @@ class Verification(Struct, frozen=True):
     """The first line at fault; 0 if the fault is not in a line."""
     newer: bool = False
     """Whether the check stopped at an event from a newer release, which is not known to be sound or altered."""
+    gone: int = 0
+    """How many lines of the chain came before the first that is still there."""
+    noted: int = 0
+    """How many the chain itself says were pruned."""
 
     @property
     def ok(self) -> bool:
@@ -105,16 +124,41 @@ class Verification(Struct, frozen=True):
 
 def verify(path: str | os.PathLike[str], *, anchor: str | None = None, pruned: bool = False) -> Verification:
     """Check the chain. `anchor` is an earlier head that it must hold; `pruned` lets its oldest events be gone."""
-    anchor = None if anchor is None else _as_hash(anchor)
+    return _verify(lines_of(path), os.fspath(path), None if anchor is None else _as_hash(anchor), pruned)
+
+
+def verify_end(path: str, count: int) -> Verification:
+    """Check only the last `count` lines of a log, which takes no longer as it grows. A problem's `line` is 0."""
+    lines = list(islice(_lines_newest_first(path), count))
+    return _verify(((path, 0, line) for line in reversed(lines)), path, None, pruned=True)
+
+
+class _Note(Struct, frozen=True):
+    through: int
+
+
+def _pruned_through(line: bytes) -> int:
+    """The last `seq` that was pruned, if `line` is a sound note of that. Otherwise 0."""
+    if line.startswith(NOTE_START) and (seal := read_seal(line)) and seal.intact:
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            return msgspec.json.decode(line, type=_Note).through
+    return 0
+
+
+def _verify(given: Iterable[_Line], path: str, anchor: str | None, pruned: bool) -> Verification:
+    lines = iter(given)
     head = last = Head()
-    events = unsealed = 0
+    events = unsealed = gone = noted = 0
     anchored = anchor in (None, head.hash)
     first_unsealed: tuple[str, int] | None = None  # The place of the first such line since the last event.
+    late_start = None  # The result, unless a later note of a pruning explains why the chain starts where it does.
 
     def result(problem: str = "", file: str = "", line: int = 0, *, newer: bool = False) -> Verification:
-        return Verification(events, last.hash, unsealed, problem, file, line, newer)
+        if late_start and noted < gone and not any(_pruned_through(rest) >= gone for _, _, rest in lines):
+            return late_start
+        return Verification(events, last.hash, unsealed, problem, file, line, newer, gone, noted)
 
-    for file, number, line in _lines(path):
+    for file, number, line in lines:
         if version := newer_version(line):
             return result(from_newer_release("the event", version, VERSION), file, number, newer=True)
         seal = read_seal(line)
@@ -124,19 +168,26 @@ def verify(path: str | os.PathLike[str], *, anchor: str | None = None, pruned: b
         if seal is None:
             head, first_unsealed, unsealed = add_unsealed(line, head), first_unsealed or (file, number), unsealed + 1
             continue
-        if pruned and not events:
-            head = seal.follows
+        if not last.seq and (pruned or seal.follows.seq > 0):
+            problem, place = _problem_with(seal, head), (file, number)
+            if first_unsealed:
+                problem, place = "the line was altered or inserted", first_unsealed
+            late_start = None if pruned else Verification(0, last.hash, unsealed, problem, *place)
+            head, gone = seal.follows, seal.follows.seq
             anchored = anchored or anchor == head.hash
+        noted = max(noted, _pruned_through(line))
         if first_unsealed and seal.follows != head:
             return result("the line was altered or inserted", *first_unsealed)
         if problem := _problem_with(seal, head):
             return result(problem, file, number)
         head = last = seal.head
-        events, first_unsealed, anchored = events + 1, None, anchored or anchor == head.hash
-    if first_unsealed and not events:
+        events += not line.startswith(NOTE_START)
+        first_unsealed, anchored = None, anchored or anchor == head.hash
+    if first_unsealed and not last.seq:
         return result("no line of the file is part of a chain", *first_unsealed)
     if not anchored:
-        return result(f"the anchor `{anchor}` is not in the chain: the log was cut short or rewritten", os.fspath(path))
+        how = "cut short or rewritten" + (", or that event was pruned" if gone else "")
+        return result(f"the anchor `{anchor}` is not in the chain: the log was {how}", path)
     return result()
 
 
@@ -161,40 +212,42 @@ def _problem_with(seal: Seal, head: Head) -> str:
     return ""
 
 
-def _lines(given: str | os.PathLike[str]) -> Iterator[_Line]:
-    """The lines that the log held when reading began, whatever is appended or rotated meanwhile."""
+@contextmanager
+def _opened(given: str | os.PathLike[str]) -> Iterator[tuple[str, BinaryIO | None, os.stat_result | None]]:
+    """The log's real path, its live file if there is one, and that file's status unless it is a stream."""
     path = os.path.realpath(os.path.expanduser(given))
     try:
-        try:
-            live = open(os.path.expanduser(given), "rb")  # noqa: SIM115
-        except FileNotFoundError:
-            # A writer may be between renaming the log and starting the next.
-            if not rotated_numbers(path):
-                raise
-            yield from _rotated_lines(path, None)
-            return
-        with live:
-            if not stat.S_ISREG(os.fstat(live.fileno()).st_mode):
-                yield from _numbered(live, os.fspath(given))
-                return
-            fcntl.flock(live, fcntl.LOCK_SH)  # No writer is in the middle of a line while the size is taken.
-            status = os.fstat(live.fileno())
-            fcntl.flock(live, fcntl.LOCK_UN)
-            yield from _rotated_lines(path, status)
-            yield from _numbered(live, path, status.st_size)
+        with ExitStack() as stack:
+            try:
+                live = stack.enter_context(open(os.path.expanduser(given), "rb"))
+            except FileNotFoundError:
+                if not rotated_numbers(path):
+                    raise
+                live = None  # A writer may be between renaming the log and starting the next.
+            is_file = live is not None and stat.S_ISREG(os.fstat(live.fileno()).st_mode)
+            yield path, live, settled_status(live.fileno()) if live and is_file else None
     except OSError as error:
         problem = f"cannot read the audit log: {(error.strerror or str(error)).lower()}"
         raise AuditError(problem, place=visible(os.fspath(given))) from error
 
 
-def _rotated_lines(path: str, live: os.stat_result | None) -> Iterator[_Line]:
-    """The lines of the rotated files, up to the `live` one if that has been rotated since it was opened."""
-    for number in rotated_numbers(path):
-        name = rotated_name(path, number)
-        with open(name, "rb") as file:
-            if live and os.path.samestat(live, os.fstat(file.fileno())):
-                return
-            yield from _numbered(file, name)
+def lines_of(given: str | os.PathLike[str]) -> Iterator[_Line]:
+    """The lines that the log held when reading began, whatever is appended or rotated meanwhile."""
+    with _opened(given) as (path, live, status):
+        if live and not status:
+            yield from _numbered(live, os.fspath(given))
+            return
+        for number in rotated_before(path, status):
+            with open(name := rotated_name(path, number), "rb") as file:
+                yield from _numbered(file, name)
+        if live and status:
+            yield from _numbered(live, path, status.st_size)
+
+
+def _lines_newest_first(given: str | os.PathLike[str]) -> Iterator[bytes]:
+    """The same lines of a log that is no stream, last first."""
+    with _opened(given) as (path, live, status):
+        yield from log_backwards(path, live.fileno() if live else None, status)
 
 
 def _numbered(file: BinaryIO, name: str, size: int = sys.maxsize) -> Iterator[_Line]:

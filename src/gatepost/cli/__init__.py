@@ -27,7 +27,7 @@ COMMANDS = {
     "replay": ("replay", "judge recorded calls again, and show what would change"),
     "suggest": ("suggest", "print the rules that would have spared the prompts"),
     "import": ("import_", "print the rules of a Claude Code settings file as a policy"),
-    "audit": ("audit", "list, verify or report on the audit log"),
+    "audit": ("audit", "list, verify, report on or prune the audit log"),
     "approvals": ("approvals", "list and answer the requests in the inbox"),
     "grants": ("grants", "list and revoke saved approvals"),
     "serve": ("serve", "serve the inbox on the web"),

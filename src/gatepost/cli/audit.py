@@ -1,29 +1,31 @@
-"""`gatepost audit`: list, follow, verify and report on the audit log."""
+"""`gatepost audit`: list, follow, verify, report on and prune the audit log."""
 
 from __future__ import annotations
 
 import os
 import sys
-import tempfile
 from argparse import ArgumentParser, Namespace
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from datetime import datetime
 from functools import partial
+from itertools import islice
+from typing import Any
 
-from msgspec import Struct
-from msgspec.structs import replace
 from rich.text import Text
 
-from gatepost.audit import Entry, Event, LogReader, Verification, to_record, verify
+from gatepost.audit import Entry, Event, LogReader, to_record
 from gatepost.cli import logs
+from gatepost.cli.audit_prune import prune_log
 from gatepost.cli.common import add_options, load_policy, workspace_of
+from gatepost.cli.logs import Log
 from gatepost.cli.messages import note
 from gatepost.cli.output import plural, print_file, print_json, progress, relative_path
 from gatepost.errors import UPGRADE, UsageError, nearest
 from gatepost.paths.places import default_audit_log
 from gatepost.session.display import COLOURS, console
-from gatepost.stores import StoreDown, open_store, shared_url
+from gatepost.stores import StoreDown, shared_url
 from gatepost.text import brief, visible
 from gatepost.verdicts import STRICTNESS
 from gatepost.workbench.checker import summarise_call
@@ -35,29 +37,16 @@ _OPTIONS = {
     "list": (*FILTERS, "last", "follow"),
     "verify": ("anchor", "pruned", "workspace"),
     "report": (*FILTERS, "output", "policy"),
+    "prune": ("before",),
 }
 _FOLLOW_FROM = 10
 
 
-class _Log(Struct, frozen=True):
-    """The file to read: an audit log, or a temporary copy of the events in a shared store."""
-
-    path: str
-    store: str | None = None
-    """The shared store's name, which messages give in place of the copy's path."""
-    catch_up: Callable[[], None] = lambda: None
-
-    def verify(self, anchor: str | None = None, pruned: bool = False) -> Verification:
-        found = verify(self.path, anchor=anchor, pruned=pruned)
-        return replace(found, file=self.store) if self.store and found.file else found
-
-
 def configure(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [list|verify|report] [LOG] [options]"
+    parser.usage = "%(prog)s [list|verify|report|prune] [LOG] [options]"
     # With `nargs="?"`, argparse before 3.12 refuses a LOG that follows an option.
-    parser.add_argument("action", metavar="list|verify|report", help="default: list").required = False
-    default = "default: the events in $GATEPOST_STORE, or else gatepost's own audit.jsonl"
-    parser.add_argument("log", metavar="LOG", help=default).required = False
+    parser.add_argument("action", metavar="list|verify|report|prune", help="default: list").required = False
+    parser.add_argument("log", metavar="LOG", help=logs.DEFAULT_LOG).required = False
     add_options(parser, "--json")
     picking = parser.add_argument_group("filters, for list and report")
     picking.add_argument("--decision", type=str.lower, choices=tuple(STRICTNESS), help="what the gate said")
@@ -81,6 +70,8 @@ def configure(parser: ArgumentParser) -> None:
     paging = parser.add_argument_group("report")
     paging.add_argument("-o", "--output", metavar="FILE", help=f"default: {REPORT}; - for standard output")
     paging.add_argument("--policy", metavar="FILE", help="whose rules to count; default: those in force")
+    pruning = parser.add_argument_group("prune")
+    pruning.add_argument("--before", metavar="TIME", help="remove the events before this time, such as 90d")
 
 
 def main(arguments: Namespace) -> int:
@@ -92,35 +83,17 @@ def main(arguments: Namespace) -> int:
     for name in {name for names in _OPTIONS.values() for name in names} - set(_OPTIONS[action]):
         if getattr(arguments, name) is not None and getattr(arguments, name) is not False:
             raise UsageError(f"`--{name}` does not go with `{action}`")
-    act = {"list": _list, "verify": _verify, "report": _report}[action]
+    act = {"list": _list, "verify": _verify, "report": _report, "prune": prune_log}[action]
     if log is None and shared_url():
-        with _shared_events() as shared:
+        with logs.shared_events(None if _filters_given(arguments) else _how_many(arguments)) as shared:
             return act(shared, arguments)
-    return act(_Log(log or (default_audit_log() if arguments.follow else logs.default_log())), arguments)
+    return act(Log(log or (default_audit_log() if arguments.follow else logs.default_log())), arguments)
 
 
-@contextmanager
-def _shared_events() -> Iterator[_Log]:
-    """Copy the shared store's events to a file, so that they are read and verified here and not by the server."""
-    from gatepost.stores.trail import SharedTrail
-
-    store = open_store()
-    trail = SharedTrail(store)
-    with tempfile.NamedTemporaryFile(prefix="gatepost-events-") as file:
-
-        def catch_up() -> None:
-            file.writelines(trail.lines())
-            file.flush()
-
-        with progress("fetching"):
-            catch_up()
-        yield _Log(file.name, store.database.name, catch_up)
-
-
-def _entries(reader: LogReader, log: _Log) -> Iterator[Entry]:
+def _entries(reader: LogReader, log: Log, *, newest_first: bool = False) -> Iterator[Entry]:
     """The log's events. A file that has lines but no event is an error, and not an empty log."""
     entry = None
-    for entry in reader:
+    for entry in reader.newest_first() if newest_first else reader:
         yield entry
     if entry is None and reader.newer:
         raise UsageError("the log is from a newer release of gatepost", place=log.store or log.path, help=UPGRADE)
@@ -130,23 +103,38 @@ def _entries(reader: LogReader, log: _Log) -> Iterator[Entry]:
         raise UsageError(problem, place=log.store or log.path, help=fix)
 
 
-def _filter(arguments: Namespace) -> Callable[[Event], bool]:
-    """A test of whether an event fits all of the filters that were given."""
+def _filters_given(arguments: Namespace) -> dict[str, Any]:
     given = {name: value for name in FILTERS if (value := getattr(arguments, name)) is not None}
     parsers = {"since": parse_time, "until": parse_time, "workspace": workspace_of}
-    given |= {name: parse(given[name]) for name, parse in parsers.items() if name in given}
+    return given | {name: parse(given[name]) for name, parse in parsers.items() if name in given}
+
+
+def _filter(arguments: Namespace) -> Callable[[Event], bool]:
+    """A test of whether an event fits all of the filters that were given."""
+    given = _filters_given(arguments)
     return lambda event: all(FILTERS[name](event, value) for name, value in given.items())
 
 
-def _list(log: _Log, arguments: Namespace) -> int:
+def _how_many(arguments: Namespace) -> int | None:
+    return _FOLLOW_FROM if arguments.follow and arguments.last is None else arguments.last
+
+
+def _list(log: Log, arguments: Namespace) -> int:
     keeps, reader, out = _filter(arguments), Follower(log.path), console()
     if arguments.follow and not os.path.exists(log.path):
         note(f"waiting for {log.path}")
-    entries: Iterable[Entry | None] = reader.follow() if arguments.follow else _entries(reader, log)
+    entries: Iterable[Entry | None]
+    if (last := _how_many(arguments)) is None:
+        entries = _entries(reader, log)
+    elif arguments.follow:
+        entries = reader.follow(partial(_latest, last, keeps))
+    elif os.path.exists(log.path) and not os.path.isfile(log.path):  # A pipe cannot be read from its end.
+        entries = deque((entry for entry in _entries(reader, log) if keeps(entry.event)), last)
+    else:
+        entries = _latest(last, keeps, _entries(reader, log, newest_first=True))
     events = (entry.event if entry else None for entry in entries if entry is None or keeps(entry.event))
-    last = _FOLLOW_FROM if arguments.follow and arguments.last is None else arguments.last
     with suppress(*[KeyboardInterrupt] * arguments.follow):  # Ctrl-C is the usual way to stop following.
-        for event in events if last is None else _from_the_last(last, events):
+        for event in events:
             if event is None:
                 sys.stdout.flush()
                 newer, reader.newer = reader.newer, 0  # Reset first, or a Ctrl-C just now would repeat the warning.
@@ -163,12 +151,11 @@ def _list(log: _Log, arguments: Namespace) -> int:
     return 0
 
 
-def _from_the_last(count: int, events: Iterator[Event | None]) -> Iterator[Event | None]:
-    """The last `count` of the events that the log already has, and then every new one."""
+def _latest(count: int, keeps: Callable[[Event], bool], newest_first: Iterator[Entry]) -> list[Entry]:
+    """The last `count` events that pass the filters, oldest first."""
     with progress("reading") as counted:
-        kept = deque(counted(iter(lambda: next(events, None), None), "events read"), count)
-    yield from (*kept, None)
-    yield from events
+        passing = (entry for entry in counted(newest_first, "events read") if keeps(entry.event))
+        return list(islice(passing, min(count, sys.maxsize)))[::-1]
 
 
 def _line(event: Event, width: int) -> Text:
@@ -185,13 +172,14 @@ def _line(event: Event, width: int) -> Text:
     )
 
 
-def _verify(log: _Log, arguments: Namespace) -> int:
+def _verify(log: Log, arguments: Namespace) -> int:
     with progress("verifying"):
         found = log.verify(arguments.anchor, arguments.pruned)
     if arguments.json:
         print_json(found, ok=found.ok)
     elif found.ok:
-        print(f"intact: {plural(found.events, 'event')}, head {found.head}")
+        pruned = " since the oldest were pruned" * bool(found.gone)
+        print(f"intact: {plural(found.events, 'event')}{pruned}, head {found.head}")
     else:
         place = f"{log.store or relative_path(found.file)}:{found.line}" if found.line else found.file
         state = "not verified" if found.newer else "broken"
@@ -201,7 +189,12 @@ def _verify(log: _Log, arguments: Namespace) -> int:
     return int(not found.ok)
 
 
-def _report(log: _Log, arguments: Namespace) -> int:
+def _in_words(value: object) -> str:
+    """A filter's value. A time is spelled out, since `7d` would mean something else when the report is read."""
+    return f"{value:%Y-%m-%d %H:%M} UTC" if isinstance(value, datetime) else str(value)
+
+
+def _report(log: Log, arguments: Namespace) -> int:
     keeps, reader = _filter(arguments), LogReader(log.path)
     rules = load_policy(arguments.policy, workspace_of(arguments.workspace)).current().entries()
     target = arguments.output or (None if arguments.json else REPORT)
@@ -213,8 +206,9 @@ def _report(log: _Log, arguments: Namespace) -> int:
     with progress("reading") as counted:
         events = (entry.event for entry in counted(_entries(reader, log), "events read"))
         summary = summarise_log(filter(keeps, events), rules)
+    summary.filters = {name: _in_words(value) for name, value in _filters_given(arguments).items()}
     with progress("verifying"):
-        chain = log.verify()
+        chain = log.verify(pruned=True)
     skipped = logs.report_skipped(reader)
     if not chain.ok:
         note(f"warning: the chain {chain_problem(chain)}")
@@ -228,7 +222,7 @@ def _report(log: _Log, arguments: Namespace) -> int:
         except OSError as error:  # The error from a failed write does not name the file.
             raise OSError(error.errno, error.strerror, target) from error
     if arguments.json:
-        print_json(summary, intact=chain.ok, **skipped)
+        print_json(summary, intact=chain.ok, gone=chain.gone, **skipped)
     elif target != "-":
         print(f"wrote {visible(str(target))}: {plural(summary.events, 'call')}")
     return 0

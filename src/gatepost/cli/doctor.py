@@ -11,7 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gatepost.audit import verify
+from gatepost.audit.reader import verify_end
 from gatepost.cli.common import add_options, policy_for, workspace_of
 from gatepost.cli.output import home_path, plural, print_line
 from gatepost.errors import UPGRADE, GatepostError
@@ -28,6 +28,7 @@ from gatepost.shell.analysis.dialects import dialects_of
 from gatepost.stores import StoreDown, existing_store
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
+_LINES_VERIFIED = 1000
 
 
 class Line(Struct, frozen=True):
@@ -183,10 +184,11 @@ def _log() -> Iterator[Line]:
         yield Line("problem", f"every call is denied: the disk that holds {shown} is full", "free some space")
     elif nearest != path:
         yield Line("ok", f"{shown} (no events yet)")
-    elif (chain := verify(path, pruned=True)).ok:
-        yield Line("ok", f"{shown} ({plural(chain.events, 'event')}, chain intact)")
+    elif (chain := verify_end(path, _LINES_VERIFIED)).ok:
+        part = "the last " * (chain.gone > chain.noted)
+        yield Line("ok", f"{shown} ({part}{plural(chain.events, 'event')}, chain intact)")
     elif chain.newer:
         yield Line("problem", f"{shown}: {chain.problem}", f"{UPGRADE}; no call runs while such an event is the last")
     else:
         fix = "see `gatepost audit verify`; to start a new chain, move the log and its rotated files away"
-        yield Line("problem", f"{shown}: the chain is broken after {plural(chain.events, 'event')}", fix)
+        yield Line("problem", f"{shown}: the chain is broken", fix)

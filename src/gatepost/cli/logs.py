@@ -3,20 +3,42 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
-from gatepost.audit.reader import LineDecoder
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gatepost.audit.reader import LineDecoder, Verification, verify
 from gatepost.cli.common import add_options, workspace_of
 from gatepost.cli.messages import note
-from gatepost.cli.output import plural
+from gatepost.cli.output import plural, progress
 from gatepost.errors import UPGRADE, UsageError
 from gatepost.paths.places import default_audit_log
+from gatepost.stores import open_store, shared_url
+from gatepost.workbench.records import RecordReader
+
+DEFAULT_LOG = "default: the events in $GATEPOST_STORE, or else gatepost's own audit.jsonl"
+
+
+class Log(Struct, frozen=True):
+    """The file to read: an audit log, or a temporary copy of the events in a shared store."""
+
+    path: str
+    store: str | None = None
+    """The shared store's name, which messages give in place of the copy's path."""
+    catch_up: Callable[[], None] = lambda: None
+
+    def verify(self, anchor: str | None = None, pruned: bool = False) -> Verification:
+        found = verify(self.path, anchor=anchor, pruned=pruned)
+        return replace(found, file=self.store) if self.store and found.file else found
 
 
 def add_log_options(parser: ArgumentParser) -> None:
     formats = "an audit log, a `check --batch` file or a Claude Code transcript; may be .gz, or - for standard input"
-    parser.add_argument("logs", nargs="*", metavar="LOG", help=f"{formats}; default: gatepost's own audit.jsonl")
+    parser.add_argument("logs", nargs="*", metavar="LOG", help=f"{formats}; {DEFAULT_LOG}")
     help = "judge every call as made here; default: where it was made"
     parser.add_argument("--workspace", metavar="DIR", type=workspace_of, help=help)
     add_options(parser, "--sandboxed", "--json")
@@ -38,6 +60,36 @@ def default_log() -> str:
         fix = "calls are logged by `gatepost run`, hooks and the MCP proxy; or name a log"
         raise UsageError("there is no audit log yet", place=path, help=fix)
     return path
+
+
+@contextmanager
+def shared_events(last: int | None = None) -> Iterator[Log]:
+    """Copy the shared store's events to a file, so that they are read and verified here and not by the server."""
+    from gatepost.stores.trail import SharedTrail
+
+    store = open_store()
+    trail = SharedTrail(store)
+    if last is not None:
+        trail.skip_to_last(last)
+    with tempfile.NamedTemporaryFile(prefix="gatepost-events-") as file:
+
+        def catch_up() -> None:
+            file.writelines(trail.lines())
+            file.flush()
+
+        with progress("fetching"):
+            catch_up()
+        yield Log(file.name, store.database.name, catch_up)
+
+
+@contextmanager
+def recorded_calls(paths: Sequence[str]) -> Iterator[RecordReader]:
+    """The calls in these logs. With none, those in the shared store if one is set, and otherwise in the user's log."""
+    if paths or not shared_url():
+        yield RecordReader(paths or [default_log()])
+    else:
+        with shared_events() as log:
+            yield RecordReader([log.path], log.store)
 
 
 def report_skipped(reader: LineDecoder, places: Sequence[str] = ()) -> dict[str, int]:

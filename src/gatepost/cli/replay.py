@@ -10,7 +10,6 @@ from gatepost.cli.common import load_policy, workspace_of
 from gatepost.cli.output import plural, print_json, print_line, progress
 from gatepost.session.display import COLOURS
 from gatepost.workbench.checker import Checker
-from gatepost.workbench.records import RecordReader
 from gatepost.workbench.replay import Change, Group, Replay, replay
 
 _HEADINGS = {"allow": "Newly allowed", "ask": "Now asks", "deny": "Newly denied"}
@@ -28,8 +27,7 @@ def main(arguments: Namespace) -> int:
     here, sandboxed = workspace_of(arguments.workspace), arguments.sandboxed
     new = Checker(load_policy(arguments.policy, here), arguments.workspace, mode=arguments.mode, sandboxed=sandboxed)
     old = Checker(load_policy(arguments.against, here), arguments.workspace, sandboxed=sandboxed)
-    reader = RecordReader(arguments.logs or [logs.default_log()])
-    with progress("replaying") as counted:
+    with logs.recorded_calls(arguments.logs) as reader, progress("replaying") as counted:
         result = replay(counted(reader, "calls replayed"), new, old, as_recorded=not arguments.against)
     skipped = logs.report_skipped(reader, reader.first_skipped)
     if arguments.json:

@@ -12,7 +12,6 @@ from gatepost.cli.common import load_policy, workspace_of
 from gatepost.cli.messages import note
 from gatepost.cli.output import plural, print_file, print_json, progress
 from gatepost.workbench.checker import Checker
-from gatepost.workbench.records import RecordReader
 from gatepost.workbench.suggest import MAX_RULES, MIN_CALLS, as_policy, suggest
 
 
@@ -31,8 +30,7 @@ def main(arguments: Namespace) -> int:
     own_file = next((layer.document.path for layer in policy.status().layers if layer.name == "user"), None)
     text = Path(own_file).read_text("utf-8-sig") if own_file else ""
     checker = Checker(policy, arguments.workspace, sandboxed=arguments.sandboxed)
-    reader = RecordReader(arguments.logs or [logs.default_log()])
-    with progress("reading") as counted:
+    with logs.recorded_calls(arguments.logs) as reader, progress("reading") as counted:
         calls = counted(reader, "calls read")
         suggestion = suggest(calls, checker, max_rules=arguments.max_rules, min_calls=arguments.min_calls)
     skipped = logs.report_skipped(reader, reader.first_skipped)

@@ -244,6 +244,8 @@ def _gatepost_command(words: tuple[str, ...], run: Run | None) -> tuple[Decision
     doubt = any(isinstance(word, Dynamic) for word in words)
     if command in _CHANGES_THE_GATE and not (len(words) > 1 and words[1] in _LOOKS_ONLY.get(command, ())):
         return "deny", "an agent may not answer approvals, change grants or change how the gate is installed"
+    if command == "audit" and any(word.startswith("--before") for word in words):
+        return "deny", "an agent may not prune the audit log"
     if command == "import" and any(word.startswith("--i") for word in words):
         return "deny", "an agent may not add rules to a policy"
     if command == "hook":
@@ -258,6 +260,7 @@ def _gatepost_command(words: tuple[str, ...], run: Run | None) -> tuple[Decision
             return "deny", "an agent may not run gatepost under another policy or context"
     if command == "mcp":
         return "ask", "as the proxy's client, an agent could answer its prompts and accept a change to a tool"
-    if doubt and (isinstance(command, Dynamic) or command in ("run", "import")):
+    may_prune = command == "audit" and len(words) > 1 and words[1] not in ("list", "verify", "report")
+    if doubt and (isinstance(command, Dynamic) or command in ("run", "import") or may_prune):
         return "ask", "a word is not known in advance, and could make gatepost change the gate"
     return None

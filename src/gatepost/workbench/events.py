@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
 from gatepost.audit import Entry, Event, LogReader
-from gatepost.audit.files import rotated_name, rotated_numbers, strip_line
+from gatepost.audit.files import (
+    log_backwards,
+    rotated_before,
+    rotated_name,
+    rotated_numbers,
+    settled_status,
+    strip_line,
+)
 from gatepost.errors import UsageError
 from gatepost.paths.workspace import within
 from gatepost.tools.inputs import strings_in
@@ -60,17 +67,27 @@ def parse_time(text: str) -> datetime:
 class Follower(LogReader):
     """Reads a log as `tail -F` does: it waits for more events, and carries on when the log is rotated."""
 
-    def follow(self) -> Iterator[Entry | None]:
-        """Give every event, and None each time that there is nothing more to read for now."""
+    def follow(self, pick: Callable[[Iterator[Entry]], Iterable[Entry]] | None = None) -> Iterator[Entry | None]:
+        """Give every event, and None each time that there is nothing more to read for now.
+
+        `pick` is handed the events that the log already has, newest first, and says which of those to give.
+        """
         path, last_read = os.path.realpath(os.path.expanduser(self.path)), -1
         while True:
             try:
                 live = open(path, "rb")  # noqa: SIM115
             except FileNotFoundError:  # Nothing is logged yet, or a writer is in the middle of a rotation.
+                pick = None
                 yield None
                 time.sleep(_POLL_SECONDS)
                 continue
             with live:
+                if pick:
+                    status = settled_status(live.fileno())
+                    earlier = filter(None, map(self.parse, log_backwards(path, live.fileno(), status)))
+                    yield from pick(Entry(event, path, 0) for event in earlier)
+                    last_read, pick = max(rotated_before(path, status), default=-1), None
+                    live.seek(status.st_size)
                 for number in (number for number in rotated_numbers(path) if number > last_read):
                     with open(rotated_name(path, number), "rb") as file:
                         if os.path.sameopenfile(file.fileno(), live.fileno()):

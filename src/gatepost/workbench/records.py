@@ -77,8 +77,9 @@ class Record(Struct, frozen=True, kw_only=True):
 class RecordReader(LineDecoder):
     """Iterates over the calls in some logs. Each line shows its own format, so the formats can be mixed."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._files = _with_rotated(paths)
+    def __init__(self, paths: Iterable[str], name: str | None = None) -> None:
+        """`name` stands for the path in places, if the file is only a copy."""
+        self._files, self._name = _with_rotated(paths), name
         self.first_skipped: list[str] = []
         """Where the first few torn or foreign lines are."""
 
@@ -107,7 +108,7 @@ class RecordReader(LineDecoder):
             try:
                 for number, line in numbered_lines(file.readline, path):
                     self.foreign += line is None
-                    yield f"{path}:{number}", line
+                    yield f"{self._name or path}:{number}", line
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                 if not number:
                     raise UsageError("the log cannot be unpacked", place=path, help="check that it is gzip") from error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -23,6 +24,8 @@ _MAX_PERIODS = 90
 _HOUR = timedelta(hours=1)
 _HOURS_IN_STEP = {"hour": 1, "6 hours": 6, "day": 24, "week": 168, "30 days": 720, "year": 8760, "200 years": 1_752_000}
 _NAMES = {"allow": "allowed", "ask": "asked", "deny": "denied"}
+_DECIDING_ACTION = re.compile(r"(?:[^`]*: )?(?P<verb>run|read|write|delete|fetch) `(?P<subject>.+?)`: ")
+_COMMAND_NAME = re.compile(r"(?:\w+=\S* )*(\S+(?: -m \w+| run [\w:-]+| [a-z][a-z:-]*(?= |$))?)")
 
 
 class Period(Struct, frozen=True):
@@ -35,10 +38,12 @@ class Period(Struct, frozen=True):
 
 
 class FrequentCall(Struct):
-    """A call that was often asked about or denied, and how people answered."""
+    """Calls of one kind that were often asked about or denied, and how people answered."""
 
     call: str
+    """The call if all were the same, and otherwise what they share, such as `git push …`."""
     reason: str
+    """That of the first."""
     count: int = 0
     approved: int = 0
     refused: int = 0
@@ -56,6 +61,7 @@ class RuleUse(Struct, frozen=True):
 class Summary(Struct, kw_only=True):
     """The figures of a report, as `gatepost audit report --json` prints them."""
 
+    filters: dict[str, str] = field(default_factory=dict)
     events: int = 0
     sessions: int = 0
     simulated: int = 0
@@ -86,8 +92,10 @@ def summarise_log(events: Iterable[Event], rules: Iterable[Entry]) -> Summary:
             summary.first, summary.last = min(at, summary.first or at), max(at, summary.last or at)
         for name in uses.keys() & event.rules:
             uses[name] += 1
-        if event.decision != "allow":
-            _count_call(frequent[event.decision], event)
+        if event.decision == "ask":
+            _count_call(frequent["ask"], event)
+        if event.decision == "deny" or event.outcome == "denied":
+            _count_call(frequent["deny"], event)
     summary.events, summary.sessions = sum(summary.decisions.values()), len(sessions)
     summary.prompts, summary.denials = _top(frequent["ask"], TOP), _top(frequent["deny"], TOP)
     if hours:
@@ -100,15 +108,28 @@ def summarise_log(events: Iterable[Event], rules: Iterable[Entry]) -> Summary:
 
 def _count_call(seen: dict[str, FrequentCall], event: Event) -> None:
     call = summarise_call(event.tool, event.input, 160)
-    if call not in seen:
+    kind = _kind_of(event) or call
+    if kind not in seen:
         if len(seen) >= _MAX_DISTINCT_CALLS:  # The rarer half is dropped, so a count may come out too low.
-            kept = _top(seen, _MAX_DISTINCT_CALLS // 2)
+            kept = sorted(seen.items(), key=lambda pair: -pair[1].count)[: _MAX_DISTINCT_CALLS // 2]
             seen.clear()
-            seen |= {each.call: each for each in kept}
-        seen[call] = FrequentCall(call, brief(event.reason, 240))
-    seen[call].count += 1
-    seen[call].approved += event.by == "user" and event.outcome == "allowed"
-    seen[call].refused += event.by == "user" and event.outcome == "denied"
+            seen |= kept
+        seen[kind] = FrequentCall(call, brief(event.reason, 240))
+    found = seen[kind]
+    found.call = call if found.call == call else kind
+    found.count += 1
+    found.approved += event.by == "user" and event.outcome == "allowed"
+    found.refused += event.by == "user" and event.outcome == "denied"
+
+
+def _kind_of(event: Event) -> str | None:
+    """The program and subcommand that a command was stopped for, or else the file, as the event's reason names it."""
+    if not (named := _DECIDING_ACTION.match(event.reason)):
+        return None
+    if named["verb"] != "run":
+        return brief(default_redactor(f"{named['verb']} {named['subject']}"), 160)
+    command = _COMMAND_NAME.match(named["subject"])
+    return brief(default_redactor(f"{command[1]} …"), 160) if command else None
 
 
 def _top(seen: dict[str, FrequentCall], count: int) -> list[FrequentCall]:
@@ -136,9 +157,12 @@ def page(summary: Summary, log: str, chain: Verification, skipped: int) -> str:
     notes = (
         (summary.simulated, f"{summary.simulated:,} of the decisions come from a dry run, and were not enforced."),
         (skipped, f"Torn or foreign lines skipped: {skipped:,}."),
+        (chain.gone, "Its oldest events were pruned." if chain.noted >= chain.gone else _deleted(chain.gone)),
         (chain.newer, "Events from a newer release are left out."),
     )
     state = f"The hash chain {'is intact' if chain.ok else _escape(chain_problem(chain))}."
+    filters = ", ".join(f"{name} <code>{_escape(value)}</code>" for name, value in summary.filters.items())
+    denials = (_call_row(each) + _number(each.refused) for each in summary.denials)
     prompts = (_call_row(each) + _number(each.approved) + _number(each.refused) for each in summary.prompts)
     return f"""<!doctype html>
 <html lang="en">
@@ -153,6 +177,7 @@ def page(summary: Summary, log: str, chain: Verification, skipped: int) -> str:
 <body>
 <h1>gatepost report</h1>
 <p class="quiet"><code>{_escape(log)}</code> · {span}</p>
+<p class="quiet">{f"Only calls that fit these filters: {filters}." if filters else "No filter was applied."}</p>
 <p class="{"quiet" if chain.ok else "alarm"}">{state} {" ".join(note for applies, note in notes if applies)}</p>
 {_tiles(summary)}
 <h2>Decisions over time</h2>
@@ -160,7 +185,7 @@ def page(summary: Summary, log: str, chain: Verification, skipped: int) -> str:
 <h2>Top prompts</h2>
 {_table(("Times", "Call", "Approved", "Refused"), prompts, "No call asked.")}
 <h2>Top denials</h2>
-{_table(("Times", "Call"), map(_call_row, summary.denials), "No call was denied.")}
+{_table(("Times", "Call", "By people"), denials, "No call was denied.")}
 <h2>Rules never used</h2>
 <p class="quiet">These gave no call its decision. An unused deny may still be worth keeping.</p>
 {_table(("Effect", "Rule"), map(_rule_row, summary.unused_rules), "None.")}
@@ -169,6 +194,10 @@ def page(summary: Summary, log: str, chain: Verification, skipped: int) -> str:
 </body>
 </html>
 """
+
+
+def _deleted(count: int) -> str:
+    return f"Its first {count:,} events are no longer there, as when old rotated files are deleted."
 
 
 def _escape(text: str) -> str:
