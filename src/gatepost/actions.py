@@ -9,7 +9,7 @@ from msgspec import Struct
 Kind: TypeAlias = Literal["readonly", "write", "execute"]
 Span: TypeAlias = tuple[int, int]
 """Start and end offsets in a shell line."""
-Need: TypeAlias = Literal["credentials", "daemon", "network", "settings"]
+Need: TypeAlias = Literal["credentials", "daemon", "network", "privileges", "settings"]
 """What a command needs that a sandbox withholds. With credentials or a daemon, it may need the network too.
 `settings` is leave to change those of a git repository."""
 

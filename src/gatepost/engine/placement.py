@@ -26,6 +26,7 @@ _NEEDS = {
     "credentials": "needs credentials",
     "daemon": "needs a service of this machine",
     "network": "needs the network",
+    "privileges": "needs privileges",
     "settings": "changes git's settings",
 }
 
@@ -68,7 +69,7 @@ def place(call: Call, state: GateState) -> Placement:
     for at, action in enumerate(call.actions):
         if isinstance(action, Unknown):
             carried[at] = f"{action.why}, and the line would run outside the sandbox, as {why}"
-        elif isinstance(action, Run) and not (action.known or action.free or id(action) in wrappers):
+        elif isinstance(action, Run) and _may_run_anything(action) and id(action) not in wrappers:
             carried[at] = f"it would run outside the sandbox, as {why}"
             if not any(id(outer) in reasons for outer in _with_wrappers(action)):
                 carried[at] += "; as two calls, this part would pass in the sandbox"
@@ -167,6 +168,12 @@ def _with_wrappers(run: Run | None) -> Iterator[Run]:
     while run is not None:
         yield run
         run = run.parent
+
+
+def _may_run_anything(run: Run) -> bool:
+    """Whether only confinement makes `run` safe. git's own commands can run no more than its `push` and `pull` can."""
+    is_plain = not (run.opaque or run.must_spell) and run.shape.programs[0] in ("git", "cd", "pushd", "popd")
+    return not (run.known or run.free or is_plain)
 
 
 def _is_request(run: Run) -> bool:

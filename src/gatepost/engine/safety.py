@@ -15,7 +15,7 @@ from gatepost.paths.sensitive import GIT_HOOKS, holds_hooks, is_extensions_scrip
 from gatepost.paths.workspace import fold, within
 from gatepost.policies.policy import Policy, PolicyQuery
 from gatepost.rules.call import Call
-from gatepost.rules.reach import PAST_THE_BOUND, in_reach, reached
+from gatepost.rules.reach import PAST_THE_BOUND, in_reach, reached, sandbox_spares_contents
 from gatepost.rules.targets import seems_to_read
 from gatepost.steps import Steps
 from gatepost.text import brief
@@ -103,7 +103,7 @@ def _refusal(action: FileAction, call: Call) -> tuple[Decision, str] | None:
     for path in {action.path, action.given}:
         if protected.covers(fold(path)):
             return "deny", f"it is {_OWN}, which no agent may change"
-    tree = action.tree
+    tree = None if sandbox_spares_contents(action, call) else action.tree
     filtered = tree is not None and bool(
         tree.include or tree.exclude or tree.exclude_dirs or tree.partial or tree.max_depth
     )
@@ -149,7 +149,8 @@ def _ask_about_file(action: FileAction, call: Call, named: Named) -> tuple[Decis
             continue
         if not (named(action, path, call) or named(action, action.path, call)):
             return "ask", f"it {risk}"
-    return _ask_about_contents(action, call, named) if action.tree else None
+    is_open = action.tree and not sandbox_spares_contents(action, call)
+    return _ask_about_contents(action, call, named) if is_open else None
 
 
 def _ask_about_contents(action: FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:

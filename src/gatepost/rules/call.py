@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gatepost.actions import Action, Run, Secret, Unknown, Use
+from gatepost.actions import Action, Delete, Run, Secret, Unknown, Use
 from gatepost.history import NO_HISTORY, History
 from gatepost.paths.places import Protected
 from gatepost.paths.reach import Walker
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from gatepost.paths.hook_files import HookFiles
 
 T = TypeVar("T")
+_NO_SPAN = (0, 0)
 
 
 class Call(Struct, frozen=True, kw_only=True, eq=False):
@@ -75,6 +76,10 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
     def runs(self) -> Runs | None:
         return "confined" if self.sandboxed else "outside" if self.host_sandbox else None
 
+    def sandbox_holds(self, action: Action) -> bool:
+        """Whether `action` is part of a line that its host confines, so that the sandbox can answer doubts about it."""
+        return self.host_sandbox and self.sandboxed and getattr(action, "span", _NO_SPAN) != _NO_SPAN
+
     def confines(self, run: Run) -> bool:
         """Whether to count on `run` being confined. Where every command is, one that would fail there is not."""
         return self.sandboxed and (self.host_sandbox or run.needs is None)
@@ -99,6 +104,17 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
         """The commands that seem to be spelled in text which the analysis does not understand."""
         key = id(action) if isinstance(action, Run) else action.text
         return self.remember(("spelled", key), lambda: SpelledCommands(action, self.catalogue))
+
+    def spells_accident(self, unknown: Unknown) -> bool:
+        """Whether the line seems to spell a command that deletes or destroys, besides the deletes that were followed."""
+
+        def work() -> bool:
+            text = unknown.text
+            for start, end in {action.span for action in self.actions if isinstance(action, Delete)}:
+                text = text[:start] + ";" * len(text[start:end]) + text[end:]
+            return SpelledCommands(replace(unknown, text=text), self.catalogue).has_accident()
+
+        return self.remember(("accident", unknown.text), work)
 
     @property
     def hook_files(self) -> HookFiles:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable
 
-from gatepost.actions import FileAction, Read, Tree
+from gatepost.actions import Delete, FileAction, Read, Tree
 from gatepost.paths.reach import MAX_ENTRIES, MAX_SECONDS
 from gatepost.paths.workspace import fold, within
 from gatepost.rules.call import Call
@@ -33,6 +33,15 @@ def reached(action: FileAction, call: Call) -> tuple[Iterable[str], bool]:
 def is_confined_read(action: FileAction, call: Call) -> bool:
     """Whether the sandbox keeps `action` from every file that a rule is about, even one that the walk did not see."""
     return call.sandboxed and isinstance(action, Read)
+
+
+def sandbox_spares_contents(action: FileAction, call: Call) -> bool:
+    """Whether a recursive read or write would find the files beneath it that are off limits closed by the sandbox.
+
+    It searches only the roots for those, and only for those that exist. git can print a tracked file from its own copy.
+    """
+    is_plain = action.tree is not None and not (isinstance(action, Delete) or action.tree.tracked or action.source)
+    return is_plain and call.sandbox_holds(action) and call.workspace.contains(action.path)
 
 
 def in_reach(

@@ -29,7 +29,7 @@ from gatepost.rules.call import Call
 from gatepost.rules.command_patterns import STAR, CommandPattern
 from gatepost.rules.deny_matching import DenyPattern
 from gatepost.rules.matching import CERTAIN, Match, Wildcard, either, maybe
-from gatepost.rules.reach import in_reach, is_confined_read
+from gatepost.rules.reach import in_reach, is_confined_read, sandbox_spares_contents
 from gatepost.text import brief
 
 FileKinds = tuple[type[FileAction], ...]
@@ -200,10 +200,22 @@ class Known:
     """`Bash(@known)`."""
 
     def certainly(self, action: Action, call: Call) -> bool:
-        return action.known if isinstance(action, Run) else isinstance(action, Use) and action.idle
+        if not isinstance(action, Run):
+            return isinstance(action, Use) and action.idle
+        return action.known and not (call.runs == "outside" and _obeys_the_project(action, call))
 
     def possibly(self, action: Action, call: Call) -> Match | None:
-        return CERTAIN if self.certainly(action, call) else _if_unknown(action)
+        is_known = action.known if isinstance(action, Run) else self.certainly(action, call)
+        return CERTAIN if is_known else _if_unknown(action)
+
+
+def _obeys_the_project(run: Run, call: Call) -> bool:
+    """Whether settings that a confined command can write could make `run` start a program.
+
+    Even `git status` obeys those of a repository or a submodule that was made in the sandbox.
+    """
+    invocation = call.catalogue.read(run.plain or run.argv) if run.argv else None
+    return invocation is not None and (invocation.shape.programs[0] == "git" or bool(invocation.unless))
 
 
 class Sandboxed:
@@ -212,11 +224,8 @@ class Sandboxed:
     def certainly(self, action: Action, call: Call) -> bool:
         if not call.sandboxed or isinstance(action, Delete):
             return False
-        if call.host_sandbox and isinstance(action, Read | Fetch):
-            return action.span != (
-                0,
-                0,
-            )  # Any confined program could do as much, but the tool's other fields could not.
+        if isinstance(action, Read | Fetch) and call.sandbox_holds(action):
+            return True  # Any confined program could do as much.
         if isinstance(action, Fetch):
             return False
         if isinstance(action, FileAction):
@@ -256,6 +265,8 @@ class Paths:
         self.kinds = ANY_FILE[ANY_FILE.index(kinds[0]) :] if restricts else kinds
         # A rule that asks before every edit should not ask before every program that is handed a file.
         self._about_mentions = not asks or Read in self.kinds
+        # A sandbox hides what may not be read, and keeps what an `Edit` rule denies as it is.
+        self._sandbox_enforces = Read in self.kinds or (Write in self.kinds and not asks)
 
     def certainly(self, action: Action, call: Call) -> bool:
         if not isinstance(action, self.kinds) or type(action.path) is not str:
@@ -265,9 +276,20 @@ class Paths:
     def possibly(self, action: Action, call: Call) -> Match | None:
         if isinstance(action, FileAction):
             return self._file(action, call) if isinstance(action, self.kinds) else None
-        if isinstance(action, Unknown | Fetch):
-            return _if_unknown(action)
-        if not action.mentions or (isinstance(action, Run) and not self._about_mentions):
+        if isinstance(action, Fetch):
+            return None
+        if isinstance(action, Unknown) and not self._is_like_any_program(action, call):
+            return maybe(action.why)
+        return self._mentioned(action, call) if isinstance(action, Use) or self._about_mentions else None
+
+    def _is_like_any_program(self, unknown: Unknown, call: Call) -> bool:
+        """Whether `unknown` is confined, and can do no more against this rule than a script could."""
+        if not call.sandbox_holds(unknown):
+            return False
+        return self._sandbox_enforces or (self._asks and not call.spells_accident(unknown))
+
+    def _mentioned(self, action: Run | Use | Unknown | FileAction, call: Call) -> Match | None:
+        if not action.mentions:
             return None
         fits = self.test(call)
         named = next((m for m in action.mentions if fits(m.path) or fits(m.given)), None)
@@ -293,11 +315,14 @@ class Paths:
 
     def _file(self, action: FileAction, call: Call) -> Match | None:
         if isinstance(action.path, Dynamic):
-            return maybe("the path is not known in advance")
+            is_held = self._sandbox_enforces and call.sandbox_holds(action)
+            return self._mentioned(action, call) if is_held else maybe("the path is not known in advance")
         fits = self.test(call)
         if fits(action.path) or (action.given != action.path and fits(action.given)):
             return CERTAIN
         if action.tree is None or not self.glob.may_match_beneath(action.path, call.workspace):
+            return None
+        if self._sandbox_enforces and isinstance(action, Read) and sandbox_spares_contents(action, call):
             return None
         clues = self.glob.clues(call.workspace)
         why = in_reach(action, call, fits, bound_counts=not is_confined_read(action, call), clues=clues)

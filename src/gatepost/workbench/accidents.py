@@ -48,7 +48,7 @@ def accidents_allowed_by(rule: Rule, state: GateState) -> Iterator[Accident]:
         for ending in _endings(start, state.catalogue):
             for kind, run, call in _classes_in(state, (*variables, *start, *ending)):
                 if kind not in spelled and rule.allows(run, call):
-                    yield Accident(kind, run, call, ending in _OTHER_ENDINGS and not run.needs)
+                    yield Accident(kind, run, call, ending in _OTHER_ENDINGS and run.needs in (None, "privileges"))
 
 
 def classes_to_carve_out(text: str, state: GateState, *, guess: bool) -> list[str]:

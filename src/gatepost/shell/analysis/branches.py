@@ -1,6 +1,9 @@
-"""The branch that `git push` or `git push origin HEAD` would change, so that a deny of that branch holds."""
+"""What a git command does to branches, where that depends on the repository and not on its words alone."""
 
 from __future__ import annotations
+
+import re
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -11,6 +14,9 @@ from gatepost.shell.analysis.line import Line
 
 _SWITCHES = (("checkout",), ("switch",))
 _NAMES_A_NEW_BRANCH = ("-b", "-B", "-c", "-C", "--orphan")
+_MAKE_BRANCHES = (*_SWITCHES, ("branch",), ("worktree", "add"))
+_CHANGES_A_BRANCH = ("-d", "-m", "-M", "-c", "-C")
+_TRACKS_NOTHING = ("--no-track", "--no-guess", "-d", "--orphan")
 
 
 def with_current_branch(line: Line, shape: Shape, cwd: str | None) -> Shape:
@@ -19,6 +25,33 @@ def with_current_branch(line: Line, shape: Shape, cwd: str | None) -> Shape:
     if not remotes or not (branch := _branch_of_the_line(line) or _branch_on_disk(line, cwd)):
         return shape
     return replace(shape, equivalents=(*shape.equivalents, (remotes[0], branch)))
+
+
+def changes_tracking(line: Line, shape: Shape, cwd: str | None) -> bool:
+    """Whether the command makes, renames or deletes a branch that tracks another, which git notes in its settings."""
+    verb, given = shape.subcommands[0], {option.names[0] for option in shape.options}
+    if shape.programs[0] != "git" or verb not in _MAKE_BRANCHES or cwd is None or line.is_remote:
+        return False
+    line.spend(20_000)
+    common, names = checkout_of(cwd).common, shape.operands[verb == ("worktree", "add") :]
+    settings = Files().text(f"{common}/config")
+    if verb == ("branch",) and not given.isdisjoint(_CHANGES_A_BRANCH):
+        current = () if "-d" in given or len(names) > 1 else (_branch_on_disk(line, cwd),)
+        return any(f'[branch "{name}"]' in settings for name in (*names, *current))
+    if not names or not given.isdisjoint(_TRACKS_NOTHING):
+        return False
+    remotes = re.findall(r'^\[remote "(.*)"\]', settings, re.M)
+    if verb == ("branch",) or not given.isdisjoint(_NAMES_A_NEW_BRANCH):
+        is_start = verb != ("branch",) or (len(names) == 2 and given <= {"-f", "-q"})
+        return is_start and names[-1].startswith(tuple(f"{remote}/" for remote in remotes))
+    # Given a name that only a remote has, git makes a branch that tracks it.
+    packed = cache(lambda: Files().text(f"{common}/packed-refs"))
+
+    def exists(ref: str) -> bool:
+        return bool(Files().text(f"{common}/refs/{ref}")) or f" refs/{ref}\n" in packed()
+
+    is_remote = any(exists(f"remotes/{remote}/{names[0]}") for remote in remotes)
+    return len(names) == 1 and names[0] != "HEAD" and is_remote and not exists(f"heads/{names[0]}")
 
 
 def _branch_of_the_line(line: Line) -> str | None:

@@ -44,7 +44,7 @@ def passes_on(invocation: Invocation, secret: Secret) -> bool:
     """Whether a command may print a secret that it gets on its standard input."""
     shape = invocation.shape
     programs, names = shape.programs, {name for option in shape.options for name in option.names}
-    sends_it_away = invocation.needs not in (None, "settings")
+    sends_it_away = invocation.needs in ("credentials", "daemon", "network")
     if sends_it_away or _PRINT_NONE_OF_IT.fullmatch(programs[0]) or ("sudo" in programs and "-S" in names):
         return False
     if not invocation.known:

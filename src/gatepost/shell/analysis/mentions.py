@@ -120,6 +120,15 @@ class SpelledCommands:
                 if folder in ("", ".") or folder.endswith("bin") or name.endswith(_SCRIPTS):
                     self.programs.setdefault(name, []).append((words, at))
 
+    def has_accident(self) -> bool:
+        """Whether any of the commands deletes a file or is destructive. Past the limit, one may be."""
+        places = [(name, *at) for name, each in self.programs.items() if self._catalogue.has(name) for at in each]
+        readings = (self._catalogue.read((name, *words[at + 1 : at + 64])) for name, words, at in places)
+        return len(places) > MAX_SPELLINGS or any(
+            each.destructive or any(use.access == "delete" and not use.if_exists for use in each.files)
+            for each in readings
+        )
+
     def shapes(self, program: str) -> Iterator[Shape]:
         """The arguments after each mention of `program`. Past the limit, they could be anything."""
         places = self.programs.get(program, ())

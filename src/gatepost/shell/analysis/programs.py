@@ -10,7 +10,7 @@ from gatepost.actions import Dynamic, Mention, Option, Run, Secret, Shape, outli
 from gatepost.paths.disk import resolve
 from gatepost.regexes import regex
 from gatepost.shell.analysis import variables
-from gatepost.shell.analysis.branches import with_current_branch
+from gatepost.shell.analysis.branches import changes_tracking, with_current_branch
 from gatepost.shell.analysis.carried import record_with_carried
 from gatepost.shell.analysis.files import FileRecorder
 from gatepost.shell.analysis.line import ExpandedCommand, Line
@@ -156,7 +156,7 @@ def _run_action(
         opaque,
         mentions,
         (opaque and command.stdin) or fed,
-        invocation.needs,
+        invocation.needs or ("settings" if changes_tracking(line, shape, state.cwd) else None),
         invocation.kills_by_name or _kills_what_was_listed(line, invocation),
         secrets,
         prose=prose_of(line, command, shape),

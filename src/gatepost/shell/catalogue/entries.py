@@ -13,7 +13,7 @@ from gatepost.errors import PolicyError, nearest
 from gatepost.text import brief
 
 KINDS = ("known", "wrapper", "effects", "destructive", "kills", "opaque")
-NEEDS = ("credentials", "daemon", "network", "settings", "nothing")
+NEEDS = ("credentials", "daemon", "network", "privileges", "settings", "nothing")
 PRINTS = ("secret", "stored secret", "variables", "arguments", "nothing")
 SYNTAXES = ("gnu", "portable", "pflag", "rustup", "queued", "ugrep", "posix", "go", "long", "words")
 OPERAND_ROLES = ("text", "read", "write", "edit", "delete", "url", "command", "effect")
