@@ -1,8 +1,8 @@
 """Under the starter, in a coding agent with the sandbox: what runs confined with no prompt, and what should not have.
 
 Usage: python benchmarks/confined.py CORPUS.jsonl.gz [--show]
-Each line of the corpus is a call of Claude Code's, made in /project with the home folder /home/user. Neither need exist,
-and nothing is run. The calls are judged by `gatepost check --host claude-code --sandboxed`. `--show` prints each miss.
+Each line of the corpus is a call of Claude Code's, made in /project with the home folder /home/user. Neither has to
+exist, and nothing is run. `gatepost check --host claude-code --sandboxed` judges the calls. `--show` prints each miss.
 
 Whether a call needs the outside is told by the word list below, which shares no code or data with the catalogue.
 """

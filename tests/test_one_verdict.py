@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rules.test_laws import COMMANDS, TEXTS
 
-from gatepost import Approval, Cause, Gate, Tool, permission_file_policy, policy
+from gatepost import Approval, Cause, Gate, Tool, compose_policies, permission_file_policy, policy
 from gatepost.cli import main
 from gatepost.engine.grants import Grant
 from gatepost.hosts.agents import HOSTS, find_host
@@ -99,6 +99,17 @@ def test_every_kind_of_grant_fares_alike_in_plan_mode(workspace, scope, expires,
     assert session.authorize("bash", {"command": line}).verdict.decision == "allow"
     session.set_mode("plan")
     assert session.authorize("bash", {"command": line}).verdict.decision == decision
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_another_policy_s_allow_earns_no_exception_from_a_file_s_plan_mode(workspace, is_nested):
+    folder = workspace / "inner" if is_nested else workspace
+    (folder / ".gatepost").mkdir(parents=True, exist_ok=True)
+    (folder / ".gatepost/policy.toml").write_text('mode = "plan"\ndefault = "allow"')
+    own = {"default": "allow"} if is_nested else {"user_file": folder / ".gatepost/policy.toml"}
+    gate = Gate(workspace, compose_policies(permission_file_policy(workspace, **own), policy(allow=["Bash(ls)"])))
+    assert gate.check("bash", {"command": "ls"}, cwd=folder).decision == "deny"
+    assert gate.check("read_file", {"path": "a.txt"}, cwd=folder).decision == "allow"
 
 
 def test_a_child_s_policy_file_can_put_it_in_plan_mode(top, workspace):

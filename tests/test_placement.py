@@ -5,7 +5,8 @@ import json
 import pytest
 from support import git
 
-from gatepost import Cause, Gate, PolicyError, Rule, policy
+from gatepost import Cause, Gate, PolicyError, Rule, permission_file_policy, policy
+from gatepost.cli import main
 from gatepost.engine.state import ToolCall
 from gatepost.hosts.agents import host_tools
 from gatepost.workbench.checker import Checker
@@ -104,7 +105,7 @@ def test_the_hosts_flag_means_nothing_when_it_is_off_or_no_sandbox_is_in_play(pr
 
 @pytest.mark.parametrize("mode", [None, "bypass-permissions"])
 def test_a_program_is_carried_out_only_if_a_rule_allows_it_there(project, mode):
-    verdict = judged(project, "git fetch; python x.py", starter(["Bash(git fetch)"]), mode)
+    verdict = judged(project, "git fetch; python x.py", mode=mode)
     assert outcome(verdict) == "ask outside"
     assert "`git fetch` needs credentials" in verdict.reason
     assert "two calls" in verdict.reason
@@ -164,3 +165,151 @@ def test_a_command_that_the_session_runs_itself_is_not_taken_for_confined(projec
     with Gate(project, starter()).sync_session(host_sandbox=True) as session:
         result = session.call("bash", {"command": "sh x.sh"})
     assert (result.outcome, result.verdict.runs) == ("denied", None)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep -rn KEY .",
+        "tar czf /tmp/all.tgz .",
+        "$PYTHON x.py",
+        "source venv/bin/activate && pytest",
+        "rm -f /tmp/old; $PYTHON x.py",
+        "python x.py | sh",
+        'cat "$FILE" > "$OUT"',
+        "pkill -f vite",
+        "cat /etc/os-release /opt/other/notes.txt",
+        "env | sort",
+    ],
+)
+def test_confined_what_is_merely_not_known_does_not_ask(project, command):
+    permission = starter(deny=["Read(pay.csv)", "Edit(*.lock)"], ask=["Read(src/a.py)"])
+    (project / "pay.csv").touch()
+    gate = Gate(project, permission, roots=["/tmp"], tools=host_tools("claude-code"))
+    call = ToolCall("Bash", {"command": command})
+    assert outcome(gate.judge(call, host_sandbox=True).verdict) == "allow confined"
+    assert gate.judge(call).verdict.decision == "ask"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm -rf src",
+        'rm "$X"',
+        'sh -c "rm -rf $X"',
+        'eval "git reset --hard $X"',
+        "echo 'rm -rf src' | sh",
+        "rm -rf src; if then",
+        "cat .env",
+        "$PAGER .env",
+        "$PAGER pay.csv",
+        'cat "$X" || echo ./pay.csv',
+        "git grep KEY HEAD",
+        "grep -r KEY ../other",
+        "cp -r ../other/. src",
+        'sed -i s/a/b/ "$X"',
+    ],
+)
+def test_confined_an_accident_or_what_the_sandbox_would_not_stop_still_asks(project, top, command):
+    (top / "other").mkdir()
+    (top / "other/.env").touch()
+    (project / "pay.csv").touch()
+    git(project, "add", ".env")
+    asks = ["Read(pay.csv)", *(["Edit(docs/**)"] if command.startswith("sed") else [])]
+    assert outcome(judged(project, command, starter(ask=asks))) == "ask confined"
+
+
+@pytest.mark.parametrize("command", ["git status", "git add src", "ruff check --no-fix src", "cd src && git log"])
+def test_outside_known_allows_nothing_that_obeys_the_projects_settings(project, command):
+    known = policy(allow=["Bash(@known)"], default="mode")
+    assert outcome(judged(project, command, known, "accept-edits")) == "allow confined"
+    assert outcome(judged(project, f"{command}; gh pr list", known, "accept-edits")) == "host outside"
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("git checkout main && git pull", "host outside"),
+        ("cd /opt && git fetch", "host outside"),
+        ("git -c core.pager='python x.py' log; git fetch", "ask outside"),
+        ("git fetch && git rebase -x 'python x.py' origin/main", "ask outside"),
+        ("git fetch && git deploy", "ask outside"),
+        ("export PATH=bin:$PATH; git fetch", "ask outside"),
+        ("source x.sh; git fetch", "ask outside"),
+        ("sudo make install", "ask outside"),
+        *((f"{command} x", "host outside") for command in ("pnpm add", "yarn add", "uv add", "cargo add", "go get")),
+        *((f"{command} x", "host outside") for command in ("poetry add", "brew install", "npx playwright install")),
+        *((command, "host outside") for command in ("npm search x", "ping example.org", "xdg-open a.html")),
+        *((command, "allow confined") for command in ("npm init -y", "uv sync", "go mod tidy", "cargo build")),
+    ],
+)
+def test_what_goes_out_with_a_command_and_what_needs_a_registry(project, command, expected):
+    assert outcome(judged(project, command)) == expected
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    ("command", "runs"),
+    [
+        ("git checkout theirs", "outside"),
+        ("git switch -c mine origin/theirs", "outside"),
+        ("git checkout --track origin/theirs", "outside"),
+        ("git branch mine origin/theirs", "outside"),
+        ("git worktree add -b mine second origin/theirs", "outside"),
+        ("git branch -d pushed", "outside"),
+        ("git branch -m pushed renamed", "outside"),
+        ("git checkout pushed", "confined"),
+        ("git checkout origin/theirs", "confined"),
+        ("git switch --no-track -c mine origin/theirs", "confined"),
+        ("git checkout -b fix/a main", "confined"),
+        ("git branch --contains origin/theirs", "confined"),
+        ("git branch -m renamed", "confined"),
+    ],
+)
+def test_git_goes_outside_just_when_it_would_write_its_settings(project, command, runs, packed):
+    git(project, "commit", "-q", "--allow-empty", "-m", "first")
+    git(project, "remote", "add", "origin", "../nowhere")
+    for name in ("theirs", "pushed"):
+        git(project, "update-ref", f"refs/remotes/origin/{name}", "HEAD")
+    git(project, "branch", "-q", "pushed", "origin/pushed")
+    if packed:
+        git(project, "pack-refs", "--all")
+    assert judged(project, command).runs == runs
+    before = (project / ".git/config").read_text()
+    git(project, *command.split()[1:])
+    assert ((project / ".git/config").read_text() != before) == (runs == "outside")
+
+
+def test_a_write_that_the_sandbox_would_refuse_runs_outside(project):
+    for path in (".git/hooks/pre-commit", ".claude/settings.json"):
+        assert outcome(judged(project, f"echo x > {path}")) == "ask outside"
+    (project / ".claude").mkdir()
+    assert judged(project, "touch .claude/notes.md").runs == "outside"
+    (project / ".claude/settings.json").touch()
+    (project / ".claude/settings.local.json").touch()
+    assert judged(project, "touch .claude/notes.md").runs == "confined"
+
+
+@pytest.mark.parametrize(("layer", "runs"), [("user", "outside"), ("project", "confined"), ("sealed", "confined")])
+def test_outside_is_a_grant(project, top, layer, runs):
+    (top / "own.toml").write_text('outside = ["Bash(make deploy)"]')
+    (top / "managed.toml").write_text(f"sealed = {str(layer == 'sealed').lower()}")
+    files = {"project_file" if layer == "project" else "user_file": top / "own.toml"}
+    permission = permission_file_policy(project, managed_file=top / "managed.toml", **files)
+    assert judged(project, "make deploy", permission).runs == runs
+    assert any("`outside` is ignored" in line for line in permission.status().ignored) == (runs == "confined")
+
+
+def test_check_and_lint_speak_of_the_outside(project, top, capsys):
+    (top / "own.toml").write_text('allow = ["Bash(@sandboxed)"]\noutside = ["Bash(make deploy)", "Bash(python *)"]')
+    terms = ["--workspace", str(project), "--policy", str(top / "own.toml"), "--sandboxed"]
+    assert main(["check", *terms, "--host", "codex", "gatepost outside -- make x"]) == 3
+    said = " ".join(capsys.readouterr().out.split())
+    assert "It runs outside the sandbox." in said
+    assert 'outside = ["Bash(make x)"]' in said
+    assert main(["check", *terms, "--json", "git push"]) == 0
+    assert json.loads(capsys.readouterr().out)["runs"] == "confined"
+    assert main(["lint", "--policy", str(top / "own.toml")]) == 1
+    said = " ".join(capsys.readouterr().out.split())
+    assert "`Bash(python *)` takes any code out of the sandbox" in said
+    assert said.count("takes any code") == 1

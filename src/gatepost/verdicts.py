@@ -84,6 +84,9 @@ class Finding(Struct, frozen=True):
         }
 
 
+_TELLING: Mapping[Cause | None, int] = {Cause.SANDBOX: 1, Cause.NO_RULE_NEEDED: -1}
+
+
 def weight(finding: Finding) -> tuple[int, int]:
     """Orders findings by strictness. An ask is stricter if it needs more people, or if no rule lifts it."""
     return 2 * STRICTNESS[finding.decision] - finding.liftable, finding.quorum
@@ -97,9 +100,7 @@ def stricter(first: Finding, second: Finding) -> Finding:
 
 def strictest(findings: Iterable[Finding]) -> Finding:
     """The finding that decides a call. Among equals, a limit's or a rule's says most, and one that needs none least."""
-    return max(
-        findings, key=lambda f: (weight(f), bool(f.limits), f.rule is not None, f.cause is not Cause.NO_RULE_NEEDED)
-    )
+    return max(findings, key=lambda f: (weight(f), bool(f.limits), f.rule is not None, _TELLING.get(f.cause, 0)))
 
 
 class Verdict(Struct, frozen=True):

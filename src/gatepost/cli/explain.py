@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gatepost.actions import Dynamic, FileAction, Read, Run, Unknown
 from gatepost.cli.output import print_line
 from gatepost.engine.judging import Judgement
-from gatepost.engine.proposals import covering_rules, is_one_file, rules_for
+from gatepost.engine.proposals import covering_rules, is_one_file, rule_for, rules_for
 from gatepost.engine.safety import is_sensitive
 from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
@@ -51,6 +51,10 @@ def _advice(asks: list[Finding], call: Call, *, sealed: bool) -> Iterator[str]:
                 yield f"no allow rule lifts this; write the call so that `{finding.rule}` clearly does not apply"
             else:
                 yield f"no allow rule outranks `{finding.rule}`; narrow it, or give it an `except`"
+        elif finding.cause is Cause.SANDBOX and not finding.liftable and isinstance(action, Run):
+            still_asks = True
+            if (rule := rule_for(action, call.workspace)) and toml_text.is_writable(rule):
+                yield f"to let it out, allow it and list it: outside = [{_quoted(rule)}]"
         elif finding.cause is Cause.SAFETY and not is_one_file(action):
             named = [Read(m.path, m.given) for m in getattr(action, "mentions", ()) if is_sensitive(fold(m.path))]
             coverable += (replace(finding, action=read) for read in named)
@@ -70,7 +74,7 @@ def _advice(asks: list[Finding], call: Call, *, sealed: bool) -> Iterator[str]:
         yield f"to allow {what}{where}: allow = [{', '.join(_quoted(rule) for rule in rules[:8])}]"
         if rules_for(coverable, call) is None:
             yield "that allows far more than this call: a rule spells no program's input, and no file within a folder"
-    if any(isinstance(f.action, Run) and f.action.known and f.liftable for f in asks):
+    if call.runs != "outside" and any(isinstance(f.action, Run) and f.action.known and f.liftable for f in asks):
         yield "`Bash(@known)` allows all the commands that are fully understood"
 
 

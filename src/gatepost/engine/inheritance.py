@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -93,6 +93,9 @@ class InheritedPolicy(Policy):
     def entries_in(self, folders: Sequence[str]) -> Iterable[Entry]:
         policies = (self._gate_policy, *(child.policy for child in self._children if child.policy))
         return [entry for policy in policies for entry in policy.entries_in(folders)]
+
+    def planning_projects(self, action: Action, call: Call) -> Iterable[Callable[[Finding], Finding]]:
+        return [project for policy in self._policies for project in policy.planning_projects(action, call)]
 
 
 def _amended(finding: Finding, rules: RuleSet, call: Call) -> Finding:

@@ -18,13 +18,12 @@ from gatepost.digests import digest_of
 from gatepost.engine.grants import Grant, apply_grants, exact_grant, grants_that_answer
 from gatepost.engine.limits import charges_for, interrupts, within_limits
 from gatepost.engine.placement import Placement, place
-from gatepost.engine.plan import is_planning
+from gatepost.engine.plan import under_plan
 from gatepost.engine.safety import safety_findings
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import describe
 from gatepost.paths.workspace import canonical
 from gatepost.policies.answers import Answers, InputRewritten, lasting_name, read_answer
-from gatepost.policies.modes import under_ceiling
 from gatepost.policies.policy import Policy, PolicyQuery, Request
 from gatepost.rules.call import Call
 from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
@@ -167,8 +166,7 @@ def _decide(query: PolicyQuery, state: GateState, placement: Placement) -> Steps
     if (state.grants or state.fetch_grants) and strictest((*findings, *safety.values())).decision == "ask":
         grants = grants_that_answer((yield from _grants_in_force(state)), callbacks, call)
         findings = apply_grants(findings, call, grants)
-    if is_planning(state):
-        findings = [under_ceiling(finding, call) for finding in findings]
+    findings = under_plan(findings, call, state)
     for at, finding in safety.items():
         findings[at] = stricter(finding, findings[at])
     if call.tool.change and not state.policy_only:

@@ -156,12 +156,21 @@ class _Line:
         settings = (f"{git}/{name}" for git in self._git_folders for name in GIT_SETTINGS)
         hooks = (f"{top}/{name}" for top in (workspace.root, *workspace.worktrees) for name in HOOK_SETTINGS)
         is_open = workspace.contains(path) or within(path, "/tmp")  # If /tmp is no root, the sandbox has its own.
-        return is_open and not any(within(path, protected) for protected in (*settings, *hooks))
+        locked = (*settings, *(_locked_for(file, path, workspace.roots) for file in hooks))
+        return is_open and not any(within(path, protected) for protected in locked)
 
     @cached_property
     def _git_folders(self) -> set[str]:
         root = self._call.workspace.root
         return {f"{root}/.git", checkout_of(root).common}
+
+
+def _locked_for(file: str, path: str, roots: tuple[str, ...]) -> str:
+    """What the sandbox locks to protect a file of hook settings: that, or the folder that exists and lacks it."""
+    folder = os.path.dirname(file)
+    if not (file.endswith((".json", ".toml")) and within(path, folder)) or any(within(root, folder) for root in roots):
+        return file
+    return folder if os.path.isdir(folder) and not os.path.exists(file) else file
 
 
 def _with_wrappers(run: Run | None) -> Iterator[Run]:

@@ -114,7 +114,7 @@ def write(request: ApprovalRequest, requester: str, *, whole: bool = True) -> st
         agent=request.agent,
         host=subject.host,
         requester=requester,
-        reason=request.reason,
+        reason=f"outside the sandbox, {request.reason}" if verdict.runs == "outside" else request.reason,
         findings=tuple(
             ShownFinding(**finding.as_dict(verdict.workspace), span=getattr(finding.action, "span", (0, 0)))
             for finding in verdict.findings

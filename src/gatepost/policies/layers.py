@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -144,6 +144,9 @@ class LayeredPolicy(RulePolicy):
                 finding = stricter(meeting.by_default(self._by_defaults(action, query, document)), finding)
         return finding
 
+    def planning_projects(self, action: Action, call: Call) -> Iterable[Callable[[Finding], Finding]]:
+        return [meeting.by_default for meeting in self._meetings(call).get(id(action), ()) if meeting.is_planning]
+
     def _meetings(self, call: Call) -> Mapping[int, list[Meeting]]:
         projects = self._projects
         return call.remember(projects, lambda: projects.met_by(call)) if projects else {}
@@ -153,7 +156,9 @@ class LayeredPolicy(RulePolicy):
         finding = by_default(action, query.call, defaults[0], mode)
         for default in defaults[1:]:
             finding = stricter(finding, by_default(action, query.call, default, mode))
-        return finding
+        # The ceiling spares a known command that a rule allows, and that could be the rule of another policy.
+        by_plan = by_default(action, query.call, "mode", mode) if mode == "plan" else finding
+        return stricter(finding, by_plan) if by_plan.decision == "deny" else finding
 
     def mode(self, chosen: Mode | None) -> Mode | None:
         mode = self._defaults_and_mode(chosen)[1]

@@ -163,6 +163,10 @@ class Policy(ABC):
         """Its `limits`, and those of any further projects that the call is in."""
         return self.limits
 
+    def planning_projects(self, action: Action, call: Call) -> Iterable[Callable[[Finding], Finding]]:
+        """For each other project that `action` meets and that is in plan mode, what makes a denial that project's."""
+        return ()
+
     def for_child(self) -> Policy:
         """This policy as a child's, where a default that was left out leaves the matter to the parent."""
         return self
@@ -264,6 +268,9 @@ class AllOf(Policy):
 
     def entries_in(self, folders: Sequence[str]) -> Iterable[Entry]:
         return [entry for member in self._members for entry in member.entries_in(folders)]
+
+    def planning_projects(self, action: Action, call: Call) -> Iterable[Callable[[Finding], Finding]]:
+        return [project for member in self._members for project in member.planning_projects(action, call)]
 
     def limits_on(self, call: Call) -> Sequence[Limit]:
         return [limit for member in self._members for limit in member.limits_on(call)]

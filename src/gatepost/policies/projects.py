@@ -20,7 +20,6 @@ from gatepost.paths.reach import Walker
 from gatepost.paths.repository import checkout_at, checkout_of
 from gatepost.paths.small_files import exists
 from gatepost.policies.documents import Document
-from gatepost.policies.modes import under_ceiling
 from gatepost.policies.reloading import WatchedFile
 from gatepost.rules.call import Call
 from gatepost.rules.reach import reached
@@ -61,7 +60,7 @@ class Meeting(Struct, frozen=True):
     certain: bool
 
     def restricted(self, finding: Finding, call: Call) -> Finding:
-        """`finding`, made as strict as the project's rules and its plan mode have it."""
+        """`finding`, made as strict as the project's rules have it."""
         action, version = finding.action, self.project.version
         if isinstance(version, PolicyError):
             reason = f"a policy file is broken: {describe(version)}"
@@ -71,9 +70,11 @@ class Meeting(Struct, frozen=True):
             call = call.remember(("within", folder), lambda: replace(call, reach_within=folder, memo={}))
         if restriction := self.project.restrictions.restriction(action, call, {}):
             finding = stricter(finding, self._own(restriction[0]))
-        if version.mode == "plan" and (capped := under_ceiling(finding, call)) is not finding:
-            finding = stricter(finding, self.by_default(capped))
         return finding
+
+    @property
+    def is_planning(self) -> bool:
+        return isinstance(self.project.version, Document) and self.project.version.mode == "plan"
 
     def by_default(self, finding: Finding) -> Finding:
         """A finding that the project's mode or default had a part in."""

@@ -106,7 +106,7 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
         return self.remember(("spelled", key), lambda: SpelledCommands(action, self.catalogue))
 
     def spells_accident(self, unknown: Unknown) -> bool:
-        """Whether the line seems to spell a command that deletes or destroys, besides the deletes that were followed."""
+        """Whether the line seems to spell a command that deletes or destroys, besides the deletes that it shows."""
 
         def work() -> bool:
             text = unknown.text

@@ -99,6 +99,9 @@ def lint(status: Status, files: Container[str], state: GateState, more_tools: It
                 ("never-matches", m.problem, m.fix) for m in mistakes_in_limit(limit, document.limits[:at], state.tools)
             )
             found += ((f"limits[{at}]", each) for each in own)
+        for at, rule in enumerate(() if "outside" in ignored else document.outside):
+            own = [*_never_matches(rule, state, index.overlap), *_lets_anything_out(rule, state)]
+            found += ((f"outside[{at}]", each) for each in own)
         for test in document.tests:
             # Any unknown tool asks, so such a test passes whatever the rules say.
             if test.tool not in tools and not test.tool.startswith("mcp_") and _closest(test.tool, tools):
@@ -221,6 +224,12 @@ def _too_wide(rule: Rule, state: GateState) -> Iterator[_Found]:
     elif any(isinstance(target, Command) and target.pattern.all_words == ("sudo", STAR) for target in rule.targets):
         fix = "spell the command, as in `Bash(sudo systemctl restart app)`"
         yield "runs-anything", f"`{brief(rule.name)}` lets every allowed command run as root", fix
+
+
+def _lets_anything_out(rule: Rule, state: GateState) -> Iterator[_Found]:
+    if example := arbitrary_command_allowed_by(rule, state):
+        problem = f"`{brief(rule.name)}` takes any code out of the sandbox, as in `{brief(example)}`"
+        yield "runs-anything", problem, "name the script or the target, as in `Bash(make deploy)`"
 
 
 def _allows_destructive(rule: Rule, restrictions: list[Rule], state: GateState) -> Iterator[_Found]:
