@@ -132,7 +132,7 @@ def test_an_older_hook_is_replaced_with_its_options_and_neighbours_kept(top, mat
     old = {"type": "command", "command": "'/old place/gatepost' hook codex --policy '/a b.toml'", "timeout": 900}
     both = {"matcher": matcher, "hooks": [old, *THEIRS["hooks"]]}
     path = settings_with(top, "codex", json.dumps({"hooks": {"PreToolUse": [both]}}))
-    assert main(["install", "codex"]) == 0
+    assert main(["install", "codex", "--no-sandbox"]) == 0
     handlers = [handler for group in groups(path) for handler in group["hooks"]]
     handlers.remove(THEIRS["hooks"][0])
     command = f"{sys.executable} -I -m gatepost hook codex --policy '/a b.toml' || exit 2"
@@ -151,7 +151,7 @@ def test_the_command_survives_an_odd_path_and_the_workspace_cannot_shadow_it(top
     event = json.dumps({"tool_name": "Bash", "tool_input": {"command": "git push -f"}})
     environment = os.environ | {"PYTHONPATH": ".", "PATH": "."}
     done = subprocess.run(command, shell=True, input=event, env=environment, capture_output=True, text=True, check=True)
-    assert json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"] == "deny"
+    assert json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"] == "ask"
 
 
 def test_a_hook_that_could_not_start_is_not_installed(top, monkeypatch, capsys):

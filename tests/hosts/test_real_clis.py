@@ -59,18 +59,21 @@ class Agent:
         self.home = top / "home/.config/gatepost"
 
     def confined(self, *command):
+        return subprocess.run([*self.box(), *command], capture_output=True, text=True, check=False)
+
+    def box(self):
         mounts = [word for path in self.visible for word in ("--ro-bind-try", path, path)]
         words = ["bwrap", "--unshare-all", "--die-with-parent", "--clearenv", "--dev", "/dev", "--proc", "/proc"]
         words += ["--tmpfs", "/tmp", *mounts, "--bind", self.top, self.top, "--chdir", self.workspace]
         words += ["--setenv", "HOME", self.top / "home", "--setenv", "PATH", f"/usr/bin:/bin:{self.node}"]
         words += [word for name, value in self.environment.items() for word in ("--setenv", name, value)]
-        return subprocess.run([*words, *command], capture_output=True, text=True, check=False)
+        return words
 
     def gatepost(self, *words):
         return self.confined(sys.executable, "-m", "gatepost", *words)
 
     def install(self, policy=None):
-        done = self.gatepost("install", self.host)
+        done = self.gatepost("install", self.host, "--no-sandbox")
         assert done.returncode == 0, done.stderr
         if policy is not None:
             (self.home / "policy.toml").write_text(policy)
@@ -102,8 +105,8 @@ def on(*hosts):
 
 
 @on(*HOSTS)
-def test_after_nothing_but_install_an_allowed_command_runs_and_a_denied_one_is_stopped(agent):
-    agent.install()
+def test_an_allowed_command_runs_and_a_denied_one_is_stopped(agent):
+    agent.install('allow = ["Bash(@known)"]\ndeny = ["Bash(git push --force *)"]')
     allowed, denied = agent.run("cat notes.txt", "touch pushed; git push --force origin main")
     assert "plain notes" in allowed
     assert "denied by rule `Bash(git push --force *)`" in denied

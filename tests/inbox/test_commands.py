@@ -170,7 +170,7 @@ def test_a_hook_that_asks_loads_no_database_while_there_is_no_store(local, cli, 
 )
 def test_install_gives_the_host_a_timeout_beyond_the_hook_s_deadline(cli, host, event, timeout):
     for options in ((), ("--inbox",), ("--inbox",), ()):
-        assert cli("install", host, *options)[0] == 0
+        assert cli("install", host, "--no-sandbox", *options)[0] == 0
     (settings,) = Path.home().glob(f".{host}/*.json")
     ((handler,),) = (group["hooks"] for group in json.loads(settings.read_text())["hooks"][event])
     assert handler["command"].endswith(f"hook {host} --inbox --deadline 580 || exit 2")

@@ -23,13 +23,40 @@ PROJECTS = [
 def test_a_first_policy_is_quiet_safe_and_clean(cli, write, files, quiet, asks):
     for name, text in files.items():
         write(name, text)
-    assert cli("init").status == 0
-    lines = {quiet: 0, "echo a > b.txt": 0, asks: 3, "rm -r src": 3, "git push": 3, "cat .env": 3, "git push -f": 1}
-    results = {line: cli("check", line) for line in lines}
+    started = cli("init")
+    assert started.status == 0
+    lines = {quiet: 0, "echo a > b.txt": 0, "rm -r src": 3, "git push": 3, "cat .env": 3, "git push -f": 3}
+    results = {line: cli("check", "--host", "claude-code", "--sandboxed", line) for line in lines}
     assert {line: result.status for line, result in results.items()} == lines
     assert results[quiet].err == ""
+    # Without the sandbox, the rules that it prints spare the prompts for the project's own checks.
+    write(
+        "printed.toml", f'allow = ["Bash(@known)", {started.out.partition("fewer prompts: ")[2].partition(chr(10))[0]}]'
+    )
+    assert [cli("check", "--policy", "printed.toml", line).status for line in (quiet, asks)] == [0, 3]
     assert cli("lint")[:2] == (0, "no findings in 2 files\n")
     assert cli("test").out == cli("test", "--policy", ".gatepost/policy.toml").out == "2 passed, 0 failed\n"
+
+
+def test_init_adds_a_mode_only_when_asked(cli, top):
+    cli("init")
+    assert "mode" not in tomllib.loads((top / "state/policy.toml").read_text())
+    assert "no mode was set" in cli("init", "--mode", "acceptEdits").err
+    (top / "state/policy.toml").unlink()
+    cli("init", "--mode", "acceptEdits")
+    assert tomllib.loads((top / "state/policy.toml").read_text())["mode"] == "accept-edits"
+
+
+def test_init_and_install_give_the_same_policy_in_either_order(cli, top, project):
+    files, written = (top / "state/policy.toml", project / ".gatepost/policy.toml"), []
+    for order in (1, -1):
+        for words in (["init"], ["install", "codex", "--no-sandbox"])[::order]:
+            assert cli(*words).status == 0
+        written.append([file.read_text() for file in files])
+        for file in files:
+            file.unlink()
+    assert written[0] == written[1]
+    assert tomllib.loads(written[0][1]).keys() == {"version", "tests"}
 
 
 def test_init_never_overwrites_and_says_what_to_add(cli, write):

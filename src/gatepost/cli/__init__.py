@@ -20,6 +20,8 @@ COMMANDS = {
     "uninstall": ("install", "take the gate out of a coding agent"),
     "hook": ("hook", "answer a coding agent's hook"),
     "mcp": ("mcp", "put the gate in front of MCP servers"),
+    "outside": ("outside", "run a command outside the sandbox, as a coding agent asks to"),
+    "wrapper": ("wrapper", "run a coding agent's command where its hook decided"),
     "doctor": ("doctor", "show the policy layers, hooks, sandbox and log, with a fix for each problem"),
     "init": ("init", "write a first policy"),
     "lint": ("lint", "find rules that cannot work or that allow too much"),
@@ -60,10 +62,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
-    if len(words) == 2 and words[0] == "hook" and not words[1].startswith("-"):  # A hook must start fast.
+    # A hook must start fast.
+    if words[:1] == ["hook"] and words[2:] in ([], ["--sandbox"]) and words[1:] and not words[1].startswith("-"):
         from gatepost.cli.hook import serve
 
-        return serve(words[1])
+        return serve(words[1], sandbox=len(words) == 3)
 
     if words and words[0] not in COMMANDS and not words[0].startswith("-"):
         return fail(f"`{words[0]}` is no command", nearest(words[0], (*COMMANDS, "--help")))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -18,14 +19,17 @@ from gatepost.errors import UPGRADE, GatepostError
 from gatepost.gate import Gate
 from gatepost.hosts.agents import HOSTS, find_host
 from gatepost.hosts.hooks.history_events import needed_events
-from gatepost.hosts.hooks.host import Host
+from gatepost.hosts.hooks.host import Host, InstalledHook
 from gatepost.hosts.hooks.installation import find, obstacles
 from gatepost.hosts.hooks.settings import SettingsFile
+from gatepost.hosts.hooks.wrapping import why_not_confined
 from gatepost.paths import places
+from gatepost.paths.workspace import within
 from gatepost.policies.layers import permission_file_policy
 from gatepost.sandbox import Bubblewrap, open_sandbox
 from gatepost.shell.analysis.dialects import dialects_of
 from gatepost.stores import StoreDown, existing_store
+from gatepost.workbench import starter
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 _LINES_VERIFIED = 1000
@@ -97,6 +101,8 @@ def _policy(workspace: str) -> Iterator[Line]:
         yield Line("note", "there is no policy file", "run `gatepost init`, or `gatepost install HOST`")
     else:
         yield Line("ok", f"audit events name this policy as {policy.digest}")
+        for text in starter.lacking([layer.document for layer in status.layers]):
+            yield Line("note", "the starter policy has more, for fewer prompts and accidents", f"add {text}")
     with warnings.catch_warnings(record=True, action="always") as caught:
         dry_run = Gate(workspace, policy).state().policy.settings.dry_run
     yield from (Line("note", *str(warning.message).split("; ", 1)) for warning in caught or ())
@@ -117,6 +123,7 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
                 errors = obstacles(host, settings, hook, workspace, history)
                 problems = [_problem(error, f"{host.title if error.place else lead}: ") for error in errors]
                 lines += problems or [Line("ok", lead)]
+                lines += _confining(host, hook, workspace)
         except GatepostError as error:
             lines.append(_problem(error, f"{host.title}: "))
     yield from lines
@@ -133,6 +140,25 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
         yield Line("note", f"{host.title}: no hook", f"run `gatepost install {host.name}`")
     else:
         yield Line("ok", f"{host.title}: not on this machine")
+
+
+def _confining(host: Host, hook: InstalledHook, workspace: str) -> Iterator[Line]:
+    if not hook.confines:
+        yield Line("note", f"{host.title}: commands run outside the sandbox", f"run `gatepost install {host.name}`")
+        return
+    if hindrance := next(why_not_confined(host, workspace, None), None):
+        yield Line("note", f"{host.title}: commands run outside the sandbox: {hindrance.problem}", hindrance.help)
+        return
+    try:
+        open_sandbox(True)
+    except GatepostError as error:
+        fix = f"{error.help}; or run `gatepost install {host.name} --no-sandbox`"
+        yield Line("problem", f"{host.title}: no command that belongs in the sandbox runs: {error.problem}", fix)
+        return
+    yield Line("ok", f"{host.title}: commands run in the sandbox")
+    if any(within(os.path.realpath(path), workspace) for path in (sys.prefix, __file__)):
+        text = "gatepost is installed in this workspace, where a confined command can change it"
+        yield Line("note", text, f"install it elsewhere, as with pipx, and run `gatepost install {host.name}` again")
 
 
 def _shells(host: Host) -> Line:
@@ -152,7 +178,7 @@ def _sandbox() -> Iterator[Line]:
         if isinstance(sandbox, Bubblewrap) and not sandbox.can_copy_caches():
             fix = "use Linux 5.11 or later, with /tmp on a file system that is not itself an overlay"
             yield Line("note", "caches are read-only in the sandbox, so some builds fail there", fix)
-    except GatepostError as error:  # This is no problem for hooks, which use no sandbox.
+    except GatepostError as error:  # It is a problem only for a host that uses it, and that host's line says so.
         yield Line("note", error.problem, error.help)
 
 

@@ -38,6 +38,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--inbox", action="store_true", help="leave asks in the inbox, until shortly before the deadline"
     )
+    parser.add_argument("--sandbox", action="store_true", help="have commands run in the sandbox, as `install` set up")
     parser.add_argument(
         "--deadline",
         type=float,
@@ -49,7 +50,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     where = arguments.policy, arguments.workspace, arguments.mode
-    return serve(arguments.host, *where, arguments.deadline, arguments.inbox, arguments.context)
+    return serve(arguments.host, *where, arguments.deadline, arguments.inbox, arguments.context, arguments.sandbox)
 
 
 def serve(
@@ -60,6 +61,7 @@ def serve(
     deadline: float = DEADLINE,
     inbox: bool = False,
     context: list[str] | None = None,
+    sandbox: bool = False,
 ) -> NoReturn:
     """Answer one event, and end the process."""
     try:
@@ -69,7 +71,7 @@ def serve(
         signal.setitimer(signal.ITIMER_REAL, deadline)
         gc.disable()  # nearly all that this process builds, it needs to the end
         _load_msgspec()
-        answer = _answer(host, policy_file, workspace, mode, inbox, context)
+        answer = _answer(host, policy_file, workspace, mode, inbox, context, sandbox)
         signal.setitimer(signal.ITIMER_REAL, 0)
         sys.stdout.buffer.write(answer)
         sys.stdout.flush()
@@ -106,7 +108,13 @@ def _defer(name: str, **known: object) -> None:
 
 
 def _answer(
-    name: str, policy_file: str | None, workspace: str | None, mode: str | None, inbox: bool, context: list[str] | None
+    name: str,
+    policy_file: str | None,
+    workspace: str | None,
+    mode: str | None,
+    inbox: bool,
+    context: list[str] | None,
+    sandbox: bool,
 ) -> bytes:
     import warnings
 
@@ -115,6 +123,7 @@ def _answer(
     from gatepost.hosts.agents import find_host
     from gatepost.hosts.hooks import hook
     from gatepost.hosts.hooks.host import HistoryEvent
+    from gatepost.hosts.hooks.wrapping import LineWrapping
 
     warnings.simplefilter("ignore")  # `doctor` shows them
     host = find_host(name)
@@ -134,9 +143,11 @@ def _answer(
         except (GatepostError, OSError) as error:  # With 2, the host would throw the user's prompt away.
             os.write(2, f"gatepost could not add to the session's history: {brief(describe(error), 1000)}\n".encode())
             os._exit(1)
-        return hook.printed(host.answer(None, ""))
+        return hook.printed(host.answer(None, "", None))
     layers = None if mode else policy.status().layers
-    return hook.respond(host, event, gate, layers, on_approval=_inbox() if inbox else None, context=context_of(context))
+    values, approver = context_of(context), _inbox() if inbox else None
+    wrapping = LineWrapping(host, event, gate.state(), policy_file, values) if sandbox else None
+    return hook.respond(host, event, gate, layers, on_approval=approver, context=values, wrapping=wrapping)
 
 
 def _inbox() -> Approver:

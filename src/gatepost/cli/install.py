@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 
 from gatepost.cli.common import add_host_argument, add_options, context_of, policy_for, workspace_of
 from gatepost.cli.messages import note
 from gatepost.cli.output import home_path
+from gatepost.errors import GatepostError
 from gatepost.hosts.agents import find_host
-from gatepost.hosts.hooks import installation
+from gatepost.hosts.hooks import installation, sandbox_installation
 from gatepost.hosts.hooks.history_events import needed_events
 from gatepost.hosts.hooks.host import Host
 from gatepost.hosts.hooks.settings import SettingsFile
+from gatepost.hosts.hooks.wrapping import why_not_confined
 from gatepost.paths import places
 from gatepost.workbench import starter
 
@@ -22,6 +23,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--project", action="store_true", help="this project's settings, instead of the user's")
     if parser.get_default("subcommand") == "install":
         parser.add_argument("--inbox", action="store_true", help="leave asks in the inbox, for up to ten minutes each")
+        parser.add_argument("--no-sandbox", action="store_true", help="do not run its commands in the sandbox")
         add_options(parser, "--context")
 
 
@@ -30,29 +32,52 @@ def main(arguments: Namespace) -> int:
     settings = SettingsFile(host.settings.path(workspace_of(None) if arguments.project else None), host.settings)
     if arguments.subcommand == "install":
         context_of(arguments.context)  # A mistake in it would make the hook block every call.
-        _install(host, settings, workspace_of(None), inbox=arguments.inbox, context=arguments.context or ())
+        _install(host, settings, workspace_of(None), arguments)
     else:
         _uninstall(host, settings)
     return 0
 
 
-def _install(host: Host, settings: SettingsFile, workspace: str, *, inbox: bool, context: Sequence[str]) -> None:
+def _install(host: Host, settings: SettingsFile, workspace: str, arguments: Namespace) -> None:
     history = needed_events(host, policy_for(None, workspace).current())
-    installation.install(host, settings, inbox=inbox, context=context, history=history)
+    no_sandbox = None if arguments.no_sandbox else _why_no_sandbox(host, settings)
+    sandbox = not (arguments.no_sandbox or no_sandbox)
+    context = arguments.context or ()
+    installation.install(host, settings, inbox=arguments.inbox, context=context, history=history, sandbox=sandbox)
     installation.require_launchable()
-    started = starter.create(places.user_policy(), starter.INSTALL_POLICY, folder_mode=0o700)
+    started = starter.create_user_policy()
+    if sandbox:
+        sandbox_installation.install(host, settings, installation.launcher())
+    else:
+        sandbox_installation.uninstall(host, settings)
     changed = settings.save()
     print(f"{'Added the hook to' if changed else 'The hook is already in'} {home_path(settings.path)}")
     print(f"{'Wrote a starter policy to' if started else 'Your policy is'} {home_path(places.user_policy())}")
+    hindrance = next(why_not_confined(host, workspace, None), None) if sandbox else no_sandbox
+    print(f"{host.title}'s commands run {'in' if sandbox and not hindrance else 'outside'} gatepost's sandbox.")
     if changed:
         print(f"It takes effect when {host.title} next starts.", flush=True)
-    for error in policy_for(None, workspace).status().errors:
+    if hindrance:
+        note(f"warning: the sandbox is not used: {hindrance}")
+    status = policy_for(None, workspace).status()
+    for error in status.errors:
         note(f"warning: every call is denied until this is mended: {error}")
+    if sandbox and not status.errors and starter.lacking([layer.document for layer in status.layers]):
+        note("your policy lacks parts of the starter, so expect more prompts", "`gatepost doctor` says what to add")
     for obstacle in installation.obstacles(host, settings, installation.find(host, settings)[0], workspace, history):
         note(f"warning: {obstacle}")
 
 
+def _why_no_sandbox(host: Host, settings: SettingsFile) -> GatepostError | None:
+    try:
+        sandbox_installation.require_possible(host, settings)
+    except GatepostError as error:
+        return error
+    return None
+
+
 def _uninstall(host: Host, settings: SettingsFile) -> None:
+    sandbox_installation.uninstall(host, settings)
     installation.uninstall(host, settings)
     others = settings.data.get("hooks")
     if not settings.save():

@@ -21,6 +21,11 @@ _BY_NAME: dict[str, type[Bubblewrap | Srt]] = {
 }
 
 
+def default_sandbox() -> Sandbox:
+    """This platform's sandbox, without the time that it takes to see that it works."""
+    return _BY_NAME["auto"]()
+
+
 def open_sandbox(choice: bool | str | Sandbox) -> Sandbox:
     """The chosen sandbox, once it has been seen to work. Raises `SandboxError` if it does not."""
     if choice is True:

@@ -1,33 +1,57 @@
-"""The first policies that `gatepost install` and `gatepost init` write. Only the user's can hold grants."""
+"""The first policies that `gatepost install` and `gatepost init` write."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from gatepost.workbench.toml_text import rule_list, string
+from gatepost.paths.places import user_policy
+from gatepost.policies.documents import Document
+from gatepost.workbench.toml_text import string, value
 
-INSTALL_POLICY = """\
-# gatepost's policy. A change takes effect on the next call; try one with `gatepost check 'COMMAND'`.
-# It names no `mode` or `default`, so a coding agent's own settings decide whatever these rules do not.
+GRANTS = ("Bash(@known)", "Bash(@sandboxed)", "Delete(@disposable)", "Read(@toolchain)")
+ACCIDENTS = ("Bash(@destructive)", "Bash(@secret)", "Delete(**)")
+_USER_POLICY = """\
+# Your gatepost policy. A change takes effect on the next call; try one with `gatepost check 'COMMAND'`.
+# It names no `mode`, so a coding agent's own settings decide whatever these rules do not.
 version = 1
+{settings}roots = ["/tmp"]  # where commands may write, besides the project
 
 allow = [
-  "Bash(@known)",  # commands whose whole effect is understood, such as `git status` and `grep`
-  # "Bash(pytest *)",
+  "Bash(@known)",         # commands whose whole effect is understood, such as `git status` and `grep`
+  "Bash(@sandboxed)",     # any other command, for as long as it runs in the sandbox
+  "Delete(@disposable)",  # build output, scratch files, and files that git can restore
+  "Read(@toolchain)",     # installed software and its sources
 ]
-ask = [
-  # "Bash(git push *)",
-]
-deny = [
-  "Bash(git push --force *)",
-  # "Read(**/.env*)",
-]
+# deny = ["Read(./secrets/**)"]
+
+[[rules]]
+id = "accidents"
+effect = "ask"
+match = ["Bash(@destructive)", "Bash(@secret)", "Delete(**)"]
+except = ["Delete(@disposable)"]
+"""
+PROJECT_POLICY_TEXT = """\
+# This project's gatepost policy. Commit it. It only restricts, until a person accepts it with `gatepost trust`.
+version = 1
+
+# Keys and .env files ask already. To shut files out altogether, or to hold a command for a person:
+# deny = ["Read(./secrets/**)"]
+# ask = ["Bash(make deploy *)"]
+
+# `gatepost test` runs these.
+[[tests]]
+command = "git status && git push -f origin main"
+expect = "ask"
+
+[[tests]]
+command = "cat .env"
+expect = "ask"
 """
 
 
@@ -37,16 +61,14 @@ class Stack(Struct, frozen=True):
     name: str
     checks: tuple[str, ...]
     """Command patterns that test, lint or build it."""
-    publish: str = ""
-    """The command that releases it, which cannot be undone."""
 
 
 _BY_FILE = {
-    "Cargo.toml": Stack("Rust", ("cargo test *", "cargo check *", "cargo build *", "cargo clippy"), "cargo publish"),
+    "Cargo.toml": Stack("Rust", ("cargo test *", "cargo check *", "cargo build *", "cargo clippy")),
     "go.mod": Stack("Go", ("go test *", "go build *", "go vet *")),
-    "pom.xml": Stack("Maven", ("mvn test", "mvn compile"), "mvn deploy"),
-    "gradlew": Stack("Gradle", ("./gradlew test", "./gradlew check"), "./gradlew publish"),
-    "Gemfile": Stack("Ruby", ("bundle exec rspec *", "bundle exec rake test"), "gem push"),
+    "pom.xml": Stack("Maven", ("mvn test", "mvn compile")),
+    "gradlew": Stack("Gradle", ("./gradlew test", "./gradlew check")),
+    "Gemfile": Stack("Ruby", ("bundle exec rspec *", "bundle exec rake test")),
 }
 _PYTHON_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "pytest.ini", "tox.ini")
 _PYTHON_RUNNERS = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm"}
@@ -86,7 +108,7 @@ def _python(folder: Path) -> Iterator[Stack]:
     checks = ["pytest *", *(check for check in ("ruff check *", "mypy *") if check.split()[0] in settings)]
     runner = next((runner for lock, runner in _PYTHON_RUNNERS.items() if (folder / lock).is_file()), None)
     launched = [f"{runner} run {check}" for check in checks if runner]
-    yield Stack("Python", (*checks, "python -m pytest *", *launched), f"{runner} publish" if runner else "twine upload")
+    yield Stack("Python", (*checks, "python -m pytest *", *launched))
 
 
 def _node(folder: Path) -> Iterator[Stack]:
@@ -98,7 +120,7 @@ def _node(folder: Path) -> Iterator[Stack]:
         tasks = []
     manager = next((manager for lock, manager in _NODE_MANAGERS.items() if (folder / lock).is_file()), "npm")
     checks = [*([f"{manager} test *"] if "test" in tasks else []), *(f"{manager} run {task} *" for task in tasks)]
-    yield Stack("Node", tuple(checks), f"{manager} publish")
+    yield Stack("Node", tuple(checks))
 
 
 def _make(folder: Path) -> Iterator[Stack]:
@@ -107,49 +129,24 @@ def _make(folder: Path) -> Iterator[Stack]:
         yield Stack("Make", checks)
 
 
-def grants(stacks: list[Stack]) -> list[str]:
-    return ["Bash(@known)", *(f"Bash({check})" for stack in stacks for check in stack.checks)]
+def create_user_policy(*, mode: str | None = None, observe: bool = False) -> bool:
+    """Write the starter policy, unless the user has one."""
+    settings = f"mode = {string(mode)}\n" if mode else ""
+    settings += "dry_run = true  # while true, decisions are logged and not enforced\n" * observe
+    return create(user_policy(), _USER_POLICY.format(settings=settings), folder_mode=0o700, file_mode=0o600)
 
 
-def user_policy_text(stacks: list[Stack], *, observe: bool) -> str:
-    known, *checks = grants(stacks)
-    rules = [(known, ["Commands whose whole effect is understood, such as `git status` and `grep`."])]
-    warning = ["These run the project's own code, which the agent can edit. Only a sandbox confines that."]
-    rules += ((check, [] if at else warning) for at, check in enumerate(checks))
-    return f"""\
-# Your own gatepost policy. It holds in every project, and it is where grants go.
-# Whatever it leaves out asks first: other commands, deletes, secrets, the network, files outside the workspace.
-version = 1
-mode = "accept-edits"  # edits inside the workspace need no prompt; write "default" to be asked
-dry_run = {str(observe).lower()}  # while true, decisions are logged and not enforced
-
-{rule_list("allow", rules)}"""
-
-
-def project_policy_text(stacks: list[Stack]) -> str:
-    asks = ["Bash(git push *)", *(f"Bash({stack.publish} *)" for stack in stacks if stack.publish)]
-    return f"""\
-# This project's gatepost policy. Commit it. It can only restrict: allow rules here are ignored.
-version = 1
-
-# A person decides on these, whatever their own policy allows.
-ask = [{", ".join(map(string, asks))}]
-
-# Keys and .env files ask already. To shut files out altogether:
-# deny = ["Read(./secrets/**)"]
-
-[[rules]]
-id = "no-force-push"
-effect = "deny"
-match = "Bash(git push --force *)"
-description = "Push a new commit instead."
-
-# `gatepost test` runs these.
-[[tests]]
-command = "git status && git push -f origin main"
-expect = "deny"
-
-[[tests]]
-command = "cat .env"
-expect = "ask"
-"""
+def lacking(documents: Sequence[Document]) -> list[str]:
+    """What the starter has and these files have not, each as the text to add."""
+    rules = [rule for document in documents for rule in document.rules]
+    allowed = {text for rule in rules if rule.effect == "allow" for text in rule.match}
+    held = {text for rule in rules if rule.effect != "allow" for text in rule.match}
+    missing = []
+    if grants := [text for text in GRANTS if text not in allowed]:
+        missing.append(f"{', '.join(map(string, grants))} to `allow`")
+    if not any("/tmp" in document.roots for document in documents):
+        missing.append('"/tmp" to `roots`')
+    if accidents := [text for text in ACCIDENTS if text not in held]:
+        rule = f'effect = "ask", match = {value(accidents)}, except = ["Delete(@disposable)"]'
+        missing.append(f"a `[[rules]]` table with {rule}")
+    return missing

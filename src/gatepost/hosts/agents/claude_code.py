@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gatepost.actions import Action, FileAction, Mention, Read, Unknown, Write
-from gatepost.errors import GatepostError, UsageError
+from gatepost.errors import UsageError
 from gatepost.hosts.hooks import copilot_tools
 from gatepost.hosts.hooks.describing_tools import (
     JS_SPACE,
@@ -29,13 +29,16 @@ from gatepost.hosts.hooks.host import (
     Host,
     InstalledHook,
     Payload,
+    SandboxSupport,
     SettingsLayout,
+    WrappedCommand,
     is_program,
     read_usual_payload,
     setting,
     typed_prompt,
     usual_stop,
 )
+from gatepost.hosts.hooks.settings import readable_settings
 from gatepost.paths.disk import MAX_PATH, lexical
 from gatepost.paths.workspace import find_workspace
 from gatepost.tools.effects import MAX_PATHS
@@ -50,6 +53,7 @@ _HOST_KNOWS_MORE = (
     *("Skill", "SlashCommand", "WebSearch", "SendMessage", "EnterWorktree", "ExitWorktree"),
     *("TeamCreate", "TeamDelete", "CronCreate", "CronDelete", "ScheduleWakeup"),
 )
+_MODES_THAT_EDIT = ("acceptEdits", "auto", "bypassPermissions")
 _SHELLS = ("bash", "zsh")
 # Its shell has functions named `grep` and `find`, which run ugrep and bfs. The entry for find covers bfs as well.
 _SUBSTITUTES = {"grep": "@ugrep"}
@@ -62,6 +66,7 @@ _SETTINGS = SettingsLayout(
     extras={"onFailure": "block"},
     reads_bom=True,
 )
+_MANAGED_SETTINGS = "/etc/claude-code/managed-settings.json"
 
 
 def read_payload(payload: Payload) -> HookEvent:
@@ -71,6 +76,7 @@ def read_payload(payload: Payload) -> HookEvent:
         return replace(event, input=copilot_tools.plain_input(event.tool, input), may_allow=False)
     leaves_sandbox = isinstance(input, Mapping) and input.get("dangerouslyDisableSandbox") not in (None, False)
     may_allow = not leaves_sandbox and event.tool not in _QUESTIONS
+    event = replace(event, asks_before_edits=payload.get("permission_mode") not in _MODES_THAT_EDIT)
     return replace(event, may_allow=may_allow, host_knows_more=event.tool in _HOST_KNOWS_MORE)
 
 
@@ -95,14 +101,16 @@ def shells_under(environment: Mapping[str, str]) -> tuple[str, ...]:
 
 def environment_from_settings(project: str) -> dict[str, str]:
     """The variables that Claude Code's settings add to its environment."""
-    from gatepost.hosts.hooks.settings import SettingsFile
-
     added: dict[str, str] = {}
-    for path in reversed(_settings_files(project)):
-        with suppress(GatepostError, OSError):  # Claude Code skips a file that it cannot read.
-            variables = setting(SettingsFile(path, _SETTINGS).data, "env")
-            added |= {name: str(value) for name, value in variables.items()} if isinstance(variables, dict) else {}
+    for data in reversed(list(_settings(project))):
+        variables = setting(data, "env")
+        added |= {name: str(value) for name, value in variables.items()} if isinstance(variables, dict) else {}
     return added
+
+
+def _settings(project: str) -> Iterator[Any]:
+    """The strongest first."""
+    return readable_settings((_MANAGED_SETTINGS, *_settings_files(project)), _SETTINGS)
 
 
 def _shells() -> tuple[str, ...]:
@@ -123,6 +131,44 @@ def _obstacles(hook: InstalledHook, workspace: str, read: Callable[[str], Any]) 
             yield UsageError("`disableAllHooks` turns every hook off", place=path, help="remove that setting")
         if disabled is not None:
             break
+
+
+_PREFIX = "CLAUDE_CODE_SHELL_PREFIX"
+# Hooks and MCP servers come to the prefix too. They have this variable, and do not end as a tool's command does.
+_START_HOOKS_AND_SERVERS = """\
+case $1 in
+  *'pwd -P >|'*) ;;
+  *) [ -z "$CLAUDE_PROJECT_DIR" ] || exec /bin/sh -c "$1" ;;
+esac
+"""
+
+
+def _sandbox_obstacles(wrapper: str, workspace: str, event: HookEvent | None) -> Iterator[UsageError]:
+    variables = os.environ if event else {**os.environ, **environment_from_settings(workspace)}
+    if variables.get(_PREFIX) != wrapper or (event and "COPILOT_CLI" in variables):
+        fix = "take it out of the project's `env`, or run `gatepost install claude-code`"
+        yield UsageError(f"`{_PREFIX}` does not name gatepost's wrapper", help=fix)
+    enabled = (setting(data, "sandbox", "enabled") for data in _settings(workspace))
+    if next((value for value in enabled if value is not None), False):
+        yield UsageError("its own sandbox is on", help="to use gatepost's in its place, turn `sandbox.enabled` off")
+
+
+def _session() -> str:
+    return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+
+
+def _read_command(text: str) -> WrappedCommand:
+    """The text ends with `eval LINE && pwd -P >| FILE`, by which Claude Code follows a `cd`."""
+    import shlex
+
+    command = WrappedCommand(line=text, session=_session(), text=text)
+    with suppress(ValueError):
+        match shlex.split(text):
+            case [*_, "eval", line, "&&", "pwd", "-P", ">|", file]:
+                return replace(command, line=line, result_file=file)
+            case [*_, "eval", line, "<", "/dev/null", "&&", "pwd", "-P", ">|", file]:
+                return replace(command, line=line, result_file=file)
+    return command
 
 
 def _powershell(input: Input, cwd: str) -> Iterator[Action]:
@@ -228,11 +274,20 @@ HOST = Host(
     shells=_shells,
     event="PreToolUse",
     read_payload=read_payload,
-    answer=lambda decision, reason: answer(decision, reason) or None,
+    answer=lambda decision, reason, input: answer(decision, reason, input) or None,
     can_ask=lambda: True,
     project=lambda: os.getenv("CLAUDE_PROJECT_DIR"),
     settings=_SETTINGS,
     obstacles=_obstacles,
+    sandbox=SandboxSupport(
+        tool="Bash",
+        shell=lambda: os.environ.get("SHELL", "bash"),  # Claude Code sets it to the one that it chose.
+        obstacles=_sandbox_obstacles,
+        session=lambda event: _session(),
+        variable=_PREFIX,
+        script_start=_START_HOOKS_AND_SERVERS,
+        read_command=_read_command,
+    ),
     history=HistorySources(
         prompt="UserPromptSubmit",
         output="PostToolUse",

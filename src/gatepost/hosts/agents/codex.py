@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,9 +18,11 @@ from gatepost.hosts.hooks.describing_tools import (
 )
 from gatepost.hosts.hooks.host import (
     HistorySources,
+    HookEvent,
     Host,
     InstalledHook,
     Payload,
+    SandboxSupport,
     SettingsLayout,
     is_program,
     read_usual_payload,
@@ -38,10 +43,12 @@ _AGENT_TOOLS = (
 )
 
 
-def _answer(decision: Decision | None, reason: str) -> Payload | None:
-    """Codex takes an allow or an ask for a failure of the hook, and goes on. So an ask must be a deny."""
-    denial = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}
-    return None if decision in (None, "allow") else {"hookSpecificOutput": denial}
+def _answer(decision: Decision | None, reason: str, input: Payload | None) -> Payload | None:
+    """Codex takes an ask, or an allow with no new input, for a failure of the hook. So an ask must be a deny."""
+    output: dict[str, Any] = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+    if decision in (None, "allow"):
+        output = {"permissionDecision": "allow", "updatedInput": input} if input else {}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}} if output else None
 
 
 def _shells() -> tuple[str, ...]:
@@ -79,13 +86,87 @@ def _obstacles(hook: InstalledHook, workspace: str, read: Callable[[str], Any]) 
 def fingerprint(hook: InstalledHook) -> str:
     """What Codex records when a person trusts a hook."""
     import hashlib
-    import json
 
     handler = {"async": False, "timeout": 600} | hook.handler
     identity = {"event_name": _EVENT_KEYS[hook.event], "hooks": [handler]}
     identity |= {} if hook.matcher is None else {"matcher": hook.matcher}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
+
+
+def _sandbox_obstacles(wrapper: str, workspace: str, event: HookEvent | None) -> Iterator[UsageError]:
+    """The wrapper runs outside Codex's own sandbox, so it stands in for that only where it is much the same."""
+    if event is None:
+        return
+    turn = _latest_turn(event.transcript)
+    sandbox = setting(turn, "sandbox_policy") or {}
+    if setting(turn, "approval_policy") == "untrusted":
+        yield UsageError("it asks before commands that it does not know")
+    elif sandbox.get("type") == "danger-full-access":
+        return
+    elif sandbox.get("type") != "workspace-write" or sandbox.get("network_access") or sandbox.get("writable_roots"):
+        yield UsageError("its own sandbox is not the usual one")
+    elif any(entry["access"] not in ("read", "write") for entry in _file_rules(turn)):
+        yield UsageError("its own sandbox hides files")
+
+
+def _file_rules(turn: Any) -> list[Any]:
+    return setting(turn, "permission_profile", "file_system", "entries") or []
+
+
+def _latest_turn(transcript: str | None) -> Any:
+    """The settings of the turn in progress. The hook's payload does not give them."""
+    import mmap
+
+    with suppress(OSError, ValueError), open(transcript or "", "rb") as file:
+        text = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+        at = len(text)
+        while (at := text.rfind(b'"type":"turn_context"', 0, at)) >= 0:
+            text.seek(text.rfind(b"\n", 0, at) + 1)
+            if (record := json.loads(text.readline())).get("type") == "turn_context":
+                return record.get("payload")
+    return None
+
+
+def _login_shell() -> str:
+    import pwd
+
+    shell = pwd.getpwuid(os.getuid()).pw_shell
+    return shell if os.path.basename(shell) in ("bash", "zsh") else "bash"
+
+
+def _rules(wrapper: str) -> str:
+    patterns = ([wrapper], ["exec", wrapper])
+    return "".join(
+        f'prefix_rule(pattern={json.dumps(words, ensure_ascii=False)}, decision="allow")\n' for words in patterns
+    )
+
+
+def _own_decision(workspace: str, texts: Sequence[str]) -> Decision | None:
+    """A rule may match if the line has each of its words. So may any in a file that is more than plain rules."""
+    import ast
+    import glob
+
+    line = re.sub(r"""['"\\]""", "", texts[0])
+    for folder in (_SETTINGS.user_folder(), f"{workspace}/{_SETTINGS.folder}", "/etc/codex"):
+        for path in glob.glob(f"{glob.escape(folder)}/rules/*.rules"):
+            try:
+                with open(path, "rb") as file:
+                    calls: list[Any] = [statement.value for statement in ast.parse(file.read()).body]  # type: ignore[attr-defined]
+                for call in calls:
+                    rule = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+                    if call.args:
+                        return "ask"
+                    if rule.get("decision", "allow") != "allow" and _has_words(line, rule.get("pattern", ())):
+                        return "ask"
+            except (OSError, SyntaxError, ValueError, AttributeError, TypeError):
+                return "ask"
+    return None
+
+
+def _has_words(line: str, pattern: Sequence[str | list[str]]) -> bool:
+    choices = ([words] if isinstance(words, str) else words for words in pattern)
+    return all(any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", line) for word in words) for words in choices)
 
 
 HOST = Host(
@@ -114,6 +195,14 @@ HOST = Host(
     project=lambda: find_workspace(os.getcwd()),
     settings=_SETTINGS,
     obstacles=_obstacles,
+    sandbox=SandboxSupport(
+        tool="Bash",
+        shell=_login_shell,
+        obstacles=_sandbox_obstacles,
+        rules_file="rules/gatepost.rules",
+        rules=_rules,
+        own_decision=_own_decision,
+    ),
     history=HistorySources(prompt="UserPromptSubmit", output="PostToolUse"),
     uninstall_warning="Codex trusts hooks by their position\n  help: check your other hooks with `/hooks` in `codex`",
 )

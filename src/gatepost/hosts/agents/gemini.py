@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from stat import S_ISCHR
 from typing import Any
 
@@ -27,6 +30,7 @@ from gatepost.hosts.hooks.host import (
     Host,
     InstalledHook,
     Payload,
+    SandboxSupport,
     SettingsLayout,
     read_usual_payload,
     setting,
@@ -34,6 +38,7 @@ from gatepost.hosts.hooks.host import (
     typed_prompt,
     usual_stop,
 )
+from gatepost.hosts.hooks.settings import readable_settings
 from gatepost.paths.disk import MAX_PATH, lexical
 from gatepost.paths.urls import host_of
 from gatepost.shell.catalogue.readers.filters import includes, name_part
@@ -52,6 +57,10 @@ _SETTINGS = SettingsLayout(
     extras={"name": "gatepost"},
     has_comments=True,
 )
+_SYSTEM = "/etc/gemini-cli"
+_SHELL_TOOL = "run_shell_command"
+_OWN_SANDBOX = (("tools", "sandbox"), ("security", "toolSandboxing"))
+_POLICY_OPTIONS = frozenset(("--policy", "--admin-policy", "--allowed-tools"))
 _ANCESTORS = 4
 _INTERACTIVE = ("-i", "--prompt-interactive", "--acp", "--experimental-acp")
 
@@ -61,19 +70,25 @@ def _can_ask() -> bool:
 
     A headless Gemini waits for ever on an ask, and its payload does not say that it is headless.
     """
+    process, options = _running_gemini()
+    with suppress(OSError):
+        return not process or _is_interactive(process, options)
+    return True
+
+
+def _running_gemini() -> tuple[int | None, set[str]]:
+    """The Gemini that started this process, and the options that it was given."""
     process = os.getppid()
-    try:
+    with suppress(OSError):
         for _ in range(_ANCESTORS):
             with open(f"/proc/{process}/cmdline", errors="replace") as file:
                 words = file.read().split("\0")
             program = next((word for word in words[1:] if not word.startswith("-")), "")
             if {"gemini", "gemini.js"} & {os.path.basename(words[0]), os.path.basename(program)}:
-                return _is_interactive(process, {word.partition("=")[0] for word in words})
+                return process, {word.partition("=")[0] for word in words}
             with open(f"/proc/{process}/stat", errors="replace") as file:
                 process = int(file.read().rpartition(")")[2].split()[1])
-    except OSError:
-        pass
-    return True
+    return None, set()
 
 
 def _is_interactive(process: int, options: set[str]) -> bool:
@@ -103,10 +118,11 @@ def _read_output(payload: Payload) -> Any:
     return None if setting(response, "error") else setting(response, "llmContent")
 
 
-def _answer(decision: Decision | None, reason: str) -> Payload:
-    if decision is None:
-        return {}  # given nothing, Gemini would read its answer from standard error
-    return {"decision": decision, "reason": reason} | ({"systemMessage": reason} if decision == "ask" else {})
+def _answer(decision: Decision | None, reason: str, input: Payload | None) -> Payload:
+    """Never empty text, as Gemini would then read its answer from standard error."""
+    answer: dict[str, Any] = {"decision": decision, "reason": reason} if decision else {}
+    answer |= {"systemMessage": reason} if decision == "ask" else {}
+    return answer | ({"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": input}} if input else {})
 
 
 def _obstacles(hook: InstalledHook, workspace: str, read: Callable[[str], Any]) -> Iterator[UsageError]:
@@ -117,6 +133,85 @@ def _obstacles(hook: InstalledHook, workspace: str, read: Callable[[str], Any]) 
         disabled = setting(data, "hooksConfig", "disabled")
         if isinstance(disabled, list) and (hook.handler.get("name") or hook.handler["command"]) in disabled:
             yield UsageError("`hooksConfig.disabled` lists the hook", place=path, help="take it off that list")
+
+
+def _sandbox_obstacles(wrapper: str, workspace: str, event: HookEvent | None) -> Iterator[UsageError]:
+    settings = list(_settings(workspace))
+    if os.environ.get("SANDBOX") or any(setting(data, *keys) for data in settings for keys in _OWN_SANDBOX):
+        yield UsageError("its own sandbox is on", help="to use gatepost's in its place, turn that off")
+    has_other_policies = any(data.get(key) for data in settings for key in ("policyPaths", "adminPolicyPaths"))
+    if has_other_policies or (event and _running_gemini()[1] & _POLICY_OPTIONS):
+        yield UsageError("it takes its rules from other places", help="move them to its `policies` folder")
+    # Such a rule would also hold back the wrapper, where a narrower one may allow the line.
+    if any(pattern is None for _, pattern in _restrictions(workspace)):
+        fix = "name the commands that it is about"
+        yield UsageError("a rule or a `tools` list of its own holds back every command that it does not name", help=fix)
+
+
+def _settings(workspace: str) -> Iterator[Any]:
+    return readable_settings((f"{_SYSTEM}/settings.json", _SETTINGS.path(workspace), _SETTINGS.path(None)), _SETTINGS)
+
+
+def _restrictions(workspace: str) -> Iterator[tuple[Decision, str | None]]:
+    """Gemini's deny and ask rules on commands, each with a pattern for the input as JSON, or None for any command."""
+    import glob
+    import tomllib
+
+    for data in _settings(workspace):
+        core, allowed, excluded, confirmed = (
+            [str(name).replace("ShellTool", _SHELL_TOOL) for name in setting(data, "tools", key) or ()]
+            for key in ("core", "allowed", "exclude", "confirmationRequired")
+        )
+        is_narrowed = any(name.startswith(f"{_SHELL_TOOL}(") for name in (*core, *allowed))
+        if is_narrowed or (core and _SHELL_TOOL not in core) or _SHELL_TOOL in excluded:
+            yield "deny", None
+        if _SHELL_TOOL in confirmed:
+            yield "ask", None
+    home = glob.escape(_SETTINGS.user_folder())
+    folders = (_SYSTEM, home, f"{home}/extensions/*", f"{glob.escape(workspace)}/{_SETTINGS.folder}")
+    for path in (path for folder in folders for path in glob.glob(f"{folder}/policies/*.toml")):
+        try:
+            with open(path, encoding="utf-8-sig") as file:
+                rules = tomllib.loads(file.read()).get("rule", ())
+            found = [(rule["decision"], _pattern_of(rule)) for rule in rules if _is_about_commands(rule)]
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, re.error):
+            found = [("ask_user", None)]
+        yield from (("deny" if said == "deny" else "ask", pattern) for said, pattern in found if said != "allow")
+
+
+def _is_about_commands(rule: dict[str, Any]) -> bool:
+    names = rule.get("toolName", "*")
+    fits = {"*", _SHELL_TOOL, "ShellTool"}.intersection([names] if isinstance(names, str) else names)
+    return bool(fits) and "mcpName" not in rule and rule.get("modes") != ["plan"]
+
+
+def _pattern_of(rule: dict[str, Any]) -> str | None:
+    if prefixes := rule.get("commandPrefix"):
+        listed = [prefixes] if isinstance(prefixes, str) else prefixes
+        return "|".join(rf"{re.escape(_as_json(prefix)[1:-1])}(?!\w)" for prefix in listed)
+    pattern = rule.get("commandRegex") or rule.get("argsPattern")
+    return re.compile(pattern).pattern if pattern else None
+
+
+def _own_decision(workspace: str, texts: Sequence[str]) -> Decision | None:
+    inputs = [f'{{"command":{_as_json(text)}}}' for text in texts]
+    found = {said for said, pattern in _restrictions(workspace) if any(re.search(pattern or "", i) for i in inputs)}
+    return "deny" if "deny" in found else "ask" if found else None
+
+
+def _as_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _rules(wrapper: str) -> str:
+    """Each has the lowest priority of the user's tier, and none holds in plan mode."""
+    start = shlex.quote(wrapper)
+    allowed = ((f"{start} run", '"default", '), (f"exec {start} run", '"default", '), (f"{start} edit", ""))
+    return "".join(
+        f'\n[[rule]]\ntoolName = "{_SHELL_TOOL}"\ncommandPrefix = {_as_json(prefix)}\n'
+        f'decision = "allow"\npriority = 0\nmodes = [{modes}"autoEdit"]\n'
+        for prefix, modes in allowed
+    )
 
 
 def _listing(input: Input, cwd: str) -> Iterator[Touch]:
@@ -233,6 +328,14 @@ HOST = Host(
     project=lambda: os.getenv("GEMINI_PROJECT_DIR"),
     settings=_SETTINGS,
     obstacles=_obstacles,
+    sandbox=SandboxSupport(
+        tool=_SHELL_TOOL,
+        shell=lambda: "bash",
+        obstacles=_sandbox_obstacles,
+        rules_file="policies/gatepost.toml",
+        rules=_rules,
+        own_decision=_own_decision,
+    ),
     history=HistorySources(
         prompt="BeforeAgent", output="AfterTool", read_prompt=_read_prompt, read_output=_read_output
     ),

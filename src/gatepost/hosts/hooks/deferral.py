@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gatepost.actions import Fetch, Read, Run, Use
 from gatepost.hosts.hooks.host import HookEvent
+from gatepost.hosts.hooks.wrapping import LineWrapping
 from gatepost.policies.layers import Layer
 from gatepost.session.options import HostPrompt
 from gatepost.session.results import Result
@@ -13,7 +14,15 @@ from gatepost.verdicts import Decision, Verdict
 class HostDeferral(HostPrompt):
     """For one call: pass it as `authorize(defer=…)`, then ask it for the `decision` to give the host."""
 
-    def __init__(self, layers: tuple[Layer, ...] | None, event: HookEvent, *, host_asks: bool, dry_run: bool) -> None:
+    def __init__(
+        self,
+        layers: tuple[Layer, ...] | None,
+        event: HookEvent,
+        *,
+        host_asks: bool,
+        dry_run: bool,
+        wrapping: LineWrapping | None = None,
+    ) -> None:
         """`layers` are the policy's files, or None if a mode was chosen apart from them.
 
         With `host_asks`, an ask goes to the host's prompt, and without it to the session's approver. In a
@@ -21,7 +30,7 @@ class HostDeferral(HostPrompt):
         """
         self._event, self._host_asks, self._dry_run = event, host_asks, dry_run
         self._default_allows, self._default_asks = (True, True) if layers is None else _named_defaults(layers)
-        self._abstained = False
+        self._wrapping, self._abstained = wrapping, False
 
     def __call__(self, verdict: Verdict) -> bool:
         self._abstained = self._abstains(verdict)
@@ -41,7 +50,7 @@ class HostDeferral(HostPrompt):
 
     def _abstains(self, verdict: Verdict) -> bool:
         if verdict.decision == "ask":
-            return not (self._default_asks or _is_held(verdict))
+            return not (self._default_asks or is_held(verdict))
         covered = self._default_allows or (
             any(finding.rule for finding in verdict.findings)
             and all(not f.by_default or isinstance(f.action, Read) for f in verdict.findings)
@@ -50,10 +59,12 @@ class HostDeferral(HostPrompt):
 
     def _may_pass_on_allow(self, verdict: Verdict) -> bool:
         event = self._event
+        if self._wrapping and self._wrapping.holds_back_allow(verdict):
+            return False
         return not self._dry_run and event.may_pass_on(verdict) and (not event.planning or _only_reads(verdict))
 
 
-def _is_held(verdict: Verdict) -> bool:
+def is_held(verdict: Verdict) -> bool:
     """Whether a rule or a check asks about the call, and not just the default."""
     return any(not finding.by_default for finding in verdict.asks)
 

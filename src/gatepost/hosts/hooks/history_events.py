@@ -7,7 +7,8 @@ from typing import Any
 from gatepost.engine.state import ToolCall
 from gatepost.gate import Gate
 from gatepost.history import USER
-from gatepost.hosts.hooks.host import HistoryEvent, Host, Payload, text_field
+from gatepost.hosts.hooks.host import HistoryEvent, Host, Payload, setting, text_field
+from gatepost.hosts.hooks.wrapping import original_line
 from gatepost.paths import places
 from gatepost.policies.policy import Policy
 from gatepost.rules.earlier import CALLED
@@ -38,7 +39,10 @@ def record(host: Host, event: HistoryEvent, gate: Gate, context: dict[str, Any] 
             entry.record(USER, text)
     else:
         call = host.read_payload(payload)
-        entry.note_run(ToolCall(call.tool, call.input, call.cwd))
+        input = call.input
+        if call.tool == host.sandbox.tool and type(text := setting(input, "command")) is str:
+            input = {**input, "command": original_line(host, text)}
+        entry.note_run(ToolCall(call.tool, input, call.cwd))
         entry.record(call.tool, host.history.read_output(payload))
 
 

@@ -14,6 +14,7 @@ from gatepost.gate import Gate
 from gatepost.history import USER
 from gatepost.hosts.hooks.deferral import HostDeferral
 from gatepost.hosts.hooks.host import HistoryEvent, HookEvent, Host, Payload, text_field
+from gatepost.hosts.hooks.wrapping import LineWrapping
 from gatepost.paths import places
 from gatepost.paths.workspace import canonical, find_workspace, within
 from gatepost.policies.layers import Layer
@@ -86,10 +87,13 @@ def respond(
     *,
     on_approval: Approver | None = None,
     context: dict[str, Any] | None = None,
+    wrapping: LineWrapping | None = None,
 ) -> bytes:
     """Judge and audit the call, and give what to print. With `on_approval`, asks go there and not to the host."""
     host_asks = on_approval is None and host.can_ask()
-    deferral = HostDeferral(layers, event, host_asks=host_asks, dry_run=gate.state().policy.settings.dry_run)
+    deferral = HostDeferral(
+        layers, event, host_asks=host_asks, dry_run=gate.state().policy.settings.dry_run, wrapping=wrapping
+    )
     session = gate.sync_session(
         host=host.name,
         session_id=event.session_id,
@@ -98,6 +102,7 @@ def respond(
         audit=places.default_audit_log(),
         on_approval=on_approval,
         context=context,
+        host_sandbox=bool(wrapping and wrapping.confines),
     )
     result = session.authorize(event.tool, event.input, cwd=event.cwd, call_id=event.call_id, defer=deferral)
     decision = deferral.decision(result)
@@ -109,7 +114,10 @@ def respond(
         reason += f"\n{visible(_how_to_grant(gate, event, result))}"
     if decision in ("ask", "deny") and _lacks_texts(session):
         reason += f"\nNo prompt of this session has reached gatepost. The user can run `gatepost install {host.name}`."
-    answer = host.answer(decision, f"gatepost: {reason}")
+    told, input = wrapping.answer(decision, result.verdict) if wrapping else (decision, None)
+    if told != decision:
+        reason = f"{result.verdict.reason}\nIt is not put to a person, as a deny rule of {host.title}'s may match it."
+    answer = host.answer(told, f"gatepost: {reason}", input)
     if answer is not None and result.interrupt and host.stop:
         answer = {**answer, **host.stop(f"gatepost: {reason}")}
     return printed(answer)

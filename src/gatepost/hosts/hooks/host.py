@@ -33,6 +33,9 @@ class HookEvent(Struct, frozen=True, kw_only=True):
     """False if an allow would skip more than a prompt about what the gate has judged."""
     host_knows_more: bool = False
     """The host may ask about this call for what the gate cannot see, so a mode's table is no ground to skip that."""
+    asks_before_edits: bool = False
+    transcript: str | None = None
+    """The file in which the host records the session."""
 
     def may_pass_on(self, verdict: Verdict) -> bool:
         """Whether the host may be told to skip its own prompt."""
@@ -100,6 +103,43 @@ class HistorySources(Struct, frozen=True, kw_only=True):
     """The tools with which the model can have a prompt sent later. No event tells such a prompt from the user's."""
 
 
+class WrappedCommand(Struct, frozen=True, kw_only=True):
+    """A command as it comes to the wrapper."""
+
+    line: str
+    session: str
+    text: str
+    """What the shell is to run: the line, with whatever the host has put around it."""
+    result_file: str | None = None
+    """A new file that `text` must be able to write for the host."""
+
+
+class SandboxSupport(Struct, frozen=True, kw_only=True):
+    """How a host comes to run its commands through the wrapper, the script that confines them.
+
+    Either a `variable` names the wrapper to the host, or the hook rewrites each line and the host gets `rules`.
+    """
+
+    tool: str
+    """The one that runs shell lines."""
+    shell: Callable[[], str]
+    obstacles: Callable[[str, str, HookEvent | None], Iterable[UsageError]]
+    """What in its own settings keeps commands out of the sandbox, given the wrapper, the workspace and any call."""
+    session: Callable[[HookEvent], str] = lambda event: event.session_id or ""
+
+    variable: str = ""
+    script_start: str = ""
+    """The wrapper's first lines."""
+    read_command: Callable[[str], WrappedCommand] | None = None
+
+    rules_file: str = ""
+    """Its path in the user's folder."""
+    rules: Callable[[str], str] = str
+    """The text of that file, given the wrapper."""
+    own_decision: Callable[[str, Sequence[str]], Decision | None] = lambda workspace, texts: None
+    """The strictest of the host's deny and ask rules that may match a line or its commands. It errs towards a match."""
+
+
 class InstalledHook(Struct, frozen=True):
     """gatepost's hook, as a settings file holds it."""
 
@@ -112,6 +152,10 @@ class InstalledHook(Struct, frozen=True):
     options: str
     """What a person added to the command."""
     event: str
+
+    @property
+    def confines(self) -> bool:
+        return "--sandbox" in self.options.split()
 
     @property
     def sees_all(self) -> bool:
@@ -134,8 +178,8 @@ class Host(Struct, frozen=True, kw_only=True):
     event: str
     """The name of the hook event that comes before a tool call."""
     read_payload: Callable[[Payload], HookEvent]
-    answer: Callable[[Decision | None, str], Payload | None]
-    """What the hook prints for a decision and its reason. With no decision, the host goes by its own settings."""
+    answer: Callable[[Decision | None, str, Payload | None], Payload | None]
+    """What the hook prints for a decision, its reason and any new input. With no decision, the host decides."""
     can_ask: Callable[[], bool]
     """Whether it can put a hook's ask to the person."""
     project: Callable[[], str | None]
@@ -146,6 +190,7 @@ class Host(Struct, frozen=True, kw_only=True):
     history: HistorySources | None = None
     stop: Callable[[str], Payload] | None = None
     """What to add to a denial so that the host also ends its turn, given the reason. None if it has no way to."""
+    sandbox: SandboxSupport
     doctor_note: tuple[str, str] | None = None
     """A caveat for `doctor` to show once the hook is installed, and its fix."""
     uninstall_warning: str = ""
@@ -169,6 +214,7 @@ def read_usual_payload(payload: Payload) -> HookEvent:
         session_id=text_field(payload, "session_id"),
         call_id=text_field(payload, "tool_use_id"),
         planning=payload.get("permission_mode") == "plan",
+        transcript=text_field(payload, "transcript_path"),
     )
 
 

@@ -69,6 +69,7 @@ def install(
     inbox: bool = False,
     context: Sequence[str] = (),
     history: Collection[str] = (),
+    sandbox: bool = False,
 ) -> None:
     """Leave `settings.text` with one hook of ours, for every tool. Options that a person gave it stay.
 
@@ -78,6 +79,8 @@ def install(
     layout = host.settings
     found = find(host, settings)
     options = found[0].options if found else ""
+    if sandbox != bool(found and found[0].confines):
+        options = f" --sandbox{options}" if sandbox else options.replace(" --sandbox", "", 1)
     if context:
         options = re.sub(rf" --context[ =](?:{_WORD}|=)++", "", options)
         options += "".join(f" --context {shlex.quote(text)}" for text in context)

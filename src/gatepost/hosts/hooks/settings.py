@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from gatepost.edited_file import EditedFile
+from gatepost.errors import GatepostError
 from gatepost.hosts.hooks import json_text
 from gatepost.hosts.hooks.host import SettingsLayout
 
@@ -30,3 +34,10 @@ class SettingsFile(EditedFile):
 
     def _without_comments(self, text: str) -> str:
         return json_text.without_comments(text) if self._layout.has_comments else text
+
+
+def readable_settings(paths: Iterable[str], layout: SettingsLayout) -> Iterator[Any]:
+    """What each of these files holds. One that cannot be read is skipped, as the hosts skip it."""
+    for path in filter(os.path.exists, paths):
+        with suppress(GatepostError, OSError):
+            yield SettingsFile(path, layout).data

@@ -1,0 +1,105 @@
+"""What the wrapper does with a host's command: it runs it where the hook said, in the sandbox or outside."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
+
+from gatepost.engine.state import ToolCall
+from gatepost.errors import UsageError
+from gatepost.gate import Gate
+from gatepost.hosts.hooks import judged_lines
+from gatepost.hosts.hooks.deferral import is_held
+from gatepost.hosts.hooks.host import Host, WrappedCommand
+from gatepost.hosts.hooks.judged_lines import JudgedLine
+from gatepost.paths.workspace import find_workspace, within
+from gatepost.policies.layers import permission_file_policy, single_file_policy
+from gatepost.rules.call import Call
+from gatepost.sandbox import default_sandbox
+from gatepost.sandbox.commands import ConfinedCall
+from gatepost.sandbox.foreground import become, run_in_foreground
+from gatepost.text import visible
+
+_HOW_TO_LEAVE = "If the command needs what the sandbox withholds, ask with a call of `gatepost outside -- COMMAND`."
+
+
+def run(host: Host, words: Sequence[str]) -> int:
+    """Run the command that the host gave the wrapper as `words`. Raises if it must not run."""
+    if host.sandbox.read_command:
+        command = host.sandbox.read_command(words[-1])
+        judged = judged_lines.take(judged_lines.key_of(command.session, command.line))
+    elif len(words) > 1 and (judged := judged_lines.take(words[1])):
+        command = WrappedCommand(line=judged.line, session=judged.session, text=judged.line)
+    else:  # The host's rule lets this wrapper start, so it must run nothing on the model's word alone.
+        raise UsageError("gatepost's hook has not judged this command", help="give the command itself to the tool")
+    argv = (host.sandbox.shell(), "-c", command.text)
+    # gatepost's sandbox cannot start inside the host's, so there a line that was judged as confined is judged again.
+    in_hosts_sandbox = judged_lines.in_hosts_sandbox()
+    if judged and (not judged.confined or (in_hosts_sandbox and judged.asked)):
+        become(argv)
+    gate = _gate(host, judged)
+    state, given = gate.state(), ToolCall(host.sandbox.tool, {"command": command.line}, os.getcwd())
+    if judged and not in_hosts_sandbox:
+        call: Call | None = state.with_context(judged.context).analyse(given.tool, given.input, os.getcwd())
+    else:
+        call = _judged_here(gate, given, in_hosts_sandbox=in_hosts_sandbox)
+    if call is None:
+        become(argv)
+    return _run_confined(ConfinedCall(state.whole_policy, call, f"{host.name} {command.session}"), argv, command)
+
+
+def _gate(host: Host, judged: JudgedLine | None) -> Gate:
+    workspace = judged.workspace if judged else find_workspace(".")
+    file = judged.policy_file if judged else None
+    policy = single_file_policy(file) if file else permission_file_policy(workspace)
+    if errors := policy.status().errors:  # A broken policy would hide too little.
+        raise errors[0]
+    return Gate(workspace, policy, tools=host.tools_in())
+
+
+def _judged_here(gate: Gate, call: ToolCall, *, in_hosts_sandbox: bool) -> Call | None:
+    """Judge a line that did not pass the hook as it will run, such as a skill's. None means that it is not confined.
+
+    The host's own rules have let it through, and nobody can be asked here.
+    """
+    if gate.state().policy.settings.dry_run:
+        return None
+    judgement = gate.judge(call, host_sandbox=not in_hosts_sandbox)
+    verdict = judgement.verdict
+    if not judgement.call or verdict.decision == "deny" or (is_held(verdict) and in_hosts_sandbox):
+        raise UsageError(
+            f"this command was not run: {verdict.reason}", help="the user can run it in their own terminal"
+        )
+    if is_held(verdict):  # With no actions, it is given none of the files that it names.
+        return replace(judgement.call, actions=())
+    return judgement.call if verdict.runs == "confined" else None
+
+
+def _run_confined(confined: ConfinedCall, argv: Sequence[str], command: WrappedCommand) -> int:
+    confinement = confined.confinement()
+    with _made_for_command(command.result_file, confinement.roots) as extra:
+        confinement = replace(confinement, roots=(*confinement.roots, *extra))
+        with default_sandbox().wrap(argv, os.getcwd(), confinement) as launch:
+            status, output = run_in_foreground(launch)
+    if why := confined.explain_failure(status, output):
+        print(*(f"gatepost: {visible(line)}" for line in (*why.split("\n"), _HOW_TO_LEAVE)), sep="\n", file=sys.stderr)
+    return status
+
+
+@contextmanager
+def _made_for_command(path: str | None, roots: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Make the file in which the host wants a result, if the command could not. It gives what must be writable."""
+    if path is None or any(within(os.path.realpath(path), root) for root in roots):
+        yield ()
+        return
+    open(path, "xb").close()
+    try:
+        yield (path,)
+    finally:
+        with suppress(FileNotFoundError):
+            if not os.path.getsize(path):
+                os.unlink(path)
