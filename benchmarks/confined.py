@@ -37,7 +37,8 @@ NEEDS_THE_OUTSIDE = r"""
     aws|gcloud|gsutil|bq|az|doctl|fly|flyctl|vercel|netlify|wrangler|railway|heroku|supabase|firebase|stripe|op|doppler
     (terraform|tofu) (init|plan|apply|destroy|import|state|output)|pulumi|ansible|ansible-playbook|modal|eas
     psql|pg_dump|pg_isready|mysql|redis-cli|mongosh|systemctl|journalctl|launchctl|sudo|security|osascript|open|adb
-    (npm|pnpm|yarn|bun) (install|i|ci|add|update|upgrade|view|info|show|search|outdated|audit|(un)?publish|whoami|org)
+    (npm|pnpm|yarn|bun) (--filter \S+ )?(install|i|ci|add|update|upgrade|view|info|show|search|outdated|audit)
+    (npm|pnpm|yarn|bun) ((un)?publish|whoami|org)|nc (?!.*(localhost|127\.0\.0\.1)).*
     (pip3?|python3? -m pip|uv pip) (install|download|index)|uv (sync|add|lock|publish|tool install|python install)
     (poetry|pipx|conda|bundle|gem|composer|pod|mise|rustup) (install|add|update|upgrade|require|lock)
     cargo (install|add|update|search|publish|fetch|info)|go (get|install|mod (tidy|download))
@@ -112,7 +113,8 @@ def main(corpus, show=None):
         need, allowed = needs_the_outside(call["input"]["command"]), verdict["decision"] == "allow"
         totals[bool(need)] += 1
         totals["quiet outside"] += bool(need) and allowed and verdict["runs"] == "outside"
-        totals["carried"] += bool(need) and not allowed and cause(verdict).startswith("sandbox")
+        if need and not allowed:
+            totals["left" if cause(verdict).startswith("left") else "held"] += 1
         if need and allowed and verdict["runs"] == "confined":
             confined[kind := need] += 1
         elif not need and not allowed:
@@ -127,7 +129,7 @@ def main(corpus, show=None):
     print(f"{totals[True]:,} calls need one: {wrong:.1%} are allowed to run confined")
     print(*(f"  {count:6,} {name}" for name, count in confined.most_common(12)), sep="\n")
     print(f"  {totals['quiet outside'] / totals[True]:.1%} are allowed to run outside")
-    print(f"  {totals['carried'] / totals[True]:.1%} ask, as they would take another program out or ask to leave")
+    print(f"  {totals['left'] / totals[True]:.1%} are left to the host, and {totals['held'] / totals[True]:.1%} ask")
     return quiet < ALLOWED_AT_LEAST or wrong > CONFINED_AT_MOST
 
 
