@@ -154,15 +154,6 @@ def test_each_host_is_answered_in_its_own_terms_and_audited(host, name, decision
     assert {(e["host"], e["session"], e["call_id"]) for e in host.events()} == {(name, "s1", "c1")}
 
 
-@pytest.mark.parametrize("call", ["make 'a b'", "cat .env", ("apply_patch", {"command": "*** Delete File: LICENSE"})])
-def test_the_rule_that_codex_is_told_of_grants_the_call(host, call):
-    host.policy.write_text('mode = "default"')
-    decision, reason = host.ask(call, "codex")
-    rules = reason.partition(" or add ")[2].partition(" to `allow`")[0]
-    host.policy.write_text(f'mode = "default"\nallow = [{rules}]')
-    assert (decision, host.ask(call, "codex")[0]) == ("deny", None)
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 @pytest.mark.parametrize(
     ("words", "at_terminal", "decision"),

@@ -1,12 +1,17 @@
+import itertools
 import json
 from collections import namedtuple
 
 import pytest
 
+from gatepost import Gate, permission_file_policy
 from gatepost.audit import AuditLog, Event, to_record
 from gatepost.cli import main
+from gatepost.hosts.agents import find_host
+from gatepost.hosts.hooks.hook import respond
 
 Output = namedtuple("Output", "status out err")
+Told = namedtuple("Told", "decision reason")
 
 
 @pytest.fixture
@@ -91,3 +96,50 @@ def transcript(write, project):
         return write("transcript.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
 
     return transcript
+
+
+STARTER = """\
+# Mine.
+roots = ["/var/scratch"]
+allow = [
+  "Bash(@known)",  # understood
+  "Bash(@sandboxed)",
+  "Delete(@disposable)",
+]
+
+# These lose work.
+[[rules]]
+id = "accidents"
+effect = "ask"
+match = ["Bash(@destructive)", "Bash(@secret)", "Delete(**)"]
+except = ["Delete(@disposable)"]  # spare
+"""
+
+
+@pytest.fixture
+def own_policy(top):
+    """The user's policy file, with rules like the starter's."""
+    path = top / "state" / "policy.toml"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(STARTER)
+    return path
+
+
+@pytest.fixture
+def hook(project, own_policy):
+    """Put a shell line, or a tool and its input, to a host's hook. Gives the decision and the reason."""
+    numbers = itertools.count()
+
+    def ask(call, *, host="claude-code", at=project):
+        shell = "run_shell_command" if host == "gemini" else "Bash"
+        tool, input = (shell, {"command": call}) if isinstance(call, str) else call
+        payload = {"session_id": "abc", "cwd": str(at), "tool_name": tool, "tool_input": input}
+        record, policy = find_host(host), permission_file_policy(at)
+        event = record.read_payload(payload | {"tool_use_id": f"toolu_{next(numbers)}"})
+        gate = Gate(at, policy, tools=record.tools_in(("bash",)))
+        answer = json.loads(respond(record, event, gate, policy.status().layers) or "{}")
+        inner = answer.get("hookSpecificOutput", {})
+        reason = inner.get("permissionDecisionReason", answer.get("reason"))
+        return Told(inner.get("permissionDecision", answer.get("decision")), reason)
+
+    return ask

@@ -24,7 +24,9 @@ Redactor: TypeAlias = Callable[[Any], Any]
 _NEVER_REDACTED = frozenset(
     {"time", "session", "decision", "by", "outcome", "mode", "simulated", "host", "policy", "runs"}
 )
-_OPTIONAL = frozenset({"approver", "approvers", "policy", "note", "workspace", "host", "context", "shells", "runs"})
+_OPTIONAL = frozenset(
+    {"approver", "approvers", "policy", "note", "workspace", "host", "context", "shells", "runs", "prompted"}
+)
 
 
 def now() -> str:
@@ -62,6 +64,8 @@ class Event(Struct, frozen=True, kw_only=True):
     """The shells that a host may have run the call's commands in."""
     runs: Literal["confined", "outside"] | None = None
     """Where its commands were to run, if a sandbox was in play."""
+    prompted: bool | None = None
+    """For a call that is deferred to a coding agent: whether that was told to ask, or left to its own settings."""
 
 
 class AuditSink(Protocol):

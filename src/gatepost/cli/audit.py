@@ -1,4 +1,4 @@
-"""`gatepost audit`: list, follow, verify, report on and prune the audit log."""
+"""`gatepost audit`: list, follow, sum up, verify, report on and prune the audit log."""
 
 from __future__ import annotations
 
@@ -28,13 +28,14 @@ from gatepost.session.display import COLOURS, console
 from gatepost.stores import StoreDown, shared_url
 from gatepost.text import brief, visible
 from gatepost.verdicts import STRICTNESS
-from gatepost.workbench.checker import summarise_call
-from gatepost.workbench.events import FILTERS, Follower, parse_time, time_of
+from gatepost.workbench.checker import Checker, summarise_call
+from gatepost.workbench.events import DAYS, FILTERS, Follower, parse_time, time_of
 from gatepost.workbench.report import chain_problem, page, summarise_log
 
 REPORT = "gatepost-report.html"
 _OPTIONS = {
     "list": (*FILTERS, "last", "follow"),
+    "summary": (*FILTERS, "policy"),
     "verify": ("anchor", "pruned", "workspace"),
     "report": (*FILTERS, "output", "policy"),
     "prune": ("before",),
@@ -43,12 +44,12 @@ _FOLLOW_FROM = 10
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [list|verify|report|prune] [LOG] [options]"
+    parser.usage = "%(prog)s [list|summary|verify|report|prune] [LOG] [options]"
     # With `nargs="?"`, argparse before 3.12 refuses a LOG that follows an option.
-    parser.add_argument("action", metavar="list|verify|report|prune", help="default: list").required = False
+    parser.add_argument("action", metavar="list|summary|verify|report|prune", help="default: list").required = False
     parser.add_argument("log", metavar="LOG", help=logs.DEFAULT_LOG).required = False
     add_options(parser, "--json")
-    picking = parser.add_argument_group("filters, for list and report")
+    picking = parser.add_argument_group("filters, for list, summary and report")
     picking.add_argument("--decision", type=str.lower, choices=tuple(STRICTNESS), help="what the gate said")
     outcomes = ("allowed", "denied", "cancelled", "expired", "deferred")
     picking.add_argument("--outcome", type=str.lower, choices=outcomes, help="what became of the call")
@@ -58,7 +59,7 @@ def configure(parser: ArgumentParser) -> None:
     picking.add_argument("--agent", metavar="NAME", help="the agent that made the call")
     picking.add_argument("--rule", metavar="TEXT", help="a deciding rule holds this text")
     picking.add_argument("--text", metavar="TEXT", help="the input or the reason holds this text")
-    picking.add_argument("--since", metavar="TIME", help="such as 2h, 7d or 2026-01-31T09:30 (UTC)")
+    picking.add_argument("--since", metavar="TIME", help="today, yesterday, 2h, 7d or 2026-01-31T09:30 (UTC)")
     picking.add_argument("--until", metavar="TIME", help="before this time")
     picking.add_argument("--workspace", metavar="DIR", help="calls made in this folder")
     listing = parser.add_argument_group("list")
@@ -83,7 +84,7 @@ def main(arguments: Namespace) -> int:
     for name in {name for names in _OPTIONS.values() for name in names} - set(_OPTIONS[action]):
         if getattr(arguments, name) is not None and getattr(arguments, name) is not False:
             raise UsageError(f"`--{name}` does not go with `{action}`")
-    act = {"list": _list, "verify": _verify, "report": _report, "prune": prune_log}[action]
+    act = {"list": _list, "summary": _summary, "verify": _verify, "report": _report, "prune": prune_log}[action]
     if log is None and shared_url():
         with logs.shared_events(None if _filters_given(arguments) else _how_many(arguments)) as shared:
             return act(shared, arguments)
@@ -133,6 +134,7 @@ def _list(log: Log, arguments: Namespace) -> int:
     else:
         entries = _latest(last, keeps, _entries(reader, log, newest_first=True))
     events = (entry.event if entry else None for entry in entries if entry is None or keeps(entry.event))
+    local = any((time or "").lower() in DAYS for time in (arguments.since, arguments.until))
     with suppress(*[KeyboardInterrupt] * arguments.follow):  # Ctrl-C is the usual way to stop following.
         for event in events:
             if event is None:
@@ -144,10 +146,33 @@ def _list(log: Log, arguments: Namespace) -> int:
             elif arguments.json:
                 print_json(to_record(event, lambda value: value))
             elif out.is_terminal:
-                out.print(_line(event, out.width), no_wrap=True, overflow="ellipsis")
+                out.print(_line(event, out.width, local=local), no_wrap=True, overflow="ellipsis")
             else:
-                print(_line(event, 200).plain)
+                print(_line(event, 200, local=local).plain)
+    if local and out.is_terminal and not (arguments.json or arguments.follow):
+        print()
+        return _summary(log, arguments)
     logs.report_skipped(reader)
+    return 0
+
+
+def _summary(log: Log, arguments: Namespace) -> int:
+    from gatepost.cli.summary import show_day
+    from gatepost.workbench.day import sum_up
+
+    if arguments.since is None and arguments.until is None:
+        arguments.since = "today"
+    keeps, reader = _filter(arguments), LogReader(log.path)
+    checker = Checker(load_policy(arguments.policy, workspace_of(arguments.workspace)))
+    with progress("reading") as counted:
+        events = (entry.event for entry in counted(_entries(reader, log), "events read"))
+        day = sum_up(filter(keeps, events), checker)
+    skipped = logs.report_skipped(reader)
+    if arguments.json:
+        print_json(day, **skipped)
+    else:
+        ends = {name: parse_time(time) for name in ("since", "until") if (time := getattr(arguments, name))}
+        show_day(day, " ".join(f"{name} {at.astimezone():%Y-%m-%d %H:%M %Z}" for name, at in ends.items()))
     return 0
 
 
@@ -158,14 +183,15 @@ def _latest(count: int, keeps: Callable[[Event], bool], newest_first: Iterator[E
         return list(islice(passing, min(count, sys.maxsize)))[::-1]
 
 
-def _line(event: Event, width: int) -> Text:
+def _line(event: Event, width: int, *, local: bool) -> Text:
     """An event on one line. Its outcome is only given where the decision does not imply it."""
     implied = event.by == "policy" and (event.decision, event.outcome) in (("allow", "allowed"), ("deny", "denied"))
     by_whom = f" by {', '.join(event.approvers or ()) or event.approver or 'a person'}" if event.by == "user" else ""
     outcome = "dry run" if event.simulated else "" if implied else f"{event.outcome}{by_whom}".strip()
     remarks = "; ".join(filter(None, (outcome, ", ".join(event.rules))))
+    at = time_of(event)
     return Text.assemble(
-        (f"{at:%Y-%m-%d %H:%M:%S}" if (at := time_of(event)) else brief(event.time, 19), "dim"),
+        (f"{at.astimezone() if local else at:%Y-%m-%d %H:%M:%S}" if at else brief(event.time, 19), "dim"),
         (f"  {event.decision:<5}  ", COLOURS[event.decision]),
         summarise_call(event.tool, event.input, max(30, width - 32 - len(remarks))),
         (f"  ({brief(remarks)})" if remarks else "", "dim"),

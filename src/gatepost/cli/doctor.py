@@ -91,10 +91,12 @@ def _policy(workspace: str) -> Iterator[Line]:
     for layer in status.layers:
         document = layer.document
         facts = [plural(len(document.rules), "rule"), *(["sealed"] if document.sealed else [])]
+        facts += ["trusted"] * layer.trusted
         facts += (f"{key} {getattr(document, key)}" for key in ("mode", "default") if getattr(document, key))
         yield Line("ok", f"{layer.name}: {home_path(document.path)} ({', '.join(facts)})")
     yield from (_problem(error, "every call is denied: ") for error in status.errors)
-    yield from (Line("note", text, "remove it, or move it to a layer that may grant it") for text in status.ignored)
+    fix = "remove it, or move it to a layer that may grant it; `gatepost trust` lets a project's policy grant"
+    yield from (Line("note", text, fix) for text in status.ignored)
     if status.errors:
         return
     if not status.layers:

@@ -67,7 +67,10 @@ def _merge(imported: Imported, path: str, scope: Scope) -> str:
     file.save()
     grants = {"allow", "roots"} & addition.keys() or any(r["effect"] == "allow" for r in addition.get("rules", ()))
     if grants and canonical(path).endswith(f"/{PROJECT_POLICY}"):
-        note("warning: a project's policy can only restrict, so its allow rules and roots are ignored")
+        note(
+            "warning: a project's policy can only restrict, so its allow rules and roots are ignored",
+            "`gatepost trust` accepts them",
+        )
     elif grants and scope == "project":
         note("warning: these were one project's allow rules, and now hold wherever this policy does")
     return f"{plural(added, 'rule')} added to {home_path(path)}, {imported.rules - added:,} already there"

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import tomllib
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -34,7 +32,7 @@ def main(arguments: Namespace) -> int:
         calls = counted(reader, "calls read")
         suggestion = suggest(calls, checker, max_rules=arguments.max_rules, min_calls=arguments.min_calls)
     skipped = logs.report_skipped(reader, reader.first_skipped)
-    amended = as_policy(suggestion, text, json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text))
+    amended = as_policy(suggestion, text, own_file or "policy.toml")
     if arguments.json:
         print_json(suggestion, policy=amended, **skipped)
         return 0

@@ -212,14 +212,14 @@ def _denied(rule: Rule, target: Paths, call: Call, search: FileSearch) -> Iterat
     bases = sorted({root for view in views for root in target.glob.search_roots(view.workspace)})
     question = _question(target.glob.text, bases, [view.workspace for view in views])
     for base, picks in bases:
-        if not picks and not (rule.unless and os.path.isdir(base)):
+        if not picks and not (rule.has_exceptions and os.path.isdir(base)):
             yield from [os.path.realpath(base)] if covered(base) else []
             continue
         for path in search(base, question, fits):
             if not (path.endswith("/") or covered(path)):
                 continue
             # Hiding a whole folder also hides what is put in it later.
-            while not rule.unless and len(folder := os.path.dirname(path)) > len(base) and fits(folder):
+            while not rule.has_exceptions and len(folder := os.path.dirname(path)) > len(base) and fits(folder):
                 path = folder
             yield os.path.realpath(path)
 

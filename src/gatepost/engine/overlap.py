@@ -29,7 +29,7 @@ class Overlap:
     def __init__(self, state: GateState) -> None:
         self._state = state
         self.sample_paths = cache(self._sample_paths)
-        self._sample_calls = cache(self._make_sample_calls)
+        self.sample_calls = cache(self._make_sample_calls)
         self._path_test = cache(self._make_path_test)
 
     def covers(self, wide: Target, narrow: Target, wide_restricts: bool, narrow_restricts: bool) -> bool:
@@ -81,14 +81,14 @@ class Overlap:
 
     def _always_restricts(self, wide: Command, narrow: Command) -> bool:
         """Whether `wide` stops what `narrow` allows though it is spelled otherwise: `rm -rf *` and `rm -fr x`."""
-        if STAR in "".join(narrow.pattern.words.words) or not (calls := self._sample_calls(narrow)):
+        if STAR in "".join(narrow.pattern.words.words) or not (calls := self.sample_calls(narrow)):
             return False
         runs = ((action, call) for call in calls for action in call.actions[:1])
         return all(isinstance(run, Run) and wide.possibly(run, call) is CERTAIN for run, call in runs)
 
     def _allows_as_much(self, wide: Command, narrow: Command) -> bool:
         """False if `narrow` allows more by spelling an option that writes, an inner command or a sensitive file."""
-        for call in self._sample_calls(narrow):
+        for call in self.sample_calls(narrow):
             for action in call.actions:
                 if narrow.certainly(action, call) and not wide.certainly(action, call):
                     return False

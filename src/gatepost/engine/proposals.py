@@ -20,10 +20,10 @@ _HEADS: dict[type, str] = {Read: "Read", Write: "Edit", Delete: "Delete"}
 
 def rules_for(findings: Sequence[Finding], call: Call) -> tuple[str, ...] | None:
     """Rules that cover the actions of `findings` and little else. None if some action can have none."""
-    if any(isinstance(finding.action, Run) and _may_run_its_input(finding.action, call) for finding in findings):
+    if any(isinstance(finding.action, Run) and may_run_its_input(finding.action, call) for finding in findings):
         return None
     named = covering_rules(findings, call)
-    return None if named is None or any(_allows_far_more(action, call) for action in named.values()) else tuple(named)
+    return None if named is None or any(allows_far_more(action, call) for action in named.values()) else tuple(named)
 
 
 def covering_rules(findings: Iterable[Finding], call: Call) -> dict[str, Action] | None:
@@ -47,7 +47,7 @@ def covering_rules(findings: Iterable[Finding], call: Call) -> dict[str, Action]
     return named
 
 
-def _allows_far_more(action: Action, call: Call) -> bool:
+def allows_far_more(action: Action, call: Call) -> bool:
     """Whether even the narrowest rule for `action` would allow far more than it does."""
     if isinstance(action, Use):  # a tool's name stands for all its commands, paths and URLs
         return not action.idle and bool(call.tool.fields or call.tool.implies)
@@ -56,7 +56,7 @@ def _allows_far_more(action: Action, call: Call) -> bool:
     return False
 
 
-def _may_run_its_input(run: Run, call: Call) -> bool:
+def may_run_its_input(run: Run, call: Call) -> bool:
     """Whether a program may take orders from its input, which no rule spells: `Bash(python -)` runs any code."""
     if run.known:
         return False

@@ -34,7 +34,7 @@ class _Risk(StrEnum):
 
 
 _LOOKS_ONLY = {"approvals": ("list",), "grants": ("list",)}
-_CHANGES_THE_GATE = frozenset(("approvals", "grants", "install", "uninstall", "serve", "init"))
+_CHANGES_THE_GATE = frozenset(("approvals", "grants", "install", "uninstall", "serve", "init", "allow", "trust"))
 _RUNS_CALLS = frozenset(("run", "mcp"))
 _SETS_THE_TERMS = ("--policy", "--mode", "--workspace", "--context")
 _LAUNCHERS = r"(?:python|pypy)[\d.]*|uvx?|pipx|poetry|pdm|hatch|pixi|pipenv|conda|mamba|micromamba"

@@ -40,6 +40,10 @@ def default_audit_log() -> str:
     return f"{gatepost_home()}/audit.jsonl"
 
 
+def trust_file() -> str:
+    return f"{gatepost_home()}/trusted.json"
+
+
 def history_folder() -> str:
     return f"{gatepost_home()}/history"
 
@@ -57,7 +61,7 @@ class Protected(Struct, frozen=True):
     def around(cls, workspace: str, files: Iterable[str] = ()) -> Protected:
         """What is protected wherever gatepost runs, with the policy of `workspace` and with `files`."""
         folders = (os.path.dirname(SYSTEM_POLICY), gatepost_home(), platform_home(), f"{workspace}/{PROJECT_FOLDER}")
-        policies = (SYSTEM_POLICY, user_policy(), f"{workspace}/{PROJECT_POLICY}", managed_policy())
+        policies = (SYSTEM_POLICY, user_policy(), trust_file(), f"{workspace}/{PROJECT_POLICY}", managed_policy())
         return cls().adding((*folders, *filter(None, policies), *files))
 
     def adding(self, files: Iterable[str] = (), logs: Iterable[str] = ()) -> Protected:

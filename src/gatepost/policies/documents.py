@@ -31,8 +31,10 @@ MAX_RULES = 50_000
 MAX_KEY_DOTS = 64
 """The time and memory that tomllib takes grow with the square of this."""
 _SETTINGS = ("version", "mode", "default", "dry_run", "sealed", "roots", "trust_annotations", "$schema")
-KEYS = (*_SETTINGS, "allow", "ask", "deny", "rules", "limits", "outside", "approvers", "tools", "commands", "tests")
+_LISTS = ("allow", "ask", "deny", "rules", "exceptions", "limits", "outside")
+KEYS = (*_SETTINGS, *_LISTS, "approvers", "tools", "commands", "tests")
 RULE_KEYS = ("effect", "match", "tool", "when", "context", "after", "except", "quorum", "id", "description")
+EXCEPTION_KEYS = ("rule", "match")
 APPROVER_KEYS = ("who", "may", "scopes")
 TOOL_KEYS = ("kind", "side_effect", "destructive", "description", "cwd", *ROLES)
 TEST_KEYS = ("name", "command", "tool", "input", "mode", "context", "earlier", "expect")
@@ -82,6 +84,8 @@ class Document(Struct, frozen=True):
     commands: Mapping[str, object] = {}
     tests: tuple[PolicyTest, ...] = ()
     approvers: tuple[Approvers, ...] = ()
+    exceptions: tuple[tuple[str, Rule], ...] = ()
+    """The name of an ask rule, and an allow rule that covers what it is not to ask about."""
     table: Mapping[str, Any] = {}
     """The file as it was parsed, without its comments and layout."""
     limits: tuple[Limit, ...] = ()
@@ -217,7 +221,7 @@ def _document(value: object, path: str) -> Document:
     table = _table(value, KEYS)
     if table.get("approvers") == []:  # it reads as "nobody", and would mean "anybody"
         raise PolicyError("`approvers` is empty", help="name somebody, or remove it to let anybody answer")
-    if _count_rules([table.get(key) for key in ("deny", "ask", "allow", "rules", "limits", "outside")]) > MAX_RULES:
+    if _count_rules([table.get(key) for key in _LISTS]) > MAX_RULES:
         raise PolicyError(f"the file is past the limit of {MAX_RULES:,} rules")
     rules: dict[str, Rule] = {}
     for effect in ("deny", "ask", "allow"):
@@ -241,6 +245,7 @@ def _document(value: object, path: str) -> Document:
         commands=commands,
         tests=tuple(_items(table, "tests", _test).values()),
         approvers=tuple(_items(table, "approvers", lambda entry, _: _approvers(entry)).values()),
+        exceptions=tuple(_items(table, "exceptions", lambda entry, _: _exception(entry)).values()),
         table=table,
         limits=tuple(_items(table, "limits", lambda entry, _: _limit(entry)).values()),
     )
@@ -280,6 +285,13 @@ def _rule(value: object) -> Rule:
         description=_field(table, "description", _text, None),
         quorum=_field(table, "quorum", _of_type(int, "a whole number"), 1),
     )
+
+
+def _exception(value: object) -> tuple[str, Rule]:
+    table = _table(value, EXCEPTION_KEYS)
+    if len(table) < len(EXCEPTION_KEYS):
+        raise PolicyError("an entry of `exceptions` needs `rule` and `match`", help="`rule` names an ask rule")
+    return _field(table, "rule", _text, ""), Rule("allow", _field(table, "match", _text, ""))
 
 
 def _approvers(value: object) -> Approvers:

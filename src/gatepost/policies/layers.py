@@ -22,6 +22,7 @@ from gatepost.policies.modes import Default, by_default, parse_default, strictes
 from gatepost.policies.policy import AllOf, Policy, PolicyQuery, RulePolicy, Settings, collect_rules
 from gatepost.policies.projects import Meeting, ProjectPolicies
 from gatepost.policies.reloading import Version, WatchedFile
+from gatepost.policies.trust import is_trusted
 from gatepost.rules.call import Call
 from gatepost.rules.earlier import HistoryNeeds
 from gatepost.rules.mistakes import mistakes_in
@@ -35,7 +36,7 @@ if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one d
     from gatepost.rules.limits import Limit
 
 LayerName: TypeAlias = Literal["managed", "user", "inline", "project"]
-_GRANTING_KEYS = ("roots", "outside", "tools", "commands", "trust_annotations", "dry_run")
+_GRANTING_KEYS = ("roots", "outside", "tools", "commands", "trust_annotations", "dry_run", "exceptions")
 
 
 class Layer(Struct, frozen=True):
@@ -45,6 +46,13 @@ class Layer(Struct, frozen=True):
     document: Document
     folder: str = "."
     """For a project's policy, the folder that it is about, if that is not the workspace."""
+    trusted: bool = False
+    """It is a project's policy, and the user has accepted this very content."""
+
+    @property
+    def may_grant(self) -> bool:
+        """Whether its grants count, unless a managed policy is sealed."""
+        return self.name != "project" or self.trusted
 
     def warnings(self) -> Iterator[str]:
         document = self.document
@@ -56,10 +64,22 @@ class Layer(Struct, frozen=True):
         folder = self.folder if self.name == "project" else None
         return (limit.placed(self.document.path, folder) for limit in self.document.limits)
 
-    def restrictions(self) -> Iterator[tuple[Rule, str]]:
+    def rules(self, granting: Sequence[Layer]) -> Iterator[Rule]:
+        """Its rules. The `exceptions` of a layer that grants are about the user's ask rules and its own.
+
+        A worktree's copy of a project's policy counts as the same layer as the main checkout's.
+        """
+        same = (x for x in granting if x is self or (x.name == self.name == "project" and x.folder == self.folder))
+        excepting = [x for x in (granting if self.name == "user" else same) if x.document.exceptions]
         for rule in self.document.rules:
-            if rule.effect != "allow":
-                yield rule.anchored_at(self.folder) if self.name == "project" else rule, self.document.path
+            for layer in excepting if rule.effect == "ask" and rule.quorum == 1 else ():
+                own = (allow for name, allow in layer.document.exceptions if name == rule.name)
+                rule = rule.excepting(allow.anchored_at(layer.folder) for allow in own)
+            yield rule.anchored_at(self.folder) if self.name == "project" else rule
+
+    def roots(self) -> Iterator[str]:
+        start = "" if self.folder == "." else self.folder
+        return (root if root.startswith("~") else os.path.join(start, root) for root in self.document.roots)
 
 
 class Status(Struct, frozen=True):
@@ -92,12 +112,22 @@ class LayeredPolicy(RulePolicy):
         """`managed_only` is for a dry run: what no layer speaks of is allowed, and a chosen mode plays no part."""
         managed = tuple(layer for layer in layers if layer.name == "managed")
         self._sealed = any(layer.document.sealed for layer in managed)
-        self._granting = managed if self._sealed else tuple(layer for layer in layers if layer.name != "project")
+        self._granting = managed if self._sealed else tuple(layer for layer in layers if layer.may_grant)
         self._restricting = tuple(layer for layer in layers if layer not in self._granting)
         self._projects, self._managed_only = projects, managed_only
         granted = [layer.document for layer in self._granting]
-        super().__init__(RuleSet((rule, d.path) for d in granted for rule in d.rules), None)
-        self._restrictions = RuleSet(pair for layer in self._restricting for pair in layer.restrictions())
+        own: list[tuple[Rule, str]] = []
+        restrictions: list[tuple[Rule, str]] = []
+        for layer in layers:
+            grants = layer in self._granting
+            for rule in layer.rules(self._granting):
+                # Even a trusted project's ask must not lift a default deny, as the user's own ask does.
+                if rule.effect != "allow" and (layer.name == "project" or not grants):
+                    restrictions.append((rule, layer.document.path))
+                elif grants:
+                    own.append((rule, layer.document.path))
+        super().__init__(RuleSet(own), None)
+        self._restrictions = RuleSet(restrictions)
         self.needs = HistoryNeeds.of_all((self.needs, self._restrictions.needs))
         self.limits = tuple(limit for layer in layers for limit in layer.limits())
         self._defaults_by_choice: dict[object, tuple[tuple[Default, ...], Mode]] = {}
@@ -106,7 +136,7 @@ class LayeredPolicy(RulePolicy):
         self._naming = next((x.document for x in layers if x.document.approvers and x.name != "project"), None)
         self.settings = Settings(
             approvers=approver_lists(self._naming.path, self._naming.approvers) if self._naming else (),
-            roots=tuple(root for document in granted for root in document.roots),
+            roots=tuple(root for layer in self._granting for root in layer.roots()),
             outside=tuple(rule for document in granted for rule in document.outside),
             tools={name: tool for document in reversed(granted) for name, tool in document.tools.items()},
             commands={name: entry for document in reversed(granted) for name, entry in document.commands.items()},
@@ -193,7 +223,7 @@ class LayeredPolicy(RulePolicy):
                 yield layer, "approvers", f"`approvers` is ignored, as {why}"
             if layer in self._granting:
                 continue
-            why = "the managed policy is sealed" if layer.name != "project" else "a project's policy can only restrict"
+            why = "the managed policy is sealed" if layer.may_grant else "a project's policy can only restrict"
             rules = zip_longest(document.places, document.rules)  # Inline rules have no places.
             grants = [(key, f"the allow rule `{rule.name}`") for key, rule in rules if rule.effect == "allow"]
             grants += [(key, f"`{key}`") for key in _GRANTING_KEYS if getattr(document, key)]
@@ -261,8 +291,15 @@ class FilePolicy(Policy):
         files: Iterable[tuple[LayerName, WatchedFile]],
         inline: Document | None = None,
         workspace: str | None = None,
+        *,
+        use_trust: bool = False,
     ) -> None:
-        """With a `workspace`, the policies of the projects around it and in it hold too."""
+        """With a `workspace`, the policies of the projects around it and in it hold too.
+
+        With `use_trust`, one around it may grant if the user has accepted it.
+        """
+        self._use_trust = use_trust
+        self._trusted: list[int] = []
         self._files = tuple((name, file, ".") for name, file in files)
         self._projects = ProjectPolicies(workspace, (file.path for _, file, _ in self._files)) if workspace else None
         self._inline = (Layer("inline", inline),) if inline else ()
@@ -287,8 +324,11 @@ class FilePolicy(Policy):
                     ("project", file, folder) for file, folder in self._projects.new_around_workspace()
                 )
             versions = [file.versions() for _, file, _ in self._files]
-            if list(map(id, versions)) != list(map(id, self._versions)):
-                self._versions = versions
+            files = zip(self._files, versions, strict=True) if self._use_trust else ()
+            projects = (version for (name, _, _), own in files if name == "project" for version in own)
+            trusted = [id(version) for version in projects if isinstance(version, Document) and is_trusted(version)]
+            if list(map(id, versions)) != list(map(id, self._versions)) or trusted != self._trusted:
+                self._versions, self._trusted = versions, trusted
                 policy, status = self._pool([own[0] for own in versions])
                 if any(len(own) > 1 for own in versions):
                     policy = AllOf((policy, self._pool([own[-1] for own in versions])[0]))
@@ -297,7 +337,7 @@ class FilePolicy(Policy):
 
     def _pool(self, versions: list[Version]) -> tuple[Policy, Status]:
         found = [(name, version, folder) for (name, _, folder), version in zip(self._files, versions, strict=True)]
-        loaded = (Layer(name, version, folder) for name, version, folder in found if isinstance(version, Document))
+        loaded = (Layer(name, v, at, id(v) in self._trusted) for name, v, at in found if isinstance(v, Document))
         layers, paths = (*loaded, *self._inline), tuple(file.path for _, file, _ in self._files)
         errors = [(name, version) for name, version, _ in found if isinstance(version, PolicyError)]
         pooled = LayeredPolicy(layers, paths, self._projects)
@@ -327,7 +367,8 @@ def permission_file_policy(
 ) -> FilePolicy:
     """The managed, user, inline and project layers as one policy. A changed file takes effect on the next call.
 
-    `user_file=False` leaves out the user's layer, and `project_file=False` the policies of all projects.
+    `user_file=False` leaves out the user's layer and their trust in projects, and `project_file=False` the policies
+    of all projects.
     """
     root = find_workspace(".") if workspace is None else canonical(workspace)
     files = _managed_files(managed_file)
@@ -341,7 +382,8 @@ def permission_file_policy(
         files.append(("project", WatchedFile(project, named=bool(project_file))))
     rules = tuple(collect_rules((), (), (), inline_rules))
     inline = Document("inline", default=None if default is None else parse_default(default), rules=rules)
-    return FilePolicy(files, inline if rules or default else None, None if project_file is False else root)
+    around = None if project_file is False else root
+    return FilePolicy(files, inline if rules or default else None, around, use_trust=user is not None)
 
 
 def single_file_policy(path: PathLike) -> FilePolicy:

@@ -41,7 +41,9 @@ class Rule:
     """For an ask, how many different people must approve."""
     targets: tuple[Target, ...]
     _folder: str | None = None
-    """For a project's deny or ask rule, the project's folder, which may be relative to the workspace."""
+    """For a project's rule, the project's folder, which may be relative to the workspace."""
+    _lifted_by: tuple[Rule, ...] = ()
+    """For an ask rule, allow rules that stand for the exceptions which a policy's `exceptions` add to it."""
 
     def __init__(
         self,
@@ -117,7 +119,11 @@ class Rule:
     @property
     def is_conditional(self) -> bool:
         """Whether it may leave alone a call that its `match` and `tool` fit."""
-        return bool(self.when or self.context or self.after or self.where or self.unless)
+        return bool(self.when or self.context or self.after or self.where or self.has_exceptions)
+
+    @property
+    def has_exceptions(self) -> bool:
+        return bool(self.unless or self._lifted_by)
 
     @property
     def tool_names(self) -> tuple[ToolName, ...]:
@@ -125,13 +131,20 @@ class Rule:
         return (*self._tools, *(target for target in self.targets if isinstance(target, ToolName)))
 
     def anchored_at(self, folder: str) -> Rule:
-        """This deny or ask rule, with its relative paths starting at `folder` alone."""
-        anchored = object.__new__(Rule)
-        vars(anchored).update(vars(self), _folder=folder)
-        return anchored
+        """This rule, with its relative paths starting at `folder` alone."""
+        return self._copy(_folder=folder)
+
+    def excepting(self, allows: Iterable[Rule]) -> Rule:
+        """This ask rule, less the actions that one of `allows` covers."""
+        return self._copy(_lifted_by=(*self._lifted_by, *allows))
+
+    def _copy(self, **changes: object) -> Rule:
+        copy = object.__new__(Rule)
+        vars(copy).update(vars(self), **changes)
+        return copy
 
     def views_of(self, call: Call) -> list[Call]:
-        """The call as this deny or ask rule sees it from each folder that it is anchored at."""
+        """The call as this rule sees it from each folder that it is anchored at."""
         if self._folder is not None:
             return [call if self._folder == "." else call.seen_from(self._folder)]
         if not call.workspace.enclosing or any(condition.uses("not") for condition in self._conditions.values()):
@@ -141,6 +154,8 @@ class Rule:
 
     def allows(self, action: Action, call: Call) -> bool:
         """Whether this certainly covers `action`, leaving `where` aside."""
+        if self._folder is not None:
+            (call,) = self.views_of(call)
         if self.targets:
             for target in self.targets:
                 if target.certainly(action, call):
@@ -152,11 +167,15 @@ class Rule:
 
     def names(self, action: Action, path: str, call: Call) -> bool:
         """Whether this allow rule spells the very file at `path`, for what `action` does to it."""
+        if self._folder is not None:
+            (call,) = self.views_of(call)
         named = any(isinstance(target, Paths | Command) and target.names(action, path, call) for target in self.targets)
         return named and self.where is None and self._other_parts_allow(action, call)
 
     def restricts(self, action: Action, call: Call) -> Match | None:
         """How well this deny or ask rule fits `action`, leaving `where` aside."""
+        if self._lifted_by and any(rule.allows(action, call) for rule in self._lifted_by):
+            return None
         own, *from_above = self.views_of(call)
         found = self._restricts(action, own)
         if from_above and not any(target.certainly(action, own) for target in self._exceptions):

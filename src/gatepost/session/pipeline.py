@@ -350,7 +350,10 @@ class CallPipeline:
         if not self._setup.recorder.listens:
             return ending
         verdict, state, approval = self._simulated or self._judgement.verdict, self._state, ending.approval
-        call = self._judgement.call
+        call, defer = self._judgement.call, self._options.defer
+        prompted = None
+        if isinstance(defer, HostPrompt) and ending.outcome == "deferred":
+            prompted = defer.prompts(self._judgement.verdict)
         event = Event(
             session=self._tree.id,
             agent=self._running.node.agent,
@@ -367,6 +370,7 @@ class CallPipeline:
             by=ending.by,
             outcome=ending.outcome,
             reason=ending.reason,
+            prompted=prompted,
             rules=verdict.rules,
             mode=state.mode,
             simulated=self._simulated is not None,

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Any, BinaryIO
 
@@ -24,6 +24,8 @@ from gatepost.paths.workspace import within
 from gatepost.tools.inputs import strings_in
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+DAYS = {"today": 0, "yesterday": 1}
+"""Each stands for the local midnight that it starts with, so many days ago."""
 _POLL_SECONDS = 0.2
 
 FILTERS: dict[str, Callable[[Event, Any], bool]] = {
@@ -55,13 +57,17 @@ def _in_utc(text: str) -> datetime:
 
 
 def parse_time(text: str) -> datetime:
-    """Read a time ago such as `90m` or `7d`, or an ISO date or time, which is UTC unless it names a zone."""
+    """Read a day's name, a time ago such as `7d`, or an ISO date or time, which is UTC unless it names a zone."""
+    if (days := DAYS.get(text.lower())) is not None:
+        day = date.today() - timedelta(days)
+        return datetime(day.year, day.month, day.day).astimezone(UTC)
     try:
         if text[:-1].isdecimal() and text[-1] in _UNITS:
             return datetime.now(UTC) - timedelta(**{_UNITS[text[-1]]: int(text[:-1])})
         return _in_utc(text)
     except (ValueError, OverflowError) as error:
-        raise UsageError(f"`{text}` is no time", help="write `2h`, `7d`, `2026-01-31` or `2026-01-31T09:30`") from error
+        fix = "write `today`, `yesterday`, `2h`, `7d`, `2026-01-31` or `2026-01-31T09:30`"
+        raise UsageError(f"`{text}` is no time", help=fix) from error
 
 
 class Follower(LogReader):

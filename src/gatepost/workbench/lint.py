@@ -120,7 +120,8 @@ def _ignored_in(layer: Layer, status: Status) -> Iterator[tuple[str, _Found]]:
     for owner, key, problem in LayeredPolicy(status.layers, ()).ignored():
         if owner.document.path == layer.document.path:
             movable = layer.name == "project" and key != "sealed"
-            fix = f"move it to your own policy, {user_policy()}" if movable else "remove it"
+            trust = "" if key == "approvers" else ", or run `gatepost trust`"
+            fix = f"move it to your own policy, {user_policy()}{trust}" if movable else "remove it"
             yield key, ("ignored-grant", problem, fix)
 
 

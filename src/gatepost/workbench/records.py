@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -72,6 +72,8 @@ class Record(Struct, frozen=True, kw_only=True):
     """A person let it run."""
     refused: bool = False
     """A person said no, or a rule that a person wrote did."""
+    decided_by: Literal["person", "host"] | None = None
+    """Whether a person answered the host's prompt or there was none, if a transcript shows it."""
 
 
 class RecordReader(LineDecoder):
@@ -149,7 +151,7 @@ def _parse(place: str, transcript: _Transcript, line: Any) -> list[Record] | Non
     if not isinstance(line, dict):
         return None
     if line.get("type") == TYPE:
-        return [_from_event(msgspec.convert(line, Event), place)] if line.get("v") == VERSION else None
+        return [record_of(msgspec.convert(line, Event), place)] if line.get("v") == VERSION else None
     if "input" in line and isinstance(line.get("tool"), str) and isinstance(line.get("cwd") or "", str):
         session = str(line.get("session", ""))
         return [Record(tool=line["tool"], input=line["input"], place=place, session=session, cwd=line.get("cwd"))]
@@ -159,7 +161,7 @@ def _parse(place: str, transcript: _Transcript, line: Any) -> list[Record] | Non
     return None
 
 
-def _from_event(event: Event, place: str) -> Record:
+def record_of(event: Event, place: str) -> Record:
     by_rule = event.decision == "deny" and bool(event.rules)
     return Record(
         tool=event.tool,
@@ -211,10 +213,17 @@ class _Transcript:
                     call, call_id=key, workspace=self._project, host="claude-code", unanswered=True
                 )
             elif kind == "tool_result" and (asked := self.awaiting_result.pop(str(block.get("tool_use_id")), None)):
-                done.append(replace(asked, unanswered=False, refused=_is_refusal(block, line)))
+                refused = _is_refusal(block, line)
+                done.append(replace(asked, unanswered=False, refused=refused, decided_by=_decided_by(line)))
         while len(self.awaiting_result) > _MAX_AWAITING_RESULT:
             done.append(self.awaiting_result.pop(next(iter(self.awaiting_result))))
         return done
+
+
+def _decided_by(line: dict[str, Any]) -> Literal["person", "host"] | None:
+    decision = line.get("permissionDecision")
+    source = decision.get("source") if isinstance(decision, dict) else None
+    return ("person" if source.startswith("user") else "host") if isinstance(source, str) else None
 
 
 def _is_refusal(result: dict[str, Any], line: dict[str, Any]) -> bool:

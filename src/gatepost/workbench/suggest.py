@@ -14,6 +14,7 @@ from gatepost.actions import Action, FileAction, Run, Use
 from gatepost.audit import REDACTED, default_redactor
 from gatepost.engine.judging import Judgement
 from gatepost.engine.state import GateState
+from gatepost.policies.documents import parse_document
 from gatepost.policies.modes import by_default
 from gatepost.rules.call import Call
 from gatepost.rules.matching import CERTAIN
@@ -34,6 +35,7 @@ from gatepost.workbench.candidates import (
     without_secrets,
 )
 from gatepost.workbench.checker import Checker, summarise_call
+from gatepost.workbench.merging import amended
 from gatepost.workbench.records import Record
 
 MAX_RULES = 20
@@ -290,22 +292,24 @@ def _describe(
     return Suggested(candidate.rule, sessions.total(), len(sessions), commonest, "; ".join(sorted(risks - {""})))
 
 
-def as_policy(suggestion: Suggestion, text: str = "", table: Mapping[str, Any] | None = None) -> str:
-    """The policy file `text`, whose parsed contents are `table`, with the suggestion added."""
+def as_policy(suggestion: Suggestion, text: str = "", path: str = "policy.toml") -> str:
+    """The policy file `text` with the suggestion added, as TOML."""
     spares = f"spares {suggestion.spared:,} of {suggestion.prompts:,} prompts"
     head = [f"Suggested from {suggestion.calls:,} calls: {spares}."]
     head += [f"{count:,} would still ask, as {why}." for why, count in suggestion.left.items()]
     if suggestion.unanswered:
         head.append(f"{suggestion.unanswered:,} prompts were left to a host, and its answers are not in this log.")
         head.append("Give its transcripts too, so that what you refused there is not suggested.")
-    mode = (suggestion.mode.rule, list(_notes(suggestion.mode))) if suggestion.mode else None
-    rules = [(each.rule, list(_notes(each))) for each in suggestion.rules if not each.exceptions]
-    tables = [
-        ({"effect": "allow", "match": each.rule, "except": list(each.exceptions)}, list(_notes(each)))
-        for each in suggestion.rules
-        if each.exceptions
-    ]
-    return f"{toml_text.comment(head)}\n{toml_text.amended(text, table or {}, mode, rules, tables)}"
+    if path.lower().endswith(".json"):
+        text, path = toml_text.lines(parse_document(text.encode(), path).table), "policy.toml"
+    mode, rules = suggestion.mode, suggestion.rules
+    lists: dict[str, list[Any]] = {
+        "allow": [each.rule for each in rules if not each.exceptions],
+        "rules": [{"effect": "allow", "match": x.rule, "except": list(x.exceptions)} for x in rules if x.exceptions],
+    }
+    notes = {each.rule: list(_notes(each)) for each in (mode, *rules) if each}
+    policy = amended(text, path, {"mode": mode.rule} if mode else {}, lists, notes, first=("allow",))
+    return f"{toml_text.comment(head)}\n{policy}"
 
 
 def _notes(suggested: Suggested) -> Iterator[str]:

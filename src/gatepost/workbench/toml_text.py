@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from gatepost.text import visible
@@ -58,42 +56,3 @@ def rule_list(key: str, rules: Iterable[Commented]) -> str:
 
 def _items(rules: Iterable[Commented]) -> str:
     return "".join(f"{comment(notes, '  ')}  {string(rule)},\n" for rule, notes in rules)
-
-
-def amended(
-    text: str,
-    table: Mapping[str, Any],
-    mode: Commented | None,
-    allow: Sequence[Commented],
-    tables: Sequence[tuple[Mapping[str, Any], Sequence[str]]] = (),
-) -> str:
-    """Add a mode, allow rules and `[[rules]]` tables to the policy file `text`, whose parsed contents are `table`.
-
-    The text is edited, which keeps its comments. If that does not parse as intended, the file is written anew.
-    """
-    wanted = {**table, **({"mode": mode[0]} if mode else {})}
-    if allow:
-        wanted["allow"] = [*(rule for rule, _ in allow), *table.get("allow", ())]
-    if tables:
-        table = {**table, "rules": [*table.get("rules", ()), *(rule for rule, _ in tables)]}
-        wanted["rules"] = table["rules"]
-    edited = _edited(text.replace("\r\n", "\n"), mode, allow)
-    edited += "".join(f"\n{comment(notes)}[[rules]]\n{lines(rule)}" for rule, notes in tables)
-    with suppress(tomllib.TOMLDecodeError):
-        if tomllib.loads(edited) == wanted:
-            return edited
-    return _edited(lines(table), mode, allow)
-
-
-def _edited(text: str, mode: Commented | None, allow: Sequence[Commented]) -> str:
-    if allow:
-        opening = re.search(r"(?m)^allow *= *\[\n?", text)
-        if opening:
-            text = f"{text[: opening.start()]}allow = [\n{_items(allow)}{text[opening.end() :]}"
-        else:
-            text = f"{rule_list('allow', allow)}\n{text}"
-    if mode:
-        line = f"{comment(mode[1])}mode = {string(mode[0])}"
-        text, found = re.subn(r"(?m)^mode *=.*$", lambda _: line, text, count=1)
-        text = text if found else f"{line}\n\n{text}"
-    return text.rstrip("\n") + "\n" if text else ""

@@ -74,7 +74,7 @@ def _named_defaults(layers: tuple[Layer, ...]) -> tuple[bool, bool]:
     sealed = any(layer.name == "managed" and layer.document.sealed for layer in layers)
     allows = asks = False
     for layer in layers:
-        if layer.name == "managed" or not (sealed or layer.name == "project"):
+        if layer.name == "managed" or (layer.may_grant and not sealed):
             allows |= bool(layer.document.mode or layer.document.default)
         asks |= layer.document.asks_by_default
     return allows, allows or asks

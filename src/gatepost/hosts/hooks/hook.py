@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from gatepost.audit import Event
-from gatepost.engine.state import ToolCall
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.history import USER
@@ -20,12 +19,10 @@ from gatepost.paths.workspace import canonical, find_workspace, within
 from gatepost.policies.layers import Layer
 from gatepost.session.approvals import Approver
 from gatepost.session.recording import Recorder
-from gatepost.session.results import Result
 from gatepost.session.sessions import SyncSession, entry_of
 from gatepost.steps import run_blocking
 from gatepost.stores import shared_url
-from gatepost.text import brief, visible
-from gatepost.verdicts import Cause
+from gatepost.text import brief
 
 MAX_EVENT = 32_000_000
 """Bytes."""
@@ -110,8 +107,11 @@ def respond(
     if result.allowed and result.input != event.input:
         decision, reason = "deny", f"a person approved this input instead; call again with it: {result.input}"
     reason = "\n".join(brief(line, _MAX_REASON) for line in reason.split("\n", 3))
-    if decision == "deny" and result.verdict.decision == "ask" and not (host_asks or on_approval):
-        reason += f"\n{visible(_how_to_grant(gate, event, result))}"
+    cannot_ask = decision == "deny" and result.verdict.decision == "ask" and not (host_asks or on_approval)
+    if decision == "ask" or (cannot_ask and result.text.endswith(result.verdict.reason)):  # and nothing else failed
+        from gatepost.hosts.hooks.prompts import prompt
+
+        reason = prompt(result.verdict, entry_of(session).state(), event.cwd, host_asks=host_asks)
     if decision in ("ask", "deny") and _lacks_texts(session):
         reason += f"\nNo prompt of this session has reached gatepost. The user can run `gatepost install {host.name}`."
     told, input = wrapping.answer(decision, result.verdict) if wrapping else (decision, None)
@@ -131,24 +131,3 @@ def _lacks_texts(session: SyncSession) -> bool:
     """Whether the policy goes by the user's words, and no hook has passed any on."""
     state = entry_of(session).state()
     return "user" in state.policy.needs.sources and USER not in state.history.texts
-
-
-def _how_to_grant(gate: Gate, event: HookEvent, result: Result) -> str:
-    """Advice for a host that cannot ask, on how the person can let the call through."""
-    from gatepost.engine.proposals import is_one_file, rules_for
-
-    asks = result.verdict.asks
-    lead = "This agent cannot put gatepost's question to a person. Tell the user that they can run it themselves"
-    if limits := result.verdict.limits:
-        return f"{lead}, or raise the limit `{brief(min(limits))}`."
-    if held := next((finding for finding in asks if finding.rule), None):
-        return f"{lead}, or narrow the rule `{brief(held.rule or '')}` in {held.source}."
-    if gate.state().policy.settings.sealed:
-        return f"{lead}; the managed policy is sealed, so only a rule in it can allow this."
-    liftable = all(f.liftable or (f.cause is Cause.SAFETY and is_one_file(f.action)) for f in asks)
-    call = gate.judge(ToolCall(event.tool, result.input, event.cwd)).call
-    rules = rules_for(asks, call) if call and liftable else None
-    listed = ", ".join(msgspec.json.encode(rule).decode() for rule in rules or ())
-    if not listed or len(listed) > _MAX_REASON:
-        return f"{lead}; `gatepost check` shows what keeps a rule from allowing it."
-    return f"{lead}, or add {listed} to `allow` in {places.user_policy()}."
