@@ -174,3 +174,18 @@ def test_an_edit_changes_one_value_and_keeps_every_comment(gaps, at):
     ]
     for edited, expected in edits:
         assert (json.loads(json_text.without_comments(edited)), edited.count(" c,")) == (expected, text.count(" c,"))
+
+
+def test_with_no_host_named_each_one_on_the_machine_is_set_up(top, monkeypatch, capsys):
+    monkeypatch.setenv("PATH", str(top))
+    assert main(["install"]) == 2
+    assert "no coding agent was found" in capsys.readouterr().err
+    broken = settings_with(top, "claude-code", "{broken")
+    (top / "gemini").touch(0o755)
+    assert main(["install", "--no-sandbox"]) == 2
+    assert broken.read_text() == "{broken"
+    assert "hook gemini" in (top / "home/.gemini/settings.json").read_text()
+    assert not (top / "home/.codex").exists()
+    broken.unlink()
+    assert main(["uninstall"]) == 0
+    assert "hook gemini" not in (top / "home/.gemini/settings.json").read_text()

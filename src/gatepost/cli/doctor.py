@@ -138,7 +138,7 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
         yield Line("note", f"{host.title}: a call may be logged twice", fix)
     if lines:
         return
-    if shutil.which(host.program) or os.path.isdir(layout.user_folder()):
+    if host.is_on_machine():
         yield Line("note", f"{host.title}: no hook", f"run `gatepost install {host.name}`")
     else:
         yield Line("ok", f"{host.title}: not on this machine")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from gatepost.cli.common import add_host_argument, add_options, context_of, policy_for, workspace_of
-from gatepost.cli.messages import note
+from gatepost.cli.common import add_options, context_of, policy_for, workspace_of
+from gatepost.cli.messages import fail, note
 from gatepost.cli.output import home_path
-from gatepost.errors import GatepostError
-from gatepost.hosts.agents import find_host
+from gatepost.errors import GatepostError, UsageError
+from gatepost.hosts.agents import HOSTS, find_host
 from gatepost.hosts.hooks import installation, sandbox_installation
 from gatepost.hosts.hooks.history_events import needed_events
 from gatepost.hosts.hooks.host import Host
@@ -19,7 +19,9 @@ from gatepost.workbench import starter
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_host_argument(parser)
+    parser.add_argument(
+        "host", nargs="?", choices=HOSTS, metavar="HOST", help=f"{', '.join(HOSTS)}; default: each one on this machine"
+    )
     parser.add_argument("--project", action="store_true", help="this project's settings, instead of the user's")
     if parser.get_default("subcommand") == "install":
         parser.add_argument("--inbox", action="store_true", help="leave asks in the inbox, for up to ten minutes each")
@@ -28,14 +30,26 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    host = find_host(arguments.host)
-    settings = SettingsFile(host.settings.path(workspace_of(None) if arguments.project else None), host.settings)
-    if arguments.subcommand == "install":
+    installs = arguments.subcommand == "install"
+    if installs:
         context_of(arguments.context)  # A mistake in it would make the hook block every call.
-        _install(host, settings, workspace_of(None), arguments)
-    else:
-        _uninstall(host, settings)
-    return 0
+    hosts = [find_host(arguments.host)] if arguments.host else [h for h in map(find_host, HOSTS) if h.is_on_machine()]
+    if not hosts:
+        raise UsageError("no coding agent was found on this machine", help=f"name one of {', '.join(HOSTS)}")
+    status = 0
+    for host in hosts:
+        if len(hosts) > 1:
+            print(f"{'' if host is hosts[0] else chr(10)}{host.title}", flush=True)
+        try:
+            path = host.settings.path(workspace_of(None) if arguments.project else None)
+            settings = SettingsFile(path, host.settings)
+            if installs:
+                _install(host, settings, workspace_of(None), arguments)
+            else:
+                _uninstall(host, settings)
+        except GatepostError as error:  # One host's broken settings do not keep the others from being set up.
+            status = fail(str(error))
+    return status
 
 
 def _install(host: Host, settings: SettingsFile, workspace: str, arguments: Namespace) -> None:

@@ -196,6 +196,9 @@ class Host(Struct, frozen=True, kw_only=True):
     uninstall_warning: str = ""
     """Shown when the hook is removed from beside other hooks."""
 
+    def is_on_machine(self) -> bool:
+        return is_program(self.program) or os.path.isdir(self.settings.user_folder())
+
     def tools_in(self, shells: Sequence[str] = ()) -> tuple[Tool, ...]:
         """Its tools, with their commands run by one of `shells`. Left out, those are the ones that it may use here."""
         shells = shells or self.shells()
