@@ -30,7 +30,7 @@ COMMANDS = {
     "test": ("test", "run the tests in a policy file"),
     "replay": ("replay", "judge recorded calls again, and show what would change"),
     "suggest": ("suggest", "print the rules that would have spared the prompts"),
-    "import": ("import_", "print the rules of a Claude Code settings file as a policy"),
+    "import": ("import_", "print a coding agent's own rules as a policy"),
     "audit": ("audit", "list, sum up, verify, report on or prune the audit log"),
     "approvals": ("approvals", "list and answer the requests in the inbox"),
     "grants": ("grants", "list and revoke saved approvals"),

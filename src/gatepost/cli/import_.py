@@ -1,4 +1,4 @@
-"""`gatepost import`: print the rules of a Claude Code settings file as a policy, or add them to one."""
+"""`gatepost import`: print the rules of a coding agent as a policy, or add them to one."""
 
 from __future__ import annotations
 
@@ -12,20 +12,29 @@ from gatepost.cli.common import add_options, workspace_of
 from gatepost.cli.messages import fail, note
 from gatepost.cli.output import home_path, plural, print_file, print_json, progress
 from gatepost.edited_file import EditedFile
+from gatepost.engine.state import GateState
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.hosts.hooks.json_text import read_json
 from gatepost.paths.places import PROJECT_POLICY
 from gatepost.paths.workspace import canonical
-from gatepost.policies.documents import MAX_BYTES, parse_document
+from gatepost.policies.documents import MAX_BYTES, decode_file, parse_document
 from gatepost.policies.source_text import Source
-from gatepost.workbench.importing import Imported, Scope, import_settings
+from gatepost.workbench.arbitrary_code import with_all_hosts
+from gatepost.workbench.claude_settings import Scope, import_settings
+from gatepost.workbench.codex_rules import import_codex_rules
+from gatepost.workbench.gemini_policies import import_gemini_policy
+from gatepost.workbench.importing import Imported
 from gatepost.workbench.merging import merged
+
+_USERS_FOLDERS = ("~/.claude", "~/.codex/rules", "~/.gemini/policies")
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Lists on standard error what it leaves out. Exits 1, with no policy, if that is a deny."
-    parser.add_argument("file", metavar="FILE", help="a settings.json or settings.local.json")
+    parser.add_argument(
+        "file", metavar="FILE", help="Claude Code's settings.json, Codex's .rules file or Gemini CLI's policy .toml"
+    )
     scope = "whose settings they are, which decides where `/path` starts; default: user if the file is in ~/.claude"
     parser.add_argument("--scope", choices=("project", "user"), help=scope)
     into = "add the rules to this policy file, and keep all that it has; default: print them"
@@ -36,10 +45,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> int:
     path = arguments.file
-    scope: Scope = "user" if canonical(os.path.dirname(os.path.abspath(path))) == canonical("~/.claude") else "project"
-    state = Gate(workspace_of(arguments.workspace)).state()
+    folder = canonical(os.path.dirname(os.path.abspath(path)))
+    scope: Scope = "user" if folder in map(canonical, _USERS_FOLDERS) else "project"
+    state = with_all_hosts(Gate(workspace_of(arguments.workspace)).state())
     with progress("importing"):
-        imported = import_settings(_read_settings(path), path, arguments.scope or scope, state)
+        imported = _import(path, arguments.scope or scope, state)
         parse_document(imported.policy.encode(), "the imported policy")  # Never print a policy that does not load.
     for each in imported.skipped:
         level = "error" if each.fatal else "warning"
@@ -76,15 +86,26 @@ def _merge(imported: Imported, path: str, scope: Scope) -> str:
     return f"{plural(added, 'rule')} added to {home_path(path)}, {imported.rules - added:,} already there"
 
 
-def _read_settings(path: str) -> Any:
+def _import(path: str, scope: Scope, state: GateState) -> Imported:
+    """The file's ending says whose it is."""
     with open(path, "rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UsageError(f"the file is past the limit of {MAX_BYTES:,} bytes", place=path)
+    if path.lower().endswith(".toml"):
+        return import_gemini_policy(decode_file(data, path)[1], path, state)
     try:
-        return read_json(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
     except UnicodeError as error:
         raise UsageError("the file is not UTF-8 text", place=path, help="save it as UTF-8") from error
+    if path.lower().endswith(".rules"):
+        return import_codex_rules(text, path, state)
+    return import_settings(_read_settings(text, path), path, scope, state)
+
+
+def _read_settings(text: str, path: str) -> Any:
+    try:
+        return read_json(text)
     except ValueError as error:
         if isinstance(cause := error.__cause__, JSONDecodeError):
             raise Source(path, cause.doc).syntax_error("JSON", cause) from error

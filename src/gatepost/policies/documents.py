@@ -98,7 +98,7 @@ class Document(Struct, frozen=True):
 
 def parse_document(data: bytes, path: str) -> Document:
     """Raises `PolicyError`, with the file, the place and the fix."""
-    text, table = _decode(data, path)
+    text, table = decode_file(data, path)
     try:
         return _document(table, path)
     except PolicyError as error:
@@ -107,7 +107,8 @@ def parse_document(data: bytes, path: str) -> Document:
         raise error.within(Source(path, text).where(error.place, error.problem)) from None
 
 
-def _decode(data: bytes, path: str) -> tuple[str, Any]:
+def decode_file(data: bytes, path: str) -> tuple[str, Any]:
+    """The text of a TOML or JSON file, and what it holds."""
     if len(data) > MAX_BYTES:
         raise PolicyError(f"the file is past the limit of {MAX_BYTES:,} bytes", place=path)
     kind = "JSON" if path.lower().endswith(".json") else "TOML"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.errors import UsageError
@@ -142,24 +143,54 @@ def _rules(wrapper: str) -> str:
     )
 
 
+class RuleCall(Struct, frozen=True):
+    """One statement in a file of Codex's rules."""
+
+    line: int
+    text: str
+    name: str = ""
+    arguments: dict[str, Any] | None = None
+    """None unless it is a call with plain, named arguments."""
+
+
+def read_rules(text: str) -> list[RuleCall]:
+    """The rules are written in Starlark, which has Python's syntax. Raises `SyntaxError`."""
+    import ast
+
+    try:
+        statements = ast.parse(text).body
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError("it cannot be parsed") from error
+    calls, lines = [], text.split("\n")
+    for statement in statements:
+        call = RuleCall(statement.lineno, " ".join(lines[statement.lineno - 1 : statement.end_lineno]))
+        match statement:
+            case ast.Expr(ast.Call(ast.Name(name), [], keywords)):
+                with suppress(ValueError, TypeError):
+                    arguments = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
+                    call = call if "None" in arguments else replace(call, name=name, arguments=arguments)
+        calls.append(call)
+    return calls
+
+
 def _own_decision(workspace: str, texts: Sequence[str]) -> Decision | None:
     """A rule may match if the line has each of its words. So may any in a file that is more than plain rules."""
-    import ast
     import glob
 
     line = re.sub(r"""['"\\]""", "", texts[0])
     for folder in (_SETTINGS.user_folder(), f"{workspace}/{_SETTINGS.folder}", "/etc/codex"):
         for path in glob.glob(f"{glob.escape(folder)}/rules/*.rules"):
             try:
-                with open(path, "rb") as file:
-                    calls: list[Any] = [statement.value for statement in ast.parse(file.read()).body]  # type: ignore[attr-defined]
-                for call in calls:
-                    rule = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-                    if call.args:
-                        return "ask"
-                    if rule.get("decision", "allow") != "allow" and _has_words(line, rule.get("pattern", ())):
-                        return "ask"
-            except (OSError, SyntaxError, ValueError, AttributeError, TypeError):
+                with open(path, encoding="utf-8-sig") as file:
+                    rules = [call.arguments or {"decision": "unknown"} for call in read_rules(file.read())]
+                held = (
+                    rule.get("pattern", ())
+                    for rule in rules
+                    if rule.get("decision", "allow") != "allow" and "host" not in rule
+                )
+                if any(_has_words(line, pattern) for pattern in held):
+                    return "ask"
+            except (OSError, SyntaxError, ValueError, TypeError):
                 return "ask"
     return None
 
