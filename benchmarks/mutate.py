@@ -211,7 +211,7 @@ class Campaign:
             pytest.exit("the tests failed to load, or do not import every file that has a mutant", 1)
         # pytest's numbered folders get slower to make as they pile up.
         self.folders = Path("folders").resolve()
-        session.config._tmp_path_factory.mktemp = lambda name: Path(tempfile.mkdtemp(prefix=name, dir=self.folders))
+        session.config._tmp_path_factory.mktemp = lambda name, **_: Path(tempfile.mkdtemp("", name, self.folders))
         gc.freeze()
         self.traces = self.apart(self.trace) or pytest.exit("the tests fail without any mutant", 1)
         outcomes = Counter()
