@@ -67,7 +67,9 @@ class Bench:
             shutil.copy(shutil.which(name), f"/tmp/bin/{name}")
         with open("/tmp/bin/stub", "w") as file:
             file.write("""#!/bin/sh\nprintf '%s\\0' "$#" "$@" >>/tmp/stub.log\n""")
-        os.chmod("/tmp/bin/stub", 0o755)
+        # A line can name a program's file, as `=sh` does in zsh, and must not spoil it for the lines that follow.
+        for name in (*os.listdir("/tmp/bin"), "."):
+            os.chmod(f"/tmp/bin/{name}", 0o555)
         self.log = os.open("/tmp/stub.log", os.O_RDWR | os.O_CREAT)
         self.watch("/tmp/bin", IN_OPEN)
         self.clean()

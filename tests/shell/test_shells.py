@@ -221,3 +221,17 @@ class TestUgrep:
 def test_what_bfs_makes_of_a_find_counts(workspace, line):
     (workspace / "docs/more").symlink_to("../hr")
     assert Gate(workspace, policy(deny=["Read(hr/**)"])).check("bash", {"command": line}).decision != "allow"
+
+
+@pytest.mark.parametrize(
+    ("shell", "line"),
+    [
+        ("zsh", 'set -- hr/pay.csv; f() { break; }; for i in 1; do f a; set -- a; done; cat "$1"'),
+        ("zsh", 'set -- hr/pay.csv; f() { continue; }; for i in 1; do f a; set -- a; done; cat "$1"'),
+        ("zsh", 'p=hr/pay.csv; f() { local p=a; break; }; for i in 1; do f; p=a; done; cat "$p"'),
+        ("bash", 'p=hr/pay.csv; for i in 1; do p=a eval break; p=a; done; cat "$p"'),
+        ("bash", 'p=hr/pay.csv; f() { p=a eval return; p=a; }; f; cat "$p"'),
+    ],
+)
+def test_a_jump_leaves_behind_what_lasted_only_for_the_command(check, shell, line):
+    assert check(line, shell).decision != "allow"

@@ -35,7 +35,9 @@ def follow_call(line: Line, command: ExpandedCommand, state: State) -> Outcome:
     piped = line.stdin_may_be_pipe
     line.stdin_may_be_pipe |= command.stdin is not None
     called = state.with_arguments(command.argv[1:], ordered=not command.order_varies)
+    mark = len(line.jumps)
     succeeded, failed = _call(line, state.functions[command.argv[0]], called)
+    line.restore_at_jumps(mark, lambda end: _returned(end, state))  # In zsh, `break` ends the caller's loop.
     line.stdin_may_be_pipe = piped
     return [_returned(end, state) for end in succeeded], [_returned(end, state) for end in failed]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
@@ -206,6 +206,11 @@ class Line:
         """The states at `builtin` among `jumps[mark:]`. They stay listed, as `break 2` also ends an outer loop."""
         self.spend(8 * len(self.jumps))
         return [state for name, state in self.jumps[mark:] if name == builtin]
+
+    def restore_at_jumps(self, mark: int, restore: Callable[[State], State]) -> None:
+        """Undo what lasts only for one command in the states of `jumps[mark:]`, which leave that command."""
+        self.spend_on_states([state for _, state in self.jumps[mark:]])
+        self.jumps = (*self.jumps[:mark], *((name, restore(state)) for name, state in self.jumps[mark:]))
 
     def may_abort(self, state: State) -> None:
         if state not in self.aborted:

@@ -104,8 +104,9 @@ def with_env(line: Line, command: ExpandedCommand, state: State, follow: Callabl
                 values[name] = UNKNOWN
         return replace(end, variables=values)
 
-    aborted = len(line.aborted)
+    mark, aborted = len(line.jumps), len(line.aborted)
     succeeded, failed = follow(line, command, during)
+    line.restore_at_jumps(mark, after)
     line.aborted = (*line.aborted[:aborted], *map(after, line.aborted[aborted:]))
     return list(map(after, succeeded)), list(map(after, failed))
 
