@@ -138,13 +138,19 @@ def _effect_of_query(statement: exp.Expr, dialect: str) -> Effect:
     for node in statement.walk():
         if isinstance(node, exp.Delete) or (isinstance(node, exp.When) and node.args["then"].name.upper() == "DELETE"):
             return Effect.DESTROYS
-        if isinstance(node, exp.Update) and not node.args.get("where") and not isinstance(node.parent, exp.When):
+        if isinstance(node, exp.Update) and _has_no_filter(node) and not isinstance(node.parent, exp.When):
             return Effect.DESTROYS
         if isinstance(node, exp.Identifier) and not node.quoted and node.name.upper() in _NEED_NO_SEMICOLON:
             return Effect.NOT_KNOWN
         if isinstance(node, _WRITING_NODES) or _may_have_effects(node, dialect):
             effect = Effect.CHANGES
     return effect
+
+
+def _has_no_filter(update: exp.Update) -> bool:
+    """A condition that names no column, such as `1 = 1`, treats all rows alike."""
+    where = update.args.get("where")
+    return not (where and where.find(exp.Column))
 
 
 def _may_have_effects(node: exp.Expr, dialect: str) -> bool:

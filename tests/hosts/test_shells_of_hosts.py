@@ -22,7 +22,7 @@ def programs(top, workspace, monkeypatch):
     (top / "bin").mkdir()
     for name in ("bash", "zsh", "fish", "sh", "bash-5.2"):
         (top / "bin" / name).touch(0o755)
-    for name in ("SHELL", "CLAUDE_CODE_SHELL", "CLAUDE_PROJECT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME"):
+    for name in ("SHELL", "CLAUDE_CODE_SHELL", "CLAUDE_PROJECT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_CLI"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PATH", str(top / "bin"))
     monkeypatch.chdir(workspace)
@@ -59,6 +59,13 @@ def test_outside_a_hook_claude_codes_settings_count(workspace, monkeypatch):
     (workspace / ".claude/settings.json").write_text('{"env": {"CLAUDE_CODE_SHELL": "zsh"}}')
     (workspace / ".claude/settings.local.json").write_text("{")
     assert find_host("claude-code").shells() == ("zsh",)
+
+
+@pytest.mark.parametrize(("usual", "shells"), [("zsh", ("bash", "zsh")), ("bash", ("bash",))])
+def test_bash_counts_too_when_copilot_may_be_running_the_hook(monkeypatch, workspace, usual, shells):
+    for name, value in {"SHELL": usual, "COPILOT_CLI": "1", "CLAUDE_PROJECT_DIR": str(workspace)}.items():
+        monkeypatch.setenv(name, value)
+    assert find_host("claude-code").shells() == shells
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,8 @@ DESTRUCTIVE = {
         migrate -path db -database x down ;; sqlx database reset ;; diesel migration redo ;; wp db reset --yes
         npm run db:reset ;; yarn db:drop ;; pnpm run reset-db ;; bun run db:wipe ;; make build db-reset ;; just nuke
         npm run db:reset --dry-run ;; ./scripts/db.sh drop ;; mvn flyway:clean ;; dropdb -h db shop ;; dropuser app
+        mix do ecto.drop, ecto.create ;; bin/console d:d:d --force ;; bin/console doctrine:schema:update --force
+        dotnet ef database update 0 ;; rails db:migrate VERSION=0 ;; wp site empty --yes
         pg_restore --clean -d shop a.dump ;; mongorestore --drop dump ;; mysqladmin -u root -p drop shop
     """,
     "statements": r"""
@@ -35,6 +37,8 @@ DESTRUCTIVE = {
         clickhouse-client -q 'truncate table a' ;; heroku pg:psql -c 'drop table a' ;; turso db shell a 'drop table b'
         redis-cli -n 2 FLUSHDB ;; redis-cli -h db del a ;; redis-cli keys 'a*' | xargs redis-cli del
         valkey-cli <<E⏎ping⏎flushall⏎E ;; mongosh shop --eval 'db.dropDatabase()' ;; mongo <<< 'db.a.deleteMany({})'
+        psql -c 'update a set b = 1 where 1 = 1' ;; echo 'drop table a' | tee b | sqlite3 a.db
+        { psql; } <<< 'drop table a' ;; q() { psql; }; q <<< 'drop table a' ;; cypher-shell 'match (n) detach delete n'
         rails runner 'User.delete_all' ;; python manage.py shell -c 'User.objects.all().delete()'
     """,
     "services": r"""
@@ -51,7 +55,7 @@ DESTRUCTIVE = {
         anytool --json widgets delete 7 ;; anytool bulk-delete-widgets ;; anytool deleteWidget ;; gh cache delete --all
         az appservice plan delete ;; az search service delete ;; anytool deletepolicy ;; anytool snapshot revert a
         nerdctl compose down -v ;; nomad job stop -purge a ;; bash web/release.sh publish ;; npm run db -- reset
-        npm run db:push -- --force-reset
+        npm run db:push -- --force-reset ;; mc mirror --remove a b/c ;; svn revert -R .
         docker manifest rm a ;; kubectl delete po a --dry-run=none ;; git push -f --dry-run $flags
     """,
     "requests": r"""
@@ -62,13 +66,14 @@ DESTRUCTIVE = {
     """,
     "processes": r"""
         pkill -9 -f 'next dev' ;; sudo killall node ;; kill $(pgrep node) ;; pgrep -f vite | xargs kill -9 ;; kill -9 -1
-        ps aux | grep node | awk '{print $2}' | xargs kill ;; tmux kill-server
+        ps aux | grep node | awk '{print $2}' | xargs kill ;; tmux kill-server ;; taskkill /F /IM node.exe
     """,
     "releases": r"""
         gh pr merge --admin ;; gh release create v1 ;; docker push a/b ;; helm push a.tgz oci://b ;; bun publish
         mvn clean deploy ;; docker build --push .
         npx changeset publish ;; hatch publish ;; python -m twine upload dist/a.whl ;; dotnet nuget push a.nupkg
-        ./gradlew build publish ;; mix hex.publish ;; yarn publish --dry-run
+        ./gradlew build publish ;; mix hex.publish ;; yarn publish --dry-run ;; npx semantic-release
+        goreleaser release --clean
     """,
     "runners and other machines": r"""
         uv run --with a --frozen git reset --hard ;; uvx --from a alembic downgrade base ;; pipenv run dropdb a
@@ -80,6 +85,7 @@ DESTRUCTIVE = {
         ssh a "docker exec db psql -c 'truncate a'" ;; docker exec -itu root db rm -rf /var/lib/a
         echo 'drop table a' | docker exec -i db psql ;; docker compose exec -T db sh -c "mysql -e 'drop database $a'"
         docker run --rm -v a:/a alpine rm -rf /a ;; kubectl -n a exec b -c c -- redis-cli flushall
+        nix develop -c git reset --hard ;; nix-shell --run 'dropdb a' ;; npx -c 'prisma migrate reset'
         fly ssh console -C 'rm -rf /data' ;; gcloud compute ssh a --command='dropdb b' ;; lxc exec a -- rm -r /b
     """,
 }
@@ -87,7 +93,8 @@ HARMLESS = {
     "migrations": r"""
         npx prisma migrate dev --name drop_users ;; prisma db push ;; drizzle-kit push ;; alembic upgrade head
         alembic revision -m drop ;; alembic downgrade a:b --sql ;; rails generate migration DropUsers
-        rails db:migrate
+        rails db:migrate ;; rails g migration RemoveAFromB ;; mix ecto.gen.migration drop_users
+        bin/console doctrine:schema:update --dump-sql ;; dotnet ef database update
         php artisan make:migration drop_users ;; php artisan cache:clear ;; php artisan config:clear ;; mix ecto.migrate
         python manage.py sqlflush ;; python manage.py test delete ;; php artisan vendor:publish ;; make clean
         npm run clean ;; npm run test:delete ;; make db-up ;; pg_dump -d shop -t delete ;; pg_restore -d a a.dump
@@ -118,7 +125,7 @@ HARMLESS = {
     """,
     "processes": r"""
         kill 12 ;; kill %1 ;; sleep 9 & kill $! ;; kill "$(cat notes.txt)" ;; pkill -0 node ;; pkill -P 12 ;; killall -l
-        lsof -ti:3000 | xargs kill ;; ps -p "$pid" && kill "$pid"
+        lsof -ti:3000 | xargs kill ;; ps -p "$pid" && kill "$pid" ;; taskkill /F /PID 12
     """,
     "runners and other machines": r"""
         uv run python a.py ;; npx tsc --noEmit ;; bundle exec rspec ;; ssh a ;; ssh a 'ls; mv b c; gzip d' ;; ssh a "$b"
@@ -134,6 +141,7 @@ HARMLESS = {
         docker compose --dry-run down -v ;; kubectl apply --prune --dry-run=server -f a ;; rclone sync -n a b:c
         kubectl delete po "$pod" --dry-run=client ;; helm upgrade a b --force --dry-run ;; restic forget --dry-run
         php artisan migrate:rollback --pretend ;; anytool delete a --dry-run ;; ssh a anytool delete b --dry-run
+        npx semantic-release -d ;; goreleaser release --snapshot
         gh auth token --help ;; gh repo delete --help ;; cargo publish --dry-run ;; pulumi destroy --preview-only
     """,
 }

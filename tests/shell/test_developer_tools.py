@@ -50,7 +50,7 @@ NAMES_ANOTHER_HOST = """
 RUNS_OR_CHANGES = """
     gh pr view -w ; gh my-extension ; gh api -X POST user ; gh api -X GET -X PUT user ; gh api user -f a=b
     gh api user --input a ; gh pr merge 1 ; gh pr create -f ; gh repo delete --help ; docker --config a ps
-    docker compose ps ; docker compose up -d ; docker compose down ; docker build -t a . ; docker stop web
+    docker compose up -d ; docker compose down ; docker build -t a . ; docker stop web
     kubectl --kubeconfig a get po ; kubectl apply -f a.yaml ; kubectl delete po a --dry-run=client ; kubectl delete -h
     kubectl cluster-info dump ; helm template a --post-renderer b ; helm upgrade -i a b ; helm uninstall a --dry-run
     terraform init ; terraform validate ; terraform plan -destroy ; terraform state list ; terraform state rm -dry-run a

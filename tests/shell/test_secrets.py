@@ -23,7 +23,7 @@ PRINTS = {
         env | while read a; do echo $a; done ;; env | cut -d= -f2 ;; uv run env ;; doppler run -- printenv
         docker exec a env ;; kubectl exec a -- printenv DB_PASSWORD ;; ssh a 'echo $API_KEY' ;; ssh a env | grep -i key
         awk 'BEGIN { print ENVIRON["API_KEY"] }' ;; python -c 'import os; print(os.environ)'
-        node -e 'console.log(process.env.API_KEY)'
+        node -e 'console.log(process.env.API_KEY)' ;; node -p process.env.API_KEY ;; perl -e 'print $ENV{API_KEY}'
     """,
     "commands": r"""
         gh auth status -t ;; echo "$(gh auth token)" ;; t=$(gh auth token); echo $t ;; gh auth token | head -c 30
@@ -39,6 +39,7 @@ PRINTS = {
         op read op://a/b ;; op item get a --reveal ;; bw get password a ;; pass a/b ;; doppler secrets ;; sops -d a.yaml
         gpg --export-secret-keys ;; git credential fill ;; secret-tool lookup a b ;; rails credentials:show
         pulumi stack output --show-secrets ;; anytool secrets get a ;; anytool show-password
+        git config --get github.token ;; npm config get //a.org/:_authToken
         anytool config:get API_KEY ;; aws secretsmanager batch-get-secret-value ;; rclone config show
     """,
 }
@@ -57,6 +58,7 @@ QUIET = {
         env | cut -d= -f1 | sort ;; env | grep -c TOKEN ;; env | grep -i key | sed 's/=.*/=x/' ;; env | wc -l ;; env -i
         env | awk -F= '{print $1}' ;; env | grep PATH ;; env | grep '^GOFLAGS=' ;; printenv API_KEY >/dev/null && ls
         env | grep -o '^[^=]*' ;; env | grep TOKEN > /dev/null ;; env A=1 ls ;; set -e ;; export A=1 ;; declare -p a
+        node -p process.env.HOME ;; perl -e 'print $ENV{HOME}' ;; git config credential.helper
         docker exec a printenv PATH ;; ps aux ;; python -c 'import os; print("API_KEY" in os.environ)'
         node -e 'console.log(process.env.API_KEY ? 1 : 0)' ;; node -e 'console.log(process.env.HOME)'
     """,

@@ -20,7 +20,9 @@ QUERIES = r"""
     terraform workspace show ;; helm plugin list ;; psql -h localhost -U a shop -Atc 'select count(*) from a' ;; psql -l
     psql -c '\d+ a' ;; psql postgres://localhost/a -v ON_ERROR_STOP=1 <<E⏎\x⏎select 1;⏎E ;; echo 'select 1' | psql
     mysql -uroot shop -e 'show tables; describe a' ;; sqlite3 -header a.db 'select * from a' .schema ;; psql --version
-    duckdb -c 'select 1' ;; sqlite3 --version
+    duckdb -c 'select 1' ;; sqlite3 --version ;; aws configure list ;; terraform fmt -check -recursive
+    gh api -X GET search/issues -f q=a ;; gh api graphql -f query='{ viewer { login } }' ;; docker compose ps -a
+    docker-compose logs --tail 5 web
 """
 OTHERS = r"""
     aws ec2 describe-instances --endpoint-url http://a.org ;; aws ec2 describe-instances --endp http://a.org
@@ -43,6 +45,9 @@ OTHERS = r"""
     mysql -e 'system ls' ;; mysql --pager=ls -e 'select 1' ;; sqlite3 a.db '.shell ls' ;; sqlite3 a.db '.output b' .dump
     sqlite3 -init a b.db .tables ;; sqlite3 .env .dump ;; sqlite3 a.db "select writefile('a', 'b')" ;; sqlite3 a.db
     duckdb -c "from 'notes.txt'" ;; duckdb notes.txt -c 'select 1' -ui
+    gh api user -f a=b ;; gh api -X PUT graphql -f a=b ;; gh api graphql -f query='mutation { a }' -f b=c
+    gh api graphql -f query="$a" ;; gh api graphql -F query=@notes.txt ;; gh api -q graphql user -f a=b
+    docker compose -f a.yaml ps
 """
 
 
@@ -66,3 +71,17 @@ def test_sqlglot_is_loaded_only_for_sql(workspace, line, loaded):
     )
     done = subprocess.run([sys.executable, "-c", code, line], cwd=workspace, capture_output=True, text=True)
     assert (done.stdout.strip(), done.stderr) == (str(loaded), "")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "known"),
+    [
+        ("compose.yaml", "services: {web: {image: a}}", True),
+        ("compose.yaml", "include: [https://a.org/b.git]", False),
+        ("docker-compose.override.yml", '"\\x69nclude": [a]', False),
+        (".env", "COMPOSE_FILE=a.yaml", False),
+    ],
+)
+def test_a_query_of_compose_is_known_unless_the_project_takes_in_other_files(workspace, name, text, known):
+    (workspace / name).write_text(text)
+    assert bool(allowed(workspace, "docker compose ps")) == known

@@ -235,3 +235,14 @@ def test_what_bfs_makes_of_a_find_counts(workspace, line):
 )
 def test_a_jump_leaves_behind_what_lasted_only_for_the_command(check, shell, line):
     assert check(line, shell).decision != "allow"
+
+
+def test_a_local_variable_of_zsh_is_not_passed_on(workspace):
+    line = """export d=a; f() { local d=src/; bash -c 'cat "${d}hr/pay.csv"'; }; f"""
+
+    def decision(shell):
+        tool = Tool(name="shell", kind="execute", command="command", shells=shell)
+        gate = Gate(workspace, policy(deny=["Read(hr/**)"], default="allow"), tools=[tool])
+        return gate.check("shell", {"command": line}).decision
+
+    assert (decision("bash"), decision("zsh")) == ("allow", "ask")

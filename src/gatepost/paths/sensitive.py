@@ -15,20 +15,30 @@ SECRET_PATHS = (
     ".cargo/credentials.toml",
     ".claude/.credentials.json",
     ".codex/auth.json",
+    ".composer/auth.json",
+    ".config/.wrangler/config",
+    ".config/configstore/firebase-tools.json",
     ".config/doctl",
     ".config/gcloud",
     ".config/gh/hosts.yml",
     ".config/git/credentials",
     ".config/glab-cli/config.yml",
     ".config/hcloud",
+    ".config/netlify/config.json",
+    ".config/pypoetry/auth.toml",
     ".config/rclone/rclone.conf",
     ".config/sops/age",
+    ".config/stripe",
     ".docker/config.json",
     ".fly/config.yml",
     ".gem/credentials",
     ".gemini/oauth_creds.json",
+    ".kaggle/kaggle.json",
+    ".local/share/com.vercel.cli/auth.json",
     ".local/share/keyrings",
+    ".supabase/access-token",
     ".terraform.d/credentials.tfrc.json",
+    ".wrangler/config",
     "Library/Keychains",
 )
 """Credential stores, as they lie under a home folder."""
@@ -37,7 +47,7 @@ SECRET_NAMES = frozenset(
     (
         *(".env", ".netrc", "_netrc", ".git-credentials", ".npmrc", ".pypirc"),
         *(".pgpass", ".my.cnf", ".vault-token", ".s3cfg", ".boto", ".mylogin.cnf", ".databrickscfg", ".terraformrc"),
-        *(".dockercfg", ".htpasswd"),
+        *(".dockercfg", ".htpasswd", ".vault_pass", ".vault_pass.txt", ".vault-pass", ".sentryclirc"),
         *("approvals.sqlite", "approvals.sqlite-journal"),  # gatepost's own inbox does not mask pending calls.
     )
 )

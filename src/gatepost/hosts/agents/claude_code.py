@@ -115,8 +115,11 @@ def _settings(project: str) -> Iterator[Any]:
 
 def _shells() -> tuple[str, ...]:
     if "CLAUDE_PROJECT_DIR" in os.environ:  # A hook has Claude Code's own environment.
-        return shells_under(os.environ)
-    return shells_under({**os.environ, **environment_from_settings(find_workspace("."))})
+        shells = shells_under(os.environ)
+    else:
+        shells = shells_under({**os.environ, **environment_from_settings(find_workspace("."))})
+    # Copilot CLI runs this hook too, and its commands in bash. A Claude Code that it starts inherits the variable.
+    return _SHELLS if "COPILOT_CLI" in os.environ and "bash" not in shells else shells
 
 
 def _settings_files(project: str) -> tuple[str, ...]:

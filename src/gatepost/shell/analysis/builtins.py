@@ -356,7 +356,10 @@ def _declare(state: State, builtin: str, flags: str, name: str, value: str) -> S
     """The state once `name` has its value and the attributes that `flags` give it."""
     if (builtin == "local" and state.local is None) or "p" in flags or ("g" in flags and state.local is not None):
         value = UNKNOWN  # The assignment fails, or sets another variable of this name.
-    if any(flag in flags for flag in "Alu"):
+    is_local = state.local is not None and builtin not in _IMPLIED_FLAGS
+    # In zsh, a local variable takes the one that it hides out of the environment.
+    hides_export = is_local and state.dialect == "zsh" and (name in state.exported or variables.is_inherited(name))
+    if hides_export or any(flag in flags for flag in "Alu"):
         state = state.with_type(name)
     if "a" in flags:
         state = state.with_array(name)
@@ -365,7 +368,7 @@ def _declare(state: State, builtin: str, flags: str, name: str, value: str) -> S
         state = state.with_type(name)
     if "x" in flags:
         state = replace(state, exported=state.exported | {name})
-    if state.local is not None and builtin not in _IMPLIED_FLAGS:
+    if state.local is not None and is_local:
         state = replace(state, local=state.local | {name})
     return state
 

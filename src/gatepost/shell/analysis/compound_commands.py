@@ -9,7 +9,7 @@ from gatepost.actions import Dynamic, outline
 from gatepost.shell.analysis.dialects import BUILTINS
 from gatepost.shell.analysis.expansion import Expansion, expand_in_each
 from gatepost.shell.analysis.limits import MAX_STATES, LimitReached
-from gatepost.shell.analysis.line import Line, Output
+from gatepost.shell.analysis.line import Line, Output, partly_known
 from gatepost.shell.analysis.redirects import follow_redirects, redirected_output
 from gatepost.shell.analysis.state import NUMBER, UNKNOWN, Outcome, State, combined, joined, merged, splits
 from gatepost.shell.analysis.variables import checked_name, set_variable
@@ -75,7 +75,9 @@ def follow_pipeline(line: Line, node: tree.Pipeline, states: list[State]) -> Out
             from gatepost.shell.analysis.listings import listed_by
 
             listing = listed_by(line, command, line.actions[start:], states, listing)
-        line.stdin_may_be_pipe, line.fed = True, _piped_text(command, line.echoed)
+        # A filter such as `tee` or `sed` may pass on what it was given.
+        passed_on = partly_known(line.fed) if at else None
+        line.stdin_may_be_pipe, line.fed = True, _piped_text(command, line.echoed) or passed_on
     line.stdin_may_be_pipe, line.output, line.fed, line.echoed = piped, output, fed, (*echoed, *line.echoed)
     return states, states
 
@@ -90,8 +92,7 @@ def _piped_text(command: tree.Command, echoed: tuple[str, ...]) -> str | None:
     program = command.words[0].literal if isinstance(command, tree.Simple) and command.words else None
     if len(echoed) == 1 and program in ("echo", "cat"):
         return echoed[0]
-    text = "\n".join(map(outline, dict.fromkeys(echoed)))
-    return Dynamic(text, outline=text) if text else None
+    return partly_known("\n".join(map(outline, dict.fromkeys(echoed))))
 
 
 def _is_xargs(node: tree.Command) -> bool:
@@ -161,14 +162,15 @@ def follow_redirected(line: Line, node: tree.Redirected, states: list[State]) ->
     line.begin_command(node.redirects[0].start)
     piped = line.stdin_may_be_pipe
     line.stdin_may_be_pipe |= any(redirect.operator[0] == "<" for redirect in node.redirects)
-    may_fail = []
-    after = expand_in_each(
-        line, states, lambda expansion: may_fail.append(follow_redirects(expansion, node.redirects)[1])
-    )
+    results: list[tuple[str | None, bool]] = []
+    after = expand_in_each(line, states, lambda expansion: results.append(follow_redirects(expansion, node.redirects)))
+    texts = dict.fromkeys(outline(text) for text, _ in results if text)
+    fed, line.fed = line.fed, partly_known("\n".join(texts)) or line.fed
     output, line.output = line.output, redirected_output(line.output, node.redirects, states[0].dialect)
     succeeded, failed = line.follow(node.command, merged(after, states))
-    line.stdin_may_be_pipe, line.output = piped, output
-    return succeeded, merged(failed, after, states) if any(may_fail) or after != states else failed
+    line.stdin_may_be_pipe, line.output, line.fed = piped, output, fed
+    may_fail = after != states or any(fails for _, fails in results)
+    return succeeded, merged(failed, after, states) if may_fail else failed
 
 
 def follow_for(line: Line, node: tree.For, states: list[State]) -> Outcome:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gatepost.shell.analysis import zsh
 from gatepost.shell.analysis.dialects import BUILTINS
-from gatepost.shell.analysis.line import Definition, ExpandedCommand, Line
+from gatepost.shell.analysis.line import Definition, ExpandedCommand, Line, partly_known
 from gatepost.shell.analysis.programs import record_builtin
 from gatepost.shell.analysis.state import UNKNOWN, Outcome, State, joined, merged
 from gatepost.shell.syntax import tree
@@ -32,13 +32,14 @@ def _is_called_unasked(name: str, state: State) -> bool:
 def follow_call(line: Line, command: ExpandedCommand, state: State) -> Outcome:
     record_builtin(line, command, state, free=True)  # A rule against this name holds for the function too.
     line.hold_secrets("123456789@*", command.secrets)
-    piped = line.stdin_may_be_pipe
+    piped, fed = line.stdin_may_be_pipe, line.fed
+    line.fed = partly_known(command.stdin) or fed
     line.stdin_may_be_pipe |= command.stdin is not None
     called = state.with_arguments(command.argv[1:], ordered=not command.order_varies)
     mark = len(line.jumps)
     succeeded, failed = _call(line, state.functions[command.argv[0]], called)
     line.restore_at_jumps(mark, lambda end: _returned(end, state))  # In zsh, `break` ends the caller's loop.
-    line.stdin_may_be_pipe = piped
+    line.stdin_may_be_pipe, line.fed = piped, fed
     return [_returned(end, state) for end in succeeded], [_returned(end, state) for end in failed]
 
 

@@ -296,6 +296,11 @@ class Line:
         return relinked or _may_be_moved(state.cwd, changes)
 
 
+def partly_known(text: str | None) -> Dynamic | None:
+    """`text` as input that a command may get more or less of. It counts against the command, and never for it."""
+    return Dynamic(outline(text), outline=outline(text)) if text else None
+
+
 def _may_be_moved(cwd: str, changes: tuple[Change, ...]) -> bool:
     """Whether the directory may have been moved, taking the shell along."""
     removed = {change.path for change in changes if change.kind == "remove" and within(cwd, change.path)}

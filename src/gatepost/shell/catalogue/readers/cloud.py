@@ -20,7 +20,7 @@ _MORE_THAN_A_FILTER = regex(
 _NAMES_A_FILE_OR_HOST = regex(r"(?<!^s3)(?<!^gs)://|(?:^|=)@|@=")
 _TEMPLATE_FIELD = regex(r"\$|\.[\w.]*")
 _MAY_HOLD_VARIABLES = regex(r"[$.]|.*(?:Env.*|Cmd|Args|Entrypoint|Config|Spec|Template)")
-_TERRAFORM_FILES = Tree(exclude=("*.tfstate", "*.tfstate.backup"))
+_TERRAFORM_FILES = Tree(include=("*.tf", "*.tfvars", "*.hcl", "*.tofu"))
 
 
 def query(reading: Reading) -> None:

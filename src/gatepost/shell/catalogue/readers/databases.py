@@ -49,6 +49,7 @@ _REDIS_DESTROYS = regex(
 _CODE_DESTROYS = regex(
     r"\.(?:drop|dropDatabase|dropCollection|dropAll\w+|dropUser|deleteMany|deleteOne|findOneAndDelete|remove|delete"
     r"|truncate)\s*\(|\.(?:delete|destroy|drop)_all\b|::truncate\(|\bdropDatabase\b"
+    r"|(?i:\bdetach\s+delete\b|\bdrop\s+database\b)"
 )
 
 
@@ -143,7 +144,7 @@ def redis(reading: Reading) -> None:
 
 
 def code(reading: Reading) -> None:
-    """The shell of MongoDB or of a web framework, which runs code against the database."""
+    """The shell of MongoDB, of Neo4j or of a web framework, which runs code against the database."""
     reading.runs_input = True
     texts = map(outline, (*reading.arguments, reading.stdin or ""))
     reading.destructive |= any(map(_CODE_DESTROYS.search, texts))

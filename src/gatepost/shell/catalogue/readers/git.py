@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Tree, outline
 from gatepost.regexes import regex
+from gatepost.secret_names import is_secret_name
 from gatepost.shell.catalogue.invocation import PART, WHOLE, Access, Commits, FileUse, Found
 from gatepost.shell.catalogue.options import parse
 from gatepost.shell.catalogue.readers.filters import MAX_PATTERNS, includes, name_part
@@ -307,6 +308,8 @@ def config(reading: Reading) -> None:
     if not changes:
         for name in reading.values("-f"):
             reading.file("read", name, reading.spellings("-f"))
+        if any("." in key and (is_secret_name(key) or key.lower().endswith(".extraheader")) for key in words[:1]):
+            reading.prints_secret()
         return
     reading.other_effects = True
     if not reading.has("-f"):

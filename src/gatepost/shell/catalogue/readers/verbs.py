@@ -41,7 +41,7 @@ _INSTALLERS = _set(
     """
 )
 _REPLACEABLE = _set("cache caches plugin plugins extension extensions completion hook hooks dns unused")
-_MIGRATIONS = _set("migrate migration migrations alembic flyway liquibase goose dbmate ecto sqitch atlas aerich")
+_MIGRATIONS = _set("migrate migration migrations alembic flyway liquibase goose dbmate ecto sqitch atlas aerich ef")
 _DATA = _MIGRATIONS | _set(
     "db database databases schema data pg postgres mysql redis mongo queue queues table tables bucket volume volumes"
 )
@@ -49,6 +49,8 @@ _DESTROYS_WITH = (
     (_set("clean clear empty fresh rollback downgrade undo revert redo restore recreate reset flush"), _DATA),
     (_set("down zero refresh"), _MIGRATIONS),
     (_set("restore revert rollback"), _set("snapshot snapshots backup backups")),
+    (_set("empty"), _set("site trash")),
+    (_set("revert"), _set("svn hg")),
     (_set("load"), _set("schema structure fixtures")),
     (_set("rebuild reinstall"), _set("server servers instance instances droplet linodes vm")),
     (_set("unset"), _set("secret secrets")),
@@ -68,6 +70,14 @@ _DESTRUCTIVE_OPTIONS = _set(
     --reset-offsets --unregister --shadow-database-url -delete -destroy -purge
     """
 )
+_SHORT_FOR = {
+    **dict.fromkeys(("0", "VERSION=0"), "zero"),
+    "d:d:d": "doctrine:database:drop",
+    "d:s:d": "doctrine:schema:drop",
+    "d:s:u": "doctrine:schema:update",
+    "d:f:l": "doctrine:fixtures:load",
+    "g": "generate",
+}
 _METHOD_OPTIONS = _set("-X --request --method --http-method --action")
 
 _SHOWS = _set("get show print read reveal access view export decrypt display fetch retrieve")
@@ -91,14 +101,15 @@ _REVEALING_OPTION = regex(
     r"--(?:reveal|decrypt|with-decryption|(?:show|print|reveal|display)-(?:secrets?|tokens?|passwords?|sensitive|keys?))"
 )
 _PRINTS_VARIABLE = regex(
-    r"""\b(?:p?print|console\.log|puts|var_dump|print_r)[( ]\s*"""
+    r"""\b(?:p?print|console\.log|puts|say|var_dump|print_r)[( ]\s*"""
     r"""(?:f?["'][^"'\n]{0,80}(?:["']\s*[,+]\s*|\$?\{)|dict\()?"""
-    r"""(?:os\.environ(?:\.get)?|(?:os\.)?getenv|process\.env|ENV)(?:[.(\[]["']?(\w+)["']?[)\]]?)?\s*(?:[,)};]|$)""",
+    r"""(?:os\.environ(?:\.get)?|(?:os\.)?getenv|process\.env|\$?ENV)"""
+    r"""(?:[.(\[{]["']?(\w+)["']?[)\]}]?)?\s*(?:[,)};]|$)""",
     re.MULTILINE,
 )
-_INTERPRETER = regex(r"(?:python|pypy|node|deno|bun|ruby|php|tsx)[\d.]*")
+_INTERPRETER = regex(r"(?:python|pypy|node|deno|bun|ruby|perl|php|tsx)[\d.]*")
 
-_COMMANDS_AFTER = {"run": 1, "exec": 2, "ssh": 2, "shell": 0}
+_COMMANDS_AFTER = {"run": 1, "exec": 2, "ssh": 2, "shell": 0, "develop": 0}
 """Verbs that start a command, and how many of the next operands may be its first word. The other names a place."""
 _SHELL_OPTIONS = _set("-c -C --command --cmd --run")
 _FRAMEWORKS, _RUNS_CODE = _set("rails manage django artisan"), _set("runner console shell shell-plus tinker")
@@ -125,7 +136,7 @@ def guess(reading: Reading) -> None:
     if _destroys(reading, words, nouns) or (_HARMLESS.isdisjoint(words[-1:]) and _has_destructive_option(reading)):
         reading.destructive = True
     revealing = (_REVEALING_OPTION.fullmatch(option.names[-1]) for option in reading.options)
-    if _reveals(words) or _gets_secret_setting(given) or any(revealing):
+    if _reveals(words) or _gets_secret_setting([*reading.command.subcommands[0], *given]) or any(revealing):
         reading.prints_secret()
     if any(map(_SPEAKS_SQL.search, nouns)):
         databases.guess_sql(reading)
@@ -144,6 +155,7 @@ def _words_and_nouns(reading: Reading, operands: Sequence[str]) -> tuple[list[st
     names = [reading.program, *reading.command.subcommands[0]]
     words = [word for word in names[1:] if word not in _HARMLESS]
     for operand in (word for word in operands if type(word) is str):
+        operand = _SHORT_FOR.get(operand) or operand.removesuffix(",").replace(".gen.", ":gen:")  # As mix writes them.
         name = operand.rpartition("/")[2]
         if not _WORD.fullmatch(name):
             continue
@@ -178,7 +190,9 @@ def _destroys(reading: Reading, words: Sequence[str], nouns: set[str]) -> bool:
 
 
 def _has_destructive_option(reading: Reading) -> bool:
-    words = [part for word in reading.arguments for part in word.split("=", 1)]
+    words = [_SHORT_FOR.get(part, part) for word in reading.arguments for part in word.split("=", 1)]
+    if "--force" in words and any(word.endswith("schema:update") for word in words):
+        return True
     if _DESTRUCTIVE_OPTIONS.intersection(words) or ("down" in words and ("-v" in words or "--volumes" in words)):
         return True
     return "-XDELETE" in words or any(a in _METHOD_OPTIONS and b.lower() == "delete" for a, b in pairwise(words))
@@ -213,7 +227,8 @@ def _read_interpreter(reading: Reading) -> None:
     words = reading.arguments
     if reading.program.startswith("py") and "-m" in words[:2] and (module := words[words.index("-m") + 1 :]):
         reading.carried.append(runners.carried(module, remote=False, guessed=True))
-    for code in (*words, reading.stdin or ""):
+    printed = (f"print({outline(code)})" for option, code in pairwise(words) if option in ("-p", "-pe", "--print"))
+    for code in (*words, *printed, reading.stdin or ""):
         if "env" in code or "ENV" in code:
             reading.secrets += environment_secrets(_PRINTS_VARIABLE.findall(outline(code)))
 
@@ -227,7 +242,8 @@ def _guess_commands(reading: Reading) -> None:
         following = operands[verb + 1 :][: _COMMANDS_AFTER[operands[verb][1]]]
         starts = [at for at, word in following if " " not in word]
     commands = [words[at:] for at in starts if words[at:] and " " not in words[at]]
-    if verb is not None:
-        commands += [(value,) for option, value in pairwise(words) if option in _SHELL_OPTIONS]
+    if verb is not None or reading.program.endswith("-shell"):
+        values = [at for at, option in enumerate(words[:-1], 1) if option in _SHELL_OPTIONS]
+        commands += [words[at : at + 1] if " " in words[at] else words[at:] for at in values]
         commands += [(o.value,) for o in reading.options if o.value and o.names[-1] in _SHELL_OPTIONS]
     reading.carried += [runners.carried(command, remote=True, guessed=True) for command in commands]
