@@ -49,10 +49,9 @@ FAVOURED = {"targets", "command_patterns", "deny_matching", "ruleset", "safety",
 FAVOURED |= {"fields", "globs", "disk"}
 TESTS = ["tests/rules", "tests/paths", "tests/test_gate.py", "tests/test_cases.py"]
 SHELL = ["shell/analysis/*.py", "shell/syntax/*.py"]
-SHELL_TESTS = [
-    f"tests/shell/test_{name}.py" for name in ("walk", "parser", "shells", "patches", "plain", "secrets", "everyday")
-]
-SHELL_TESTS += ["tests/test_cases.py"]
+SHELL_TESTS = [f"tests/shell/test_{name}.py" for name in ("walk", "parser", "shells", "patches", "plain", "secrets")]
+SHELL_TESTS += [f"tests/shell/test_{name}.py" for name in ("everyday", "accidents", "service_queries")]
+SHELL_TESTS += ["tests/test_cases.py", "tests/oracle/replayed.py"]
 HANG_SECONDS = 10
 
 OPERATORS = {ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.Is: ast.IsNot, ast.IsNot: ast.Is, ast.In: ast.NotIn}

@@ -80,7 +80,7 @@ class Oracle:
 
     def faults(self, lines, weaken=list):
         for line, harmless, seen in self.run(lines):
-            if faults := self._judge(line, harmless, seen, weaken):
+            if faults := self.judge(line, harmless, seen, weaken):
                 yield line, faults
 
     def run(self, lines):
@@ -92,7 +92,8 @@ class Oracle:
                 for line, harmless in batch:
                     yield line, harmless, json.loads(shell.stdout.readline())
 
-    def _judge(self, line, harmless, seen, weaken):
+    def judge(self, line, harmless, seen, weaken=list):
+        """The faults in what the gate says of a line, given what the real shell did with it."""
         verdict = self.known.check("shell", {"command": line})
         actions = weaken(finding.action for finding in verdict.findings)
         doubted = any(isinstance(action, Unknown) for action in actions)

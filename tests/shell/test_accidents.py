@@ -113,7 +113,7 @@ HARMLESS = {
         az storage share-rm list ;; php artisan route:list --method=DELETE ;; pnpm store prune
         gcloud run deploy purge-job ;; aws sns publish ;; pass() { echo ok; }; pass a ;; ruby a.rb
         systemctl restart purge ;; man drop
-        python delete.py
+        python delete.py ;; find src -print0 | xargs -0 -n1 php -l
         node scripts/remove.js
         anytool help delete ;; anytool list --state deleted
         anytool get delete ;; anytool --name delete start ;; cargo test delete ;; npm test -- delete ;; go run . env

@@ -349,7 +349,9 @@ def _declared_value(word: str, state: State, flags: str, builtin: str) -> tuple[
     may_be_array = is_array or name in variables.SET_BY_BASH or name.startswith("BASH")
     if may_be_array and (dynamic or value.startswith("(")):
         return None
-    return name, Dynamic(value) if dynamic or found[2] == "+=" or is_array else value
+    # zsh expands `~` and `=ls` here even when the word did not look like an assignment, as after `builtin`.
+    expands = state.dialect == "zsh" and any(part.startswith(("~", "=")) for part in value.split(":"))
+    return name, Dynamic(value) if dynamic or found[2] == "+=" or is_array or expands else value
 
 
 def _declare(state: State, builtin: str, flags: str, name: str, value: str) -> State:

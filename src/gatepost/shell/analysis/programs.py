@@ -314,4 +314,13 @@ def _runs_a_stream(line: Line, command: ExpandedCommand) -> bool:
             break
         if not word.startswith("-") or _GIVES_CODE.match(word):
             return False
-    return isinstance(command.stdin, Dynamic) if command.stdin is not None else line.stdin_may_be_pipe
+    if command.stdin is not None:
+        return isinstance(command.stdin, Dynamic)
+    return line.stdin_may_be_pipe and not _takes_the_input(command.parent)
+
+
+def _takes_the_input(parent: Run | None) -> bool:
+    """xargs reads the pipe itself, unless it is given a file, and leaves its command no input."""
+    if parent is None or parent.shape.programs[0] != "xargs":
+        return False
+    return not any("-a" in option.names for option in parent.shape.options)
