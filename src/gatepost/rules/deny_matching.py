@@ -59,7 +59,7 @@ class DenyPattern:
         words = (run.shape.programs[0], *(word for word in run.argv[1:] if word not in prose))
         if self._text.fits(joined(words)) or self._any_case.fits(joined([_lowered(word) for word in words])):
             return variables
-        if run.stdin and self._has_phrase and run.stdin not in prose and self._fits_with_input(words, run.stdin):
+        if self._has_phrase and self._fits_as_phrase(words, "" if run.stdin in prose else run.stdin):
             return variables
         found = self.match_shape(run.shape)
         if found and self._arguments[-2:] == ("--", STAR) and run.shape.subcommands != ((),) and "--" not in run.argv:
@@ -67,9 +67,10 @@ class DenyPattern:
             found = maybe("its operands may be those that the rule has after `--`") if run.shape.operands else None
         return both(variables, found)
 
-    def _fits_with_input(self, words: Sequence[str], stdin: str) -> bool:
-        """Whether the pattern fits once the text that feeds the command is taken for one more argument."""
-        return self._any_case.fits(joined([*map(_lowered, words), " ".join(stdin.lower().split())]))
+    def _fits_as_phrase(self, words: Sequence[str], stdin: str) -> bool:
+        """Whether the pattern fits with single spaces, and with the text that feeds the command as one more word."""
+        texts = [*map(_lowered, words), *filter(None, [stdin.lower()])]
+        return self._any_case.fits(joined([" ".join(text.split()) if type(text) is str else text for text in texts]))
 
     def programs_among(self, names: Collection[str]) -> list[str]:
         """Those of `names` that are this pattern's program. One that starts with a wildcard has no program to spell."""
