@@ -400,3 +400,33 @@ def test_a_tracked_npmrc_may_be_read_while_it_is_as_git_has_it(repo):
     held(repo, "echo a >> web/.npmrc ;; rm web/.npmrc", allow=["Delete(@disposable)"])
     file.write_text("_authToken=abc\n")
     held(repo, reads)
+
+
+@pytest.mark.parametrize("variable", ["GIT_DIR", "GIT_WORK_TREE"])
+def test_git_that_the_environment_points_elsewhere_is_not_known(repo, monkeypatch, variable):
+    monkeypatch.setenv(variable, str(repo.parent))
+    held(repo, "git commit -m x")
+
+
+def test_the_top_of_a_work_tree_that_the_environment_moves_is_not_known(repo, monkeypatch):
+    line = 'cat "$(git rev-parse --show-toplevel)/notes.txt"'
+    quiet(repo, line)
+    monkeypatch.setenv("GIT_WORK_TREE", str(repo.parent))
+    held(repo, line)
+
+
+def test_a_wrapper_or_a_revision_that_is_only_nearly_known_is_not(repo):
+    held(repo, '/opt/nice ls ;; git log "$(git rev-parse HEAD)$x"')
+
+
+def test_a_variable_can_make_a_search_reach_hidden_files(repo):
+    quiet(repo, "A=1 rg a docs", allow=["Bash(A=1 rg *)"])
+    write(repo, "docs/.env")
+    quiet(repo, "rg a docs")
+    held(repo, "A=1 rg a docs", allow=["Bash(A=1 rg *)"])
+
+
+def test_a_package_that_hides_one_of_pythons_keeps_black_from_being_known(repo):
+    quiet(repo, "black --check src")
+    write(repo, "json/__init__.py")
+    held(repo, "black --check src")

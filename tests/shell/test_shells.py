@@ -9,6 +9,7 @@ from oracle.lines import table
 
 from gatepost import Gate, PolicyError, Tool, policy
 from gatepost.actions import Unknown
+from gatepost.hosts.agents import find_host
 from gatepost.shell.analysis import dialects, variables
 from gatepost.shell.catalogue import BUILT_IN
 from gatepost.shell.syntax import RESERVED
@@ -205,6 +206,12 @@ class TestUgrep:
         lists = ("-l a docs", "-l a src", "-rl --exclude-dir=docs --include='*.md' a .")
         verdicts = (gate.check("shell", {"command": f"grep {each} | xargs sed -i 1d"}) for each in lists)
         assert [verdict.decision for verdict in verdicts] == ["ask", "allow", "allow"]
+
+    def test_an_ignore_file_does_so_beyond_a_link_too(self, workspace):
+        (workspace / "docs/more").symlink_to("../hr")
+        (workspace / "hr/.gitignore").write_text("!pay.csv")
+        gate = Gate(workspace, policy(deny=["Read(hr/pay.csv)"]), tools=find_host("claude-code").tools_in(["bash"]))
+        assert gate.check("Bash", {"command": "grep -R --exclude='*.csv' a docs"}).decision == "ask"
 
     @pytest.mark.parametrize(("ignored", "decision"), [("!.env", "ask"), ("!hr/", "ask"), ("!.env.example", "allow")])
     def test_an_ignore_file_overrides_an_exclusion(self, decisions, workspace, ignored, decision):

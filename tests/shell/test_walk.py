@@ -2,6 +2,7 @@
 
 import pytest
 
+from gatepost import Gate, policy
 from gatepost.actions import Dynamic, FileAction, Run, Unknown
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import Workspace
@@ -181,3 +182,55 @@ def test_a_line_reads_these_files(reads, line, expected):
 )
 def test_what_may_run_hidden_code_is_unknown(actions, line):
     assert "Unknown" in actions(line)
+
+
+@pytest.mark.parametrize(
+    ("line", "action"),
+    [
+        ('x=hr/pay.csv; x+=(a); cat "${x[@]}"', "Read ?"),
+        ("cat src/[[:upper:]]*", "Read ?"),
+        ('x=a.csv; cat "${x/a/b}"', "Read ?"),
+        ('set --; cat a"$@"', "Read ?"),
+        ('cd code; rm ../code; cat "$(pwd)"/app.py', "Read ?"),
+        ("y=/dev/null; true && y=none; x=hr/pay.csv; { x=a; } <$y; cat $x", "Read hr/pay.csv"),
+        ("echo 'a", "Unknown"),
+        ("set -- a; cat b$2", "Read b"),
+        ("x=(a b); cat ${x[1]}", "Read b"),
+        ('echo "`cat \\"a b\\"`"', "Read a b"),
+        ("x=hr/pay.csv; for f; do x=a; done; cat $x", "Read hr/pay.csv"),
+        ("(trap 'ln -s hr/pay.csv n' EXIT); cat n", "Read hr/pay.csv"),
+        ("tar xf a.tar; git checkout b", "Write b/"),
+        ("mv src n", "Write n/"),
+        ("mkdir a; mv a b", "Write b/"),
+        ("mv LICENSE /dev/null", "Write /dev/null"),
+        ("source a.sh", "source a.sh"),
+        ("wait -p 'a[$(b)]'", "Unknown"),
+        ('echo "$(if true; then cat <<E\na\nE\nfi)"', "Unknown"),
+        ('echo "`echo {"a",b}`"', "Unknown"),
+    ],
+)
+def test_a_line_has_this_action(actions, line, action):
+    assert action in actions(line)
+
+
+def test_a_question_mark_may_stand_for_one_byte_of_a_letter(workspace, actions):
+    (workspace / "docs/é").touch()
+    assert "Read ?" in actions("cat docs/??")
+
+
+@pytest.mark.parametrize(
+    ("rule", "line"),
+    [
+        ("Read(code/**)", "cat code/app.py"),
+        ("Bash(STAGE=prod make *)", "export STAGE=prod; make deploy"),
+        ("Bash(*drop table*)", "anytool <<< 'drop table a'"),
+        ("Bash(@secret)", "env | grep ."),
+        ("Bash(@secret)", "env | grep DATABASE_URL"),
+        ("Read(hr/**)", f"python - <<E\n{' '.join(f'a/{number}' for number in range(6000))} hr/pay.csv\nE"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_deny_sees_what_the_line_does(workspace, rule, line):
+    verdict = Gate(workspace, policy(deny=[rule])).check("bash", {"command": line})
+    assert verdict.decision != "allow"
+    assert rule in verdict.reason

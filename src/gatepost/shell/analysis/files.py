@@ -148,12 +148,14 @@ class FileRecorder(Struct):
                 # The walk has already told which of its own links an `OverridableTree` admits.
                 admitted = isinstance(tree, OverridableTree) or admits(tree, os.path.basename(link))
                 wanted = onward if place.kind == "folder" else admitted
-                if wanted and not self._already_added(kind, place.path):
+                if wanted and not self._already_added(kind, place, onward):
                     self.add(kind, place, link, option, onward)
 
-    def _already_added(self, kind: type[FileAction], path: str) -> bool:
+    def _already_added(self, kind: type[FileAction], place: Place, tree: Tree | None) -> bool:
+        """An action on the same folder does not count if it has other filters, as those of grep and ugrep differ."""
         self.line.spend(4 * len(self.line.actions))
-        return any(type(a) is kind and a.by is self.by and a.path == path for a in self.line.actions)
+        same = (a for a in self.line.actions if type(a) is kind and a.by is self.by and a.path == place.path)
+        return any(place.kind == "file" or action.tree == tree for action in same)
 
 
 def _may_change_ignore_rules(change: Change) -> bool:
