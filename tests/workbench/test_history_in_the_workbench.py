@@ -1,6 +1,7 @@
 """`test`, `check`, `replay` and `lint` on policies with `after`, `from` and limits."""
 
 import json
+import tomllib
 
 import pytest
 
@@ -99,6 +100,20 @@ def test_check_sees_the_store_and_earlier_steps_and_spends_nothing(cli, write, p
     assert [check("mail", {"to": "a@x.test"}, *steps).status for steps in ([], [{"heard": "a@x.test"}])] == [3, 0]
     assert "no allow rule or grant lifts the limit `refund`" in check("refund", {}).out
     assert "--earlier: " in check("mail", {}, ["heard"]).err
+
+
+def test_suggest_does_not_undo_a_rule_that_goes_by_the_history(cli, write, log):
+    rules = """default = "ask"
+    allow = ["verify"]
+    rules = [
+      { effect = "allow", tool = "pay", when = { to = { from = "user" } } },
+      { effect = "allow", tool = "reset", after = "verify" },
+    ]"""
+    for session in "abc":
+        for tool in ("verify", "reset", "pay", "look_up"):
+            log(tool=tool, input={"to": session}, session=session, decision="allow", by="policy")
+    suggested = tomllib.loads(cli("suggest", "--policy", write("p.toml", rules)).out)
+    assert sorted(suggested["allow"]) == ["look_up", "verify"]
 
 
 def test_replay_follows_each_session_and_the_clock(cli, write, log):

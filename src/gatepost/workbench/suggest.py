@@ -17,6 +17,7 @@ from gatepost.engine.state import GateState
 from gatepost.policies.documents import parse_document
 from gatepost.policies.modes import by_default
 from gatepost.rules.call import Call
+from gatepost.rules.earlier import USES_TEXTS
 from gatepost.rules.matching import CERTAIN
 from gatepost.rules.targets import Command
 from gatepost.text import brief
@@ -96,7 +97,7 @@ class _Evidence:
         self._last_state: GateState | None = None
 
     def add(self, record: Record) -> None:
-        judgement = self._checker.judge(record)
+        judgement = self._checker.judge_next(record)
         call, asks = judgement.call, judgement.verdict.decision == "ask"
         if call and record.refused:
             self._refused |= {repr((a, call.name, call.cwd)): (a, call) for a in _refused_actions(judgement)}
@@ -113,6 +114,8 @@ class _Evidence:
             self.left["they were refused"] += 1
         elif asks and record.unanswered:
             self.left["the transcript does not show that they ran"] += 1
+        elif asks and call and USES_TEXTS in call.memo:  # It may not have asked, and a wider rule would undo `from`.
+            self.left["a rule goes by where a value came from"] += 1
         elif asks and call:
             self._last_state = judgement.state
             self._add_prompt(record, call, judgement.verdict.asks)
