@@ -90,6 +90,12 @@ class TestAfter:
         assert not session.authorize(*PAGE).allowed
         assert mail(session) == "ask"
 
+    def test_a_tool_s_later_call_is_noted_for_a_rule_that_comes_late(self, open_session):
+        session = open_session()
+        for line in ("pwd", "pwd", "curl https://example.org"):
+            assert session.authorize("bash", {"command": line}).allowed
+        assert mail(session.child("late", permission=policy(rules=[NO_MAIL]))) == "deny"
+
     def test_a_pattern_that_comes_into_force_late_is_in_doubt(self, open_session):
         rule = Rule("deny", "mail", after="Read(hr/**)")
         early, late = open_session(rule), open_session()

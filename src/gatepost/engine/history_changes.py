@@ -63,6 +63,19 @@ def still_holds(call: Call, charges: Sequence[Charge], needs: HistoryNeeds, hist
     return all(charge.restricts or not in_history(charge, history).restricts for charge in charges)
 
 
+def is_noted(call: Call, history: History) -> bool:
+    """Whether a call would add nothing to this history, under a policy that has no `after`, `from` or limit."""
+    bits = CONFIRMED
+    for action in call.actions:
+        bits |= BITS.get(type(action), 0)
+    return (
+        history.on(CALLED).get(call.name, 0) & bits == bits
+        and history.on(UNSEEN).get(call.name) == _NEVER_SEEN
+        and history.topics.keys().isdisjoint((MATCHED, TOPICS["repeats"], TOPICS["refusals"]))
+        and not call.tool.aliases
+    )
+
+
 def for_passed_call(call: Call, charges: Sequence[Charge], needs: HistoryNeeds, history: History) -> Change:
     """The change for a call that may now run. It holds all that could make a later verdict stricter."""
     bits = sum({BITS.get(type(action), 0) for action in call.actions})

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from gatepost.audit import Event
 from gatepost.digests import exact_text
 from gatepost.engine.grants import Grant
-from gatepost.engine.history_changes import for_refused_call
+from gatepost.engine.history_changes import for_refused_call, is_noted
 from gatepost.engine.judging import Judgement, denial, judge, working_folder
 from gatepost.engine.state import GateState, ToolCall
 from gatepost.errors import AuthorityError, describe
@@ -187,9 +187,12 @@ class CallPipeline:
         """Reserve what the call spends, and note it. False if another call got there first and changed its verdict."""
         if self._running.signal.cancelled:
             raise Cancelled
+        needs = self._needs()
+        if needs is NO_NEEDS and not self._judgement.charges and is_noted(self._call, self._state.history):
+            return True
         reported = ending.outcome == "deferred" and isinstance(self._options.defer, HostPrompt)
         try:
-            self._spending = yield from self._memory.let_through(self._judgement, self._needs(), reported=reported)
+            self._spending = yield from self._memory.let_through(self._judgement, needs, reported=reported)
         except OSError as error:
             raise Fault(f"{_HISTORY_FAILED}: {describe(error)}") from error
         return self._spending is not None
@@ -199,6 +202,8 @@ class CallPipeline:
 
     def _settle_history(self, ending: Ending) -> Flow[None]:
         """Note how the call ended. A failure here loses only what would loosen a later verdict, or a row's count."""
+        if not self._spending and self._may_run(ending):  # There was nothing new to note.
+            return
         if self._spending and not self._may_run(ending):
             yield BlockingStep("the store", self._spending.give_back, ())
         with suppress(Exception):
