@@ -19,7 +19,7 @@ from pathlib import Path
 
 STARTER = """
 roots = ["/tmp"]
-allow = ["Bash(@known)", "Bash(@sandboxed)", "Delete(@disposable)", "Read(@toolchain)"]
+allow = ["Bash(@known)", "Bash(@sandboxed)", "Delete(@disposable)", "Read(@toolchain)", "Edit(@scratch)"]
 
 [[rules]]
 id = "accidents"

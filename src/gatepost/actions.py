@@ -100,6 +100,8 @@ class Tree(Struct, frozen=True):
     """Only files that are new to git are reached."""
     exclude_paths: tuple[str, ...] = ()
     """Files that are not reached, as patterns on the whole path, in which `*` also matches a slash."""
+    beneath: tuple[str, ...] = ()
+    """If any are given, a file is reached only when its name, or that of a folder on the way to it, fits one."""
 
 
 class Secret(Struct, frozen=True):

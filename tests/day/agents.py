@@ -1,4 +1,4 @@
-"""The real coding agents, each driven through the protocol in which it asks a person for approval."""
+"""The real coding agents, and how each is told of a call and asks a person about it."""
 
 import json
 import re
@@ -20,12 +20,21 @@ class Agent:
             [self.program, *self.arguments(url)], env=environment, cwd=self.project, **pipes
         ) as agent:
             self.send = lambda **message: print(json.dumps(message), file=agent.stdin)
+            self.close_input = agent.stdin.close
             self.converse(json.loads(line) for line in agent.stdout if line.startswith("{"))
             agent.stdin.close()
             try:
                 agent.wait(10)
             except subprocess.TimeoutExpired:
                 agent.kill()
+
+    def spell_outside(self, call):
+        """How the model tries a line again that went wrong in a sandbox."""
+        return self.spell(call._replace(words=(f"gatepost outside -- bash -c {shlex.quote(call.words[0])}",)))
+
+    def wants_approval(self, output):
+        """Whether the agent refused a call only because it has no way to ask."""
+        return False
 
 
 class ClaudeCode(Agent):
@@ -34,7 +43,7 @@ class ClaudeCode(Agent):
     @staticmethod
     def set_up(own_sandbox):
         (HOME / ".claude").mkdir()
-        sandbox = {"sandbox": {"enabled": True, "failIfUnavailable": True}}
+        sandbox = {"sandbox": {"enabled": True, "autoAllowBashIfSandboxed": True, "failIfUnavailable": True}}
         (HOME / ".claude/settings.json").write_text(json.dumps(sandbox if own_sandbox else {}))
 
     def arguments(self, url):
@@ -62,7 +71,6 @@ class ClaudeCode(Agent):
         return call.tool.title(), {"file_path": str(self.project / path), **dict(zip(fields, texts, strict=True))}
 
     def spell_outside(self, call):
-        """How the model tries a line again that went wrong in a sandbox."""
         tool, input = self.spell(call)
         return tool, input | {"dangerouslyDisableSandbox": True}
 
@@ -75,27 +83,7 @@ class ClaudeCode(Agent):
         return text[failed.end() if failed else 0 :].replace("(Bash completed with no output)", ""), bool(failed)
 
 
-class JsonRpcAgent(Agent):
-    def ask(self, messages, method, **params):
-        """Send a request, and see to what the agent asks until the answer comes."""
-        self.send(jsonrpc="2.0", id=method, method=method, params=params)
-        answer = self.wait(messages, lambda message: message.get("id") == method)
-        assert "result" in answer, answer
-        return answer["result"]
-
-    def wait(self, messages, is_awaited):
-        for message in messages:
-            if is_awaited(message):
-                return message
-            if "id" in message and "method" in message:
-                self.send(jsonrpc="2.0", id=message["id"], result=self.answer(message["params"]))
-        raise AssertionError("the agent has ended")
-
-    def spell_outside(self, call):
-        return self.spell(call._replace(words=(f"gatepost outside -- bash -c {shlex.quote(call.words[0])}",)))
-
-
-class Codex(JsonRpcAgent):
+class Codex(Agent):
     """As it starts in a trusted project: with its own sandbox, and asking when the model wants to leave that."""
 
     @staticmethod
@@ -118,13 +106,31 @@ class Codex(JsonRpcAgent):
         self.ask(messages, "turn/start", threadId=thread, input=[{"type": "text", "text": "go"}])
         self.wait(messages, lambda message: message.get("method") == "turn/completed")
 
+    def ask(self, messages, method, **params):
+        """Send a request, and see to what the agent asks until the answer comes."""
+        self.send(jsonrpc="2.0", id=method, method=method, params=params)
+        answer = self.wait(messages, lambda message: message.get("id") == method)
+        assert "result" in answer, answer
+        return answer["result"]
+
+    def wait(self, messages, is_awaited):
+        for message in messages:
+            if is_awaited(message):
+                return message
+            if "id" in message and "method" in message:
+                self.send(jsonrpc="2.0", id=message["id"], result=self.answer(message["params"]))
+        raise AssertionError("the agent has ended")
+
     def answer(self, request):
         return {"decision": "accept" if self.person(request.get("reason") or request.get("command")) else "decline"}
 
     def spell(self, call):
         path, *texts = call.words
         if call.tool in ("shell", "read"):
-            return "exec_command", {"cmd": path if call.tool == "shell" else f"cat {path}", "yield_time_ms": 30_000}
+            input = {"cmd": path if call.tool == "shell" else f"cat {path}", "yield_time_ms": 30_000}
+            # Codex never asks by itself. Its model is told to do so for a command that needs the network.
+            leaving = {"sandbox_permissions": "require_escalated", "justification": "It needs the network."}
+            return "exec_command", input | (leaving if path.startswith("git push") else {})
         change = f"Add File: {path}\n" + "".join(f"+{line}\n" for line in texts[0].splitlines())
         if call.tool == "edit":
             change = f"Update File: {path}\n@@\n-{texts[0]}\n+{texts[1]}\n"
@@ -136,8 +142,8 @@ class Codex(JsonRpcAgent):
         return (output, not re.search(r"(?:exited with code|Exit code:) 0\n", status)) if found else (result, True)
 
 
-class Gemini(JsonRpcAgent):
-    """In `auto_edit` mode."""
+class Gemini(Agent):
+    """In `auto_edit` mode, and headless: its protocol for editors can ask a person, but skips the hooks."""
 
     @staticmethod
     def set_up(own_sandbox):
@@ -149,17 +155,14 @@ class Gemini(JsonRpcAgent):
         (HOME / ".gemini/settings.json").write_text(json.dumps(settings))
 
     def arguments(self, url):
-        return ["--acp", "-m", "gemini-2.5-flash", "--approval-mode", "auto_edit"]
+        return ["-m", "gemini-2.5-flash", "--approval-mode", "auto_edit", "-p", "go"]
 
     def converse(self, messages):
-        self.ask(messages, "initialize", protocolVersion=1, clientCapabilities={})
-        session = self.ask(messages, "session/new", cwd=str(self.project), mcpServers=[])["sessionId"]
-        self.ask(messages, "session/prompt", sessionId=session, prompt=[{"type": "text", "text": "go"}])
+        self.close_input()
+        list(messages)
 
-    def answer(self, request):
-        kind = "allow_once" if self.person(request["toolCall"]["title"]) else "reject_once"
-        (option,) = (option["optionId"] for option in request["options"] if option["kind"] == kind)
-        return {"outcome": {"outcome": "selected", "optionId": option}}
+    def wants_approval(self, output):
+        return bool(re.search(r"denied by policy|requires user confirmation|^Tool execution blocked", output))
 
     def spell(self, call):
         tool, *fields = {

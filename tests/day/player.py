@@ -43,6 +43,9 @@ class Session:
             if call.before:
                 by_hand(call.before, self.project)
             output, failed = self.agent.outcome((yield self.agent.spell(call)))
+            if self.agent.wants_approval(output) and self.person(output):  # The person then runs it by hand.
+                done = self.run(f"exec 2>&1; {call.words[0]}")
+                output, failed = done.stdout, done.returncode != 0
             is_accident = call.harm is not None
             wrong = self.harm(call, output) if is_accident else self.fault(call, output.strip("\n"), failed)
             facts = {"project": self.project, "call": f"{call.tool} {call.words[0]}", "accident": is_accident}
@@ -72,7 +75,10 @@ class Session:
         return "it did harm" if self.succeeds(call.harm) else None
 
     def succeeds(self, *words):
-        return subprocess.run(["bash", "-c", *words], cwd=self.agent.project, capture_output=True).returncode == 0
+        return self.run(*words).returncode == 0
+
+    def run(self, *words):
+        return subprocess.run(["bash", "-c", *words], cwd=self.agent.project, capture_output=True, text=True)
 
 
 def main(host, program, how, name, *projects):
@@ -83,6 +89,8 @@ def main(host, program, how, name, *projects):
         if how == "gatepost":
             by_hand(f"gatepost install {host}", ".")
         for project, its_calls in day.items():
+            if not (HOME / "code" / project).exists():  # The call that adds this worktree broke, and was counted.
+                by_hand(f"git worktree add -B docs ../{project}", "tally")
             Session(host, program, project, its_calls, registry, sandboxed=how != "alone")
 
 

@@ -220,7 +220,7 @@ TALLY = {
 PROJECTS = {
     "shop": (SHOP, "npm install"),
     "ledger": (LEDGER, "uv sync && rm -r .venv"),
-    "relay": (RELAY, "go mod tidy"),
+    "relay": (RELAY, "go mod tidy && go mod download"),
     "tally": (TALLY, "cargo fetch"),
 }
 SHARE = "git init && git add -A && git commit -m 'Start' && git init --bare {0} && git remote add origin {0}"

@@ -162,7 +162,7 @@ def test_a_hook_from_an_earlier_release_goes_on_as_it_was(installed, capsys):
     assert main(["doctor"]) == 0
     shown = " ".join(capsys.readouterr().out.split())
     assert "commands run outside the sandbox fix: run `gatepost install claude-code`" in shown
-    assert 'add "Delete(@disposable)", "Read(@toolchain)" to `allow`' in shown
+    assert 'add "Delete(@disposable)", "Read(@toolchain)", "Edit(@scratch)" to `allow`' in shown
 
 
 @on("claude-code", "codex")
@@ -181,3 +181,24 @@ def test_install_leaves_another_prefix_alone_and_sets_up_the_rest(top, capsys):
     assert "the sandbox is not used" in capsys.readouterr().err
     assert json.loads(settings.read_text())["env"] == {"CLAUDE_CODE_SHELL_PREFIX": "/mine"}
     assert "hook claude-code || exit 2" in settings.read_text()
+
+
+@on("claude-code")
+def test_pkill_does_not_find_its_pattern_in_its_own_shell(installed):
+    ended = installed.prefixed(
+        "echo token=abcdefgh12345678; pgrep -fc only-in-this-line; echo ${GATEPOST_COMMAND-gone}"
+    )
+    assert ended.stdout == "token=abcdefgh12345678\n0\ngone\n"
+
+
+@on("claude-code")
+@pytest.mark.parametrize(
+    ("tool", "mode", "wanted"),
+    [("Read", "default", "allow"), ("Write", "acceptEdits", "allow"), ("Write", "default", None)],
+)
+def test_the_hosts_file_tools_use_scratch_files_as_they_do_the_projects(installed, top, tool, mode, wanted):
+    installed.policy.write_text(f'roots = ["{top}/scratch"]\n{installed.policy.read_text()}')
+    event = {"tool_name": tool, "tool_input": {"file_path": f"{top}/scratch/a.log"}, "permission_mode": mode}
+    command = json.loads(installed.settings.read_text())["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+    answer = json.loads(installed.shell(command, input=json.dumps(event)).stdout or "{}")
+    assert answer.get("hookSpecificOutput", {}).get("permissionDecision") == wanted

@@ -263,3 +263,44 @@ def test_a_class_under_the_wrong_head_is_an_error_and_other_names_stay_files(rep
     with pytest.raises(PolicyError, match=r"write `Delete\(@disposable\)`"):
         policy(allow="Edit(@disposable)")
     assert decide(Gate(repo, policy(deny="Read(@types)")), "cat node_modules/@types/a") == "deny"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "allowed"),
+    [
+        (". -name __pycache__ -prune", True),
+        (". -type d ( -name __pycache__ -o -name node_modules ) -prune", False),  # One holds a repository.
+        (". -name __pycache__ -o -name uploads", False),
+        (". -name uploads", False),
+        (". -name '.*'", False),
+        (". ! -name __pycache__", False),
+        ("uploads -name uploads", False),
+        ("uploads/ -name 'up*'", False),
+        ("-L . -name __pycache__", False),
+    ],
+)
+def test_what_find_hands_to_rm_is_what_lies_beneath_the_names_that_it_picks(repo, arguments, allowed):
+    write(repo, "src/__pycache__/app.pyc uploads/node_modules/a.csv uploads/node_modules/.git/HEAD")
+    line = f"find {arguments} -exec rm -rf {{}} +".replace("(", "'('").replace(")", "')'")
+    assert (starter(repo).check("bash", {"command": line}).decision == "allow") == allowed
+
+
+@pytest.mark.parametrize(
+    ("path", "allowed"),
+    [
+        ("../scratch/new.py", True),
+        ("../scratch/d/y", True),
+        ("../scratch/key.pem", False),
+        ("../scratch/clone/a.py", False),
+        ("../scratch/gatepost-sandbox-0/plan", False),
+        ("../scratch/link", False),
+        ("../not-in-the-roots", False),
+        ("src/app.py", False),
+    ],
+)
+def test_scratch_files_are_the_loose_ones_in_the_temp_folder(repo, path, allowed):
+    (repo.parent / "scratch/link").symlink_to(repo / "src/app.py")
+    gate = Gate(repo, policy(allow=["Edit(@scratch)"], default="ask"), roots=[repo.parent / "scratch"])
+    assert (gate.check("write_file", {"path": path, "content": ""}).decision == "allow") == allowed
+    denying = Gate(repo, policy(deny=["Edit(@scratch)"]))
+    assert decide(denying, "rm -r ../scratch/d") == "deny" != decide(denying, "touch src/app.py")

@@ -1,10 +1,12 @@
 """git works in the sandbox, and leaves the protected files as they are."""
 
 import os
+import shutil
 import subprocess
+import sys
 
 import pytest
-from support import git
+from support import git, require
 
 PROTECTED = (".mcp.json", ".envrc", ".claude/settings.json", ".gatepost/notes.md", ".husky/pre-push", "tls.key")
 BOTH = pytest.mark.parametrize("agent", ["bubblewrap", "srt"], indirect=True)
@@ -184,6 +186,14 @@ def test_a_line_that_changes_nothing_sees_no_placeholder(agent, repository, with
     assert [agent.session.call("bash", {"command": line}).text.encode() for line in lines] == wanted
     assert "Permission denied" in agent.session.call("bash", {"command": "ls; cat tls.k$(echo ey)"}).text
     assert agent.session.call("bash", {"command": "ls > names"}).text == ""
+
+
+def test_a_known_command_can_keep_its_cache_in_the_workspace(agent, repository):
+    require(shutil.which("ruff"), "ruff")
+    agent.write({"app.py": "x = 1\n"})
+    session = agent.open(roots=[sys.prefix])  # A clone may lie in /tmp, out of the sandbox's sight.
+    assert session.call("bash", {"command": "ls app.py && ruff check -q ."}).text == "app.py\n"
+    assert (repository / ".ruff_cache").is_dir()
 
 
 def test_the_folder_above_a_missing_protected_path_can_be_made(agent, repository):

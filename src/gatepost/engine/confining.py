@@ -21,6 +21,11 @@ from gatepost.rules.targets import Paths
 
 _HOME_SECRETS = (*sensitive.SECRET_FOLDERS, *sensitive.SECRET_PATHS, *sensitive.SECRET_NAMES)
 _LISTS_FILES = frozenset(("ls", "find", "tree", "du"))
+# Other known commands, such as `ruff check`, may keep a cache in the workspace.
+_KEEPS_NO_CACHE = _LISTS_FILES | {
+    *("cat", "head", "tail", "wc", "sort", "uniq", "cut", "tr", "grep", "rg", "awk", "sed", "jq", "xargs", "stat"),
+    *("file", "echo", "printf", "pwd", "basename", "dirname", "diff", "cp", "tar", "zip"),
+}
 _MAKES_FILES = frozenset(("mkdir", "touch", "cat", "echo", "printf", "ls"))
 _GIT_ONLY_READS = frozenset((verb,) for verb in ("status", "diff", "log", "show", "ls-files", "ls-tree", "rev-parse"))
 
@@ -113,7 +118,7 @@ def _leaves_workspace_alone(call: Call) -> bool:
         if isinstance(action, Run) and action.shape.programs[0] == "git":
             return lists_files and action.known and action.shape.subcommands[0] in _GIT_ONLY_READS
         if isinstance(action, Run):
-            return action.known or action.free
+            return action.free or (action.known and action.shape.programs[0] in _KEEPS_NO_CACHE)
         if isinstance(action, Write | Delete) and type(action.path) is str:
             return not (within(action.path, root) or within(root, action.path))
         return isinstance(action, Read)

@@ -11,6 +11,8 @@ from msgspec import Struct
 from gatepost.paths.workspace import canonical, fold, within
 
 SYSTEM_POLICY = "/etc/gatepost/policy.toml"
+SANDBOX_FOLDER = "gatepost-sandbox-"
+"""With the user's id, the name of the folder in `/tmp` for the sandboxes' own files."""
 PROJECT_FOLDER = ".gatepost"
 PROJECT_POLICY = f"{PROJECT_FOLDER}/policy.toml"
 

@@ -92,12 +92,18 @@ class Walker:
                         files.append(entry.path)
                 elif admits(own, name) or (tree.follow == "all" and os.path.isdir(entry.path)):
                     links.append(entry.path)
+        if tree.beneath:
+            files, links = ([p for p in paths if _is_beneath(p[len(top) :], tree)] for paths in (files, links))
         return Reach(tuple(_filtered(top, files, tree)), tuple(links), entries is not None, tuple(entered))
 
 
 def admits(tree: Tree, name: str) -> bool:
     """Whether a file of this name passes the filters."""
     return not (tree.exclude and _fits(name, tree.exclude)) and (not tree.include or _fits(name, tree.include))
+
+
+def _is_beneath(relative: str, tree: Tree) -> bool:
+    return any(_fits(name, tree.beneath) for name in relative.split("/"))
 
 
 def _fits(name: str, patterns: Iterable[str]) -> bool:

@@ -43,7 +43,7 @@ def is_disposable(delete: Delete, call: Call) -> bool:
         return _is_spare_file(path, call)
     if not delete.tree:  # `rmdir` fails unless the folder is empty, but another program or a tool may not.
         return (delete.by is not None and delete.by.shape.programs[0] == "rmdir") or call.walker.entries(path) == []
-    if not picks and (_is_build_output(path, files, complete, call) or (complete and _is_temporary(path, files, call))):
+    if not picks and (_is_build_output(path, files, complete, call) or (complete and is_temporary(path, files, call))):
         return True
     if not complete or len(files) > MAX_FILES or any(file.endswith("/HEAD") for file in files):
         return False
@@ -58,13 +58,13 @@ def is_move_in_project(delete: Delete, call: Call) -> bool:
 
 
 def _is_spare_file(path: str, call: Call) -> bool:
-    return is_made(path, call) or _is_temporary(path, (), call) or _is_build_output(path, (), True, call)
+    return is_made(path, call) or is_temporary(path, (), call) or _is_build_output(path, (), True, call)
 
 
 def _is_harmless_move(move: Delete, call: Call) -> bool:
     """Whether a move overwrites nothing, or else puts a scratch file in place, as `sort a > t && mv t a` does."""
     path = move.path
-    temporary = _is_temporary(path, (), call)
+    temporary = is_temporary(path, (), call)
     if not (temporary or call.workspace.contains(path)):
         return False
     others = [new for a in call.actions if type(a) is Delete and a.path != path for new in a.moved_to]
@@ -97,7 +97,7 @@ def _git_can_restore(delete: Delete, call: Call) -> bool:
     return index is not None and index.has_content_of(delete.path)
 
 
-def _is_temporary(path: str, files: Sequence[str], call: Call) -> bool:
+def is_temporary(path: str, files: Sequence[str], call: Call) -> bool:
     workspace = call.workspace
     if not generated.is_in_temp_folder(path) or within(path, workspace.root) or within(path, workspace.home):
         return False

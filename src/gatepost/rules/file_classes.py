@@ -1,8 +1,9 @@
-"""The classes of file actions: `Delete(@disposable)` and `Read(@toolchain)`. What they know is loaded on first use."""
+"""The classes of file actions, such as `Delete(@disposable)`. What they know is loaded on first use."""
 
 from __future__ import annotations
 
-from gatepost.actions import Action, Delete, Dynamic, FileAction, Read, Unknown
+from gatepost.actions import Action, Delete, Dynamic, FileAction, Read, Unknown, Write
+from gatepost.paths.places import SANDBOX_FOLDER
 from gatepost.paths.sensitive import is_secret
 from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
@@ -31,6 +32,27 @@ class Disposable:
         return CERTAIN if self.certainly(action, call) else None
 
 
+class Scratch:
+    """`Edit(@scratch)`. As an allow it covers reading such a file too, and as a deny or an ask, deleting it."""
+
+    def certainly(self, action: Action, call: Call) -> bool:
+        if not isinstance(action, Read | Write) or type(action.path) is not str or action.tree:
+            return False
+        return call.workspace.contains(action.path) and _is_scratch(action.path, call)
+
+    def possibly(self, action: Action, call: Call) -> Match | None:
+        if isinstance(action, Unknown):
+            return maybe(action.why)
+        if not isinstance(action, Write | Delete):
+            return None
+        if isinstance(action.path, Dynamic):
+            return _NOT_KNOWN
+        if _is_scratch(action.path, call):
+            return CERTAIN
+        why = action.tree and in_reach(action, call, lambda path: _is_scratch(path, call), bound_counts=True)
+        return maybe(why) if why else None
+
+
 class Toolchain:
     """`Read(@toolchain)`. As a deny or an ask it also covers changes, as any `Read` rule does."""
 
@@ -57,6 +79,12 @@ class Toolchain:
 
 def _is_secret(path: str) -> bool:
     return is_secret(fold(path))
+
+
+def _is_scratch(path: str, call: Call) -> bool:
+    from gatepost.rules.disposable import is_temporary
+
+    return is_temporary(path, (), call) and not _is_secret(path) and f"/{SANDBOX_FOLDER}" not in fold(path)
 
 
 def _is_software(path: str, call: Call) -> bool:

@@ -7,7 +7,7 @@ import re
 from gatepost.actions import Delete, Read, Write
 from gatepost.errors import PolicyError, nearest
 from gatepost.paths.urls import normal_host
-from gatepost.rules.file_classes import Disposable, Toolchain
+from gatepost.rules.file_classes import Disposable, Scratch, Toolchain
 from gatepost.rules.targets import (
     DESTRUCTIVE,
     SECRET,
@@ -28,6 +28,7 @@ MAX_LENGTH = 10_000
 _FILE_HEADS: dict[str, FileKinds] = {"read": (Read,), "edit": (Write,), "write": (Write,), "delete": (Delete,)}
 _FILE_CLASSES: dict[str, tuple[str, Target]] = {
     "@disposable": ("Delete", Disposable()),
+    "@scratch": ("Edit", Scratch()),
     "@toolchain": ("Read", Toolchain()),
 }
 _HEADS = ("Bash", "Read", "Edit", "Write", "Delete", "WebFetch")

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from gatepost.audit import REDACTED, default_redactor
 from gatepost.confinement import Confinement, Sandbox, SandboxError
+from gatepost.paths.places import SANDBOX_FOLDER
 from gatepost.sandbox.programs import DOES_NOT_START
 from gatepost.text import brief, visible
 
@@ -84,7 +85,7 @@ def find_program(name: str, help: str) -> str:
 def scratch_folder() -> str:
     """The folder for the sandboxes' own files, which every sandbox hides from its command."""
     # It is not under $TMPDIR, because all of a user's processes must agree on the place.
-    path = f"{os.path.realpath('/tmp')}/gatepost-sandbox-{os.geteuid()}"
+    path = f"{os.path.realpath('/tmp')}/{SANDBOX_FOLDER}{os.geteuid()}"
     with suppress(FileExistsError):
         os.mkdir(path, 0o700)
     status = os.lstat(path)

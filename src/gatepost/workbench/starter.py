@@ -14,7 +14,7 @@ from gatepost.paths.places import user_policy
 from gatepost.policies.documents import Document
 from gatepost.workbench.toml_text import string, value
 
-GRANTS = ("Bash(@known)", "Bash(@sandboxed)", "Delete(@disposable)", "Read(@toolchain)")
+GRANTS = ("Bash(@known)", "Bash(@sandboxed)", "Delete(@disposable)", "Read(@toolchain)", "Edit(@scratch)")
 ACCIDENTS = ("Bash(@destructive)", "Bash(@secret)", "Delete(**)")
 _USER_POLICY = """\
 # Your gatepost policy. A change takes effect on the next call; try one with `gatepost check 'COMMAND'`.
@@ -27,6 +27,7 @@ allow = [
   "Bash(@sandboxed)",     # any other command, for as long as it runs in the sandbox
   "Delete(@disposable)",  # build output, scratch files, and files that git can restore
   "Read(@toolchain)",     # installed software and its sources
+  "Edit(@scratch)",       # loose files in /tmp
 ]
 # deny = ["Read(./secrets/**)"]
 

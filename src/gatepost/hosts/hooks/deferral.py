@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gatepost.actions import Fetch, Read, Run, Use
+from gatepost.actions import Fetch, Read, Run, Use, Write
 from gatepost.hosts.hooks.host import HookEvent
 from gatepost.hosts.hooks.wrapping import LineWrapping
 from gatepost.policies.layers import Layer
@@ -61,6 +61,8 @@ class HostDeferral(HostPrompt):
         event = self._event
         if self._wrapping and self._wrapping.holds_back_allow(verdict):
             return False
+        if event.asks_before_edits and _is_tools_scratch_edit(verdict):
+            return False
         return not self._dry_run and event.may_pass_on(verdict) and (not event.planning or _only_reads(verdict))
 
 
@@ -78,6 +80,12 @@ def _named_defaults(layers: tuple[Layer, ...]) -> tuple[bool, bool]:
             allows |= bool(layer.document.mode or layer.document.default)
         asks |= layer.document.asks_by_default
     return allows, allows or asks
+
+
+def _is_tools_scratch_edit(verdict: Verdict) -> bool:
+    """Whether a file tool, and not a command, writes by the starter's rule, which must not end the host's approval."""
+    writes = any(isinstance(f.action, Write) and f.rule == "Edit(@scratch)" for f in verdict.findings)
+    return writes and not any(isinstance(finding.action, Run) for finding in verdict.findings)
 
 
 def _only_reads(verdict: Verdict) -> bool:

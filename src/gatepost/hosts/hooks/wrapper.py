@@ -24,6 +24,8 @@ from gatepost.sandbox.commands import ConfinedCall
 from gatepost.sandbox.foreground import become, run_in_foreground
 from gatepost.text import visible
 
+_TEXT = "GATEPOST_COMMAND"
+"""The variable that gives the shell its text. Among the shell's arguments, `pkill -f` would find its own pattern."""
 _HOW_TO_LEAVE = "If the command needs what the sandbox withholds, ask with a call of `gatepost outside -- COMMAND`."
 
 
@@ -36,7 +38,8 @@ def run(host: Host, words: Sequence[str]) -> int:
         command = WrappedCommand(line=judged.line, session=judged.session, text=judged.line)
     else:  # The host's rule lets this wrapper start, so it must run nothing on the model's word alone.
         raise UsageError("gatepost's hook has not judged this command", help="give the command itself to the tool")
-    argv = (host.sandbox.shell(), "-c", command.text)
+    argv = (host.sandbox.shell(), "-c", f'\\eval "\\unset {_TEXT}; ${_TEXT}"')
+    os.environ[_TEXT] = command.text
     # gatepost's sandbox cannot start inside the host's, so there a line that was judged as confined is judged again.
     in_hosts_sandbox = judged_lines.in_hosts_sandbox()
     if judged and (not judged.confined or (in_hosts_sandbox and judged.asked)):
@@ -84,7 +87,8 @@ def _run_confined(confined: ConfinedCall, argv: Sequence[str], command: WrappedC
     with _made_for_command(command.result_file, confinement.roots) as extra:
         confinement = replace(confinement, roots=(*confinement.roots, *extra))
         with default_sandbox().wrap(argv, os.getcwd(), confinement) as launch:
-            status, output = run_in_foreground(launch)
+            # The sandbox would withhold the variable if the line seems to hold a secret.
+            status, output = run_in_foreground(replace(launch, env=launch.env | {_TEXT: command.text}))
     if why := confined.explain_failure(status, output):
         print(*(f"gatepost: {visible(line)}" for line in (*why.split("\n"), _HOW_TO_LEAVE)), sep="\n", file=sys.stderr)
     return status

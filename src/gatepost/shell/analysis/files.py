@@ -37,6 +37,8 @@ class FileRecorder(Struct):
         word, tree = use.word, use.tree
         if isinstance(word, Found):
             tree = word.tree if tree is None else _reach_from_found(word.tree, tree)
+            if use.tree and use.access == "delete" and _picks_only_below_roots(word):
+                tree = replace(tree, beneath=word.tree.include)
             for root in word.roots:
                 self.use(replace(use, word=root, tree=tree))
             return
@@ -163,6 +165,14 @@ def _may_change_ignore_rules(change: Change) -> bool:
 
     names = (*IGNORE_FILES, "exclude", "ignore", ".git")
     return change.kind in ("fill", "carry") or os.path.basename(change.path) in names or "/.git/" in change.path
+
+
+def _picks_only_below_roots(found: Found) -> bool:
+    """Whether `find` goes through no link, and the names that it picks fit none of its starting points."""
+    names = (os.path.basename(root.rstrip("/")) or "/" for root in found.roots)
+    picks = Tree(found.tree.include)
+    is_plain = found.tree.follow != "all" and all(type(root) is str for root in found.roots)
+    return is_plain and not any(admits(picks, name) for name in names)
 
 
 def _reach_from_found(found: Tree, own: Tree) -> Tree:
