@@ -138,6 +138,16 @@ def test_claude_code_skips_its_prompt_only_for_what_rules_cover(agent):
 
 
 @on("claude-code")
+def test_the_summary_finds_in_claude_codes_transcript_what_it_ran_silently(agent):
+    agent.install('allow = ["Bash(@known)"]')
+    write = "Write", {"file_path": str(agent.workspace / "made"), "content": "x"}
+    agent.run(write, "ls", arguments=["-p", "go", "--permission-mode", "acceptEdits"])
+    assert [event["outcome"] for event in agent.events()] == ["deferred", "allowed"]
+    courses = json.loads(agent.gatepost("audit", "summary", "--since", "1h", "--json").stdout)["courses"]
+    assert {course: part["calls"] for course, part in courses.items()} == {"silent": 2}
+
+
+@on("claude-code")
 def test_claude_codes_plan_mode_is_not_lifted(agent):
     agent.install('allow = ["Bash(touch *)", "Edit(**)"]')
     write = "Write", {"file_path": str(agent.workspace / "made"), "content": "x"}

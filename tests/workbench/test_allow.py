@@ -167,6 +167,7 @@ def test_a_way_out_of_the_sandbox(cli, log, own_policy, input, scope):
     log(tool="Bash", input=input, host="claude-code", by="policy", outcome="deferred", prompted=True, runs="outside")
     shown = cli("allow", "--last", "--yes", *scope).out
     assert re.findall("  outside (.*)", shown) == ["Bash(make deploy)"]
+    assert "the agent asks to run it outside the sandbox" in shown
     assert "outside the sandbox, with your credentials" in shown
     assert judged(input) == ("allow", "outside")
     assert judged({"command": "gatepost outside -- make deploy X=1"}) == ("ask", "outside")

@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-YES, NO = {"decision": "accept", "source": "user_temporary"}, {"decision": "reject", "source": "user_reject"}
-BY_HOST, BY_HOOK = {"decision": "accept", "source": "config"}, {"decision": "accept", "source": "hook"}
+YES, BY_HOST, BY_HOOK = (
+    {"permissionDecision": {"decision": "accept", "source": source}} for source in ("user_temporary", "config", "hook")
+)
+NO = {"toolDenialKind": "user-rejected", "toolDenialByPerson": True}
 
 
 @pytest.fixture
@@ -21,9 +23,9 @@ def day(hook, top, project):
             use = {"type": "tool_use", "id": f"toolu_{at}", "name": "Bash", "input": {}}
             result = {"type": "tool_result", "tool_use_id": f"toolu_{at}", "content": "x"}
             lines.append({"type": "assistant", "message": {"content": [use]}})
-            lines += [{"type": "user", "message": {"content": [result]}, "permissionDecision": decision}] * bool(
-                decision
-            )
+            if decision:
+                lines.append({"type": "api-request-blob", "sessionId": "abc", "message": {"content": [result]}})
+                lines.append({"type": "user", "message": {"content": [result]}, **decision})
         path = top / "home/.claude/projects/slug/abc.jsonl"
         path.parent.mkdir(parents=True)
         path.write_text("".join(json.dumps(line) + "\n" for line in lines))

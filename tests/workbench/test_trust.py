@@ -14,6 +14,7 @@ GRANTS = 'allow = ["Bash(make *)"]\n'
 def test_trust_holds_until_the_content_changes_or_it_is_revoked(cli, hook, write):
     write(PATH, GRANTS)
     assert hook("make x").decision is None
+    assert "`gatepost trust`" in cli("check", "make x").err
     assert "--revoke" in cli("trust", "--yes").out
     assert hook("make x").decision == "allow"
     write(PATH, f"\ufeff# A comment.\r\n\r\n{GRANTS}")

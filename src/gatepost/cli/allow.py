@@ -103,8 +103,8 @@ def _for_call(draft: Draft, event: Event) -> list[str]:
     notes = [f"It lifts this check: {reason}." for reason in draft.opened]
     if verdict.runs == "outside":
         notes.append("Such a call then runs outside the sandbox, with your credentials and the network.")
-    if event.host in HOSTS and event.outcome == "deferred" and not event.prompted:
-        notes.append(f"This stops no prompt that {find_host(event.host).title}'s own settings insist on.")
+    if event.host in HOSTS:
+        notes.append(f"{find_host(event.host).title} will still ask wherever its own settings insist.")
     return notes
 
 

@@ -13,6 +13,7 @@ from gatepost.gate import Gate
 from gatepost.paths.places import default_audit_log
 from gatepost.paths.workspace import canonical, find_workspace, within
 from gatepost.policies.layers import FilePolicy, permission_file_policy, single_file_policy
+from gatepost.policies.trust import grants_in
 from gatepost.text import brief
 from gatepost.tools.inputs import copy_context
 
@@ -113,6 +114,9 @@ def load_policy(path: str | None, workspace: str) -> FilePolicy:
         note(f"warning: there is no folder `{workspace}`, so no project's policy applies", "check `--workspace`")
     for ignored in status.ignored:
         note(f"warning: {ignored}")
+    projects = (layer for layer in status.layers if not layer.may_grant and grants_in(layer.document))
+    if status.ignored and any(projects) and not policy.current().settings.sealed:
+        note("`gatepost trust` shows what the project's policy would grant, and accepts it")
     return policy
 
 

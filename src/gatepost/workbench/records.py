@@ -199,7 +199,8 @@ class _Transcript:
         cwd = cwd if isinstance(cwd, str) else None
         if cwd and (self._project is None or session != self._session):
             self._session, self._project = session, cwd  # A session starts in its project's folder.
-        message = line.get("message")
+        # Other lines hold copies of messages, without what became of the call.
+        message = line.get("message") if line.get("type") in ("user", "assistant") else None
         blocks = message.get("content") if isinstance(message, dict) else None
         done = []
         for block in blocks if isinstance(blocks, list) else ():
@@ -222,6 +223,8 @@ class _Transcript:
 
 def _decided_by(line: dict[str, Any]) -> Literal["person", "host"] | None:
     decision = line.get("permissionDecision")
+    if line.get("toolDenialByPerson"):  # A no at the prompt comes with no `permissionDecision`.
+        return "person"
     source = decision.get("source") if isinstance(decision, dict) else None
     return ("person" if source.startswith("user") else "host") if isinstance(source, str) else None
 

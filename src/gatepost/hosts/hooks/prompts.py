@@ -15,7 +15,7 @@ from gatepost.text import brief, visible
 from gatepost.verdicts import Cause, Finding, Verdict, label
 
 _MAX_WHY = 600
-_PLACES = {"confined": ", in the sandbox", "outside": ", outside the sandbox", None: ""}
+_PLACES = {"confined": " It runs confined.", "outside": " It runs outside the sandbox.", None: ""}
 
 
 def prompt(verdict: Verdict, state: GateState, cwd: str, *, host_asks: bool) -> str:
@@ -35,7 +35,7 @@ def what_and_why(verdict: Verdict, call: Call) -> str:
     others = {label(ask.action) for ask in held} - {label(finding.action)}
     more = f" It asks about {len(others)} more in this call." if others else ""
     where = _PLACES[verdict.runs] if finding.cause is not Cause.SANDBOX else ""  # Its reason says so.
-    return f"this would {_effect(finding.action, call)}{where}; {brief(_why(finding).rstrip('.'), _MAX_WHY)}.{more}"
+    return f"this would {_effect(finding.action, call)}; {brief(_why(finding).rstrip('.'), _MAX_WHY)}.{where}{more}"
 
 
 def _effect(action: Action, call: Call) -> str:
