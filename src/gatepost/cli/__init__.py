@@ -28,6 +28,7 @@ COMMANDS = {
     "trust": ("trust", "show what this project's policy would grant, and accept it"),
     "lint": ("lint", "find rules that cannot work or that allow too much"),
     "test": ("test", "run the tests in a policy file"),
+    "diff": ("diff", "show what one policy file lets through that another does not"),
     "replay": ("replay", "judge recorded calls again, and show what would change"),
     "suggest": ("suggest", "print the rules that would have spared the prompts"),
     "import": ("import_", "print a coding agent's own rules as a policy"),
