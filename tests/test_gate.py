@@ -251,3 +251,9 @@ class TestHandlers:
 @pytest.mark.parametrize("line", ['eval "$x"', "cd src && make", "timeout 5 make"])
 def test_the_reason_for_an_allow_is_not_that_of_a_part_which_needs_no_rule(workspace, line):
     assert Gate(workspace, policy()).check("bash", {"command": line}).reason.endswith("the default is allow")
+
+
+def test_no_tool_may_change_the_sandboxes_own_files_though_tmp_is_a_root(workspace):
+    gate = Gate(workspace, "bypass-permissions", roots=["/tmp"])
+    paths = ("/tmp/gatepost-sandbox-1000/commands/a/plan", "/tmp/gatepost-notes")
+    assert [gate.check("write_file", {"path": path, "content": ""}).decision for path in paths] == ["deny", "allow"]

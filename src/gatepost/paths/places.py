@@ -13,6 +13,7 @@ from gatepost.paths.workspace import canonical, fold, within
 SYSTEM_POLICY = "/etc/gatepost/policy.toml"
 SANDBOX_FOLDER = "gatepost-sandbox-"
 """With the user's id, the name of the folder in `/tmp` for the sandboxes' own files."""
+_SANDBOX_STEMS = (f"/tmp/{SANDBOX_FOLDER}", f"/private/tmp/{SANDBOX_FOLDER}")
 PROJECT_FOLDER = ".gatepost"
 PROJECT_POLICY = f"{PROJECT_FOLDER}/policy.toml"
 
@@ -73,7 +74,7 @@ class Protected(Struct, frozen=True):
 
     def covers(self, path: str) -> bool:
         """Whether the folded `path` is protected. A `.gatepost` folder is at any depth, as it marks a workspace."""
-        if f"/{PROJECT_FOLDER}/" in f"{path}/" or path.startswith(self.log_stems):
+        if f"/{PROJECT_FOLDER}/" in f"{path}/" or path.startswith((*self.log_stems, *_SANDBOX_STEMS)):
             return True
         return path.startswith(self.folded) and any(within(path, own) for own in self.folded)
 
