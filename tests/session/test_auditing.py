@@ -3,12 +3,13 @@
 import asyncio
 import fcntl
 import json
+import re
 import sys
 from types import SimpleNamespace
 
 import pytest
 
-from gatepost import Allow, Deny, Gate, UsageError, permission_file_policy, policy, tool
+from gatepost import Allow, Approval, Deny, Gate, PolicyError, UsageError, permission_file_policy, policy, tool
 
 
 def events_in(log):
@@ -167,3 +168,34 @@ def test_a_held_lock_on_the_log_holds_up_the_call_and_not_the_event_loop(workspa
 
     assert asyncio.run(main()).allowed
     assert len(events_in(top / "log")) == 1
+
+
+def test_a_policy_s_patterns_are_masked_and_its_approvers_stay_named(workspace):
+    events, rules = [], policy(default="ask", redact=["@email", r"CUST-\d+", r"\d{4} \d{4}"])
+    answer = Approval("allow", note="told bo@example.org", approver="ada@example.org")
+    options = {"on_approval": lambda _: answer, "on_event": events.append, "context": {"user": "zoë@example.co.uk"}}
+    session = Gate(workspace, rules).sync_session(**options)
+    command = "mail -s 'é CUST-42 1234 5678' kim+a@example.org; npm i left-pad@1.3.0"
+    assert session.authorize("bash", {"command": command}).input == {"command": command}
+    session.authorize("send", {"to": {"a@example.org": 1, "b@example.org": ["\ud800 CUST-1"]}})
+    assert [event["input"] for event in events] == [
+        {"command": "mail -s 'é __REDACTED__ __REDACTED__' __REDACTED__; npm i left-pad@1.3.0"},
+        {"to": {"__REDACTED__": 1, "__REDACTED__#1": ["\\ud800 __REDACTED__"]}},
+    ]
+    assert set(re.findall(r"\w+@example|CUST", json.dumps(events))) == {"ada@example"}
+
+
+def test_only_a_layer_that_may_grant_can_hide_text_from_the_log(workspace, top):
+    (top / "user.toml").write_text('redact = ["@email"]')
+    events, files = [], permission_file_policy(workspace, user_file=top / "user.toml")
+    session = Gate(workspace, files).sync_session(on_event=events.append)
+    for project in ('redact = [".+"]', "["):
+        (workspace / ".gatepost/policy.toml").write_text(project)
+        session.authorize("bash", {"command": "mail kim@example.org"})
+    assert [event["input"] for event in events] == [{"command": "mail __REDACTED__"}] * 2
+
+
+@pytest.mark.parametrize(("pattern", "why"), [("(", "not valid"), ("@emial", "did you mean `@email`"), ("a*", "empty")])
+def test_a_pattern_that_cannot_work_is_refused(pattern, why):
+    with pytest.raises(PolicyError, match=why):
+        policy(redact=pattern)

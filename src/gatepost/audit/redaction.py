@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gatepost.audit.jsonable import jsonable, put_unique
 from gatepost.audit.secrets import find_secrets
+from gatepost.policies.masks import mask_regex
 from gatepost.secret_names import is_secret_name
 
 REDACTED = "__REDACTED__"
@@ -15,6 +17,22 @@ REDACTED = "__REDACTED__"
 def default_redactor(value: Any) -> Any:
     """A copy of a JSON-like value, with secrets masked by the name of their key and by their shape."""
     return _mask(jsonable(value))
+
+
+def mask_patterns(value: Any, patterns: Sequence[str]) -> Any:
+    """A JSON value with all that a policy's patterns match in its strings and keys masked."""
+    if not patterns:
+        return value
+    if isinstance(value, str):
+        return _without(value, (found.span() for own in patterns for found in mask_regex(own).finditer(value)))
+    if isinstance(value, list):
+        return [mask_patterns(item, patterns) for item in value]
+    if isinstance(value, dict):
+        masked: dict[str, Any] = {}
+        for key, item in value.items():
+            put_unique(masked, mask_patterns(key, patterns), mask_patterns(item, patterns))
+        return masked
+    return value
 
 
 def _mask(value: Any) -> Any:
@@ -49,8 +67,12 @@ def _hide(value: Any) -> Any:
 
 
 def _mask_text(text: str) -> str:
+    return _without(text, find_secrets(text))
+
+
+def _without(text: str, spans: Iterable[tuple[int, int]]) -> str:
     pieces, done = [], 0
-    for start, end in sorted(find_secrets(text)):
+    for start, end in sorted(span for span in spans if span[0] < span[1]):
         if start >= done:
             pieces += [text[done:start], REDACTED]
         done = max(done, end)

@@ -28,6 +28,7 @@ _MEANINGS = {
     "tools": "its word is taken for what these tools do",
     "commands": "its word is taken for what these commands do",
     "trust_annotations": "these MCP servers' word is taken for what their tools do",
+    "redact": "text that matches these is kept out of the audit log",
 }
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from gatepost.errors import UPGRADE, PolicyError, UsageError, from_newer_release, nearest
 from gatepost.policies.approvers import Approvers
+from gatepost.policies.masks import checked_mask
 from gatepost.policies.modes import Default, parse_default, parse_mode
 from gatepost.rules.rule import Rule, outside_rule, parse_effect
 from gatepost.shell.catalogue import BUILT_IN
@@ -30,7 +31,7 @@ MAX_BYTES = 4_000_000
 MAX_RULES = 50_000
 MAX_KEY_DOTS = 64
 """The time and memory that tomllib takes grow with the square of this."""
-_SETTINGS = ("version", "mode", "default", "dry_run", "sealed", "roots", "trust_annotations", "$schema")
+_SETTINGS = ("version", "mode", "default", "dry_run", "sealed", "roots", "trust_annotations", "redact", "$schema")
 _LISTS = ("allow", "ask", "deny", "rules", "exceptions", "limits", "outside")
 KEYS = (*_SETTINGS, *_LISTS, "approvers", "tools", "commands", "tests")
 RULE_KEYS = ("effect", "match", "tool", "when", "context", "after", "except", "quorum", "id", "description")
@@ -80,6 +81,7 @@ class Document(Struct, frozen=True):
     places: tuple[str, ...] = ()
     """Where each rule stands, such as `deny[0]`."""
     outside: tuple[Rule, ...] = ()
+    redact: tuple[str, ...] = ()
     tools: Mapping[str, Tool] = {}
     commands: Mapping[str, object] = {}
     tests: tuple[PolicyTest, ...] = ()
@@ -241,6 +243,7 @@ def _document(value: object, path: str) -> Document:
         trust_annotations=_field(table, "trust_annotations", _texts, ()),
         rules=tuple(rules.values()),
         places=tuple(rules),
+        redact=tuple(_items(table, "redact", lambda pattern, _: checked_mask(_text(pattern))).values()),
         outside=tuple(_items(table, "outside", lambda text, _: outside_rule(text)).values()),
         tools={name: _tool(name, entry) for name, entry in _field(table, "tools", _table, {}).items()},
         commands=commands,

@@ -36,7 +36,7 @@ if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one d
     from gatepost.rules.limits import Limit
 
 LayerName: TypeAlias = Literal["managed", "user", "inline", "project"]
-_GRANTING_KEYS = ("roots", "outside", "tools", "commands", "trust_annotations", "dry_run", "exceptions")
+_GRANTING_KEYS = ("roots", "outside", "tools", "commands", "trust_annotations", "redact", "dry_run", "exceptions")
 
 
 class Layer(Struct, frozen=True):
@@ -137,6 +137,7 @@ class LayeredPolicy(RulePolicy):
         self.settings = Settings(
             approvers=approver_lists(self._naming.path, self._naming.approvers) if self._naming else (),
             roots=tuple(root for layer in self._granting for root in layer.roots()),
+            redact=tuple(pattern for document in granted for pattern in document.redact),
             outside=tuple(rule for document in granted for rule in document.outside),
             tools={name: tool for document in reversed(granted) for name, tool in document.tools.items()},
             commands={name: entry for document in reversed(granted) for name, entry in document.commands.items()},
@@ -272,11 +273,19 @@ def _looser(default: Default, others: tuple[Default, ...]) -> bool:
 class BrokenPolicy(Policy):
     """Denies every call while a policy file cannot be used."""
 
-    def __init__(self, error: PolicyError, files: tuple[str, ...], *, is_managed: bool, managed: Policy | None) -> None:
+    def __init__(
+        self,
+        error: PolicyError,
+        files: tuple[str, ...],
+        *,
+        is_managed: bool,
+        managed: Policy | None,
+        redact: tuple[str, ...] = (),
+    ) -> None:
         self._error = error
         # It cannot be its own managed policy, or composing it would follow that link without end.
         enforced = BrokenPolicy(error, (), is_managed=False, managed=None) if is_managed else managed
-        self.settings = Settings(files=files, enforced_in_dry_run=enforced, error=error)
+        self.settings = Settings(files=files, enforced_in_dry_run=enforced, error=error, redact=redact)
 
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
         yield from ()
@@ -352,8 +361,8 @@ class FilePolicy(Policy):
         if not errors:
             return pooled, status
         layer, error = errors[0]
-        managed = pooled.settings.enforced_in_dry_run
-        return BrokenPolicy(error, paths, is_managed=layer == "managed", managed=managed), status
+        managed, redact = pooled.settings.enforced_in_dry_run, pooled.settings.redact
+        return BrokenPolicy(error, paths, is_managed=layer == "managed", managed=managed, redact=redact), status
 
 
 def permission_file_policy(

@@ -15,6 +15,7 @@ from gatepost.errors import PolicyError
 from gatepost.policies.answers import Answers
 from gatepost.policies.approvers import ApproverList, Approvers, approver_lists
 from gatepost.policies.digests import policy_digest
+from gatepost.policies.masks import checked_mask
 from gatepost.policies.modes import Default, by_default, parse_default, strictest_mode
 from gatepost.rules.call import Call
 from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
@@ -92,6 +93,8 @@ class Settings(Struct, frozen=True):
     roots: tuple[str, ...] = ()
     outside: tuple[Rule, ...] = ()
     """The commands that a host runs outside the sandbox."""
+    redact: tuple[str, ...] = ()
+    """Patterns of further text to mask in audit events."""
     tools: Mapping[str, Tool] = {}
     commands: Mapping[str, object] = {}
     trust_annotations: tuple[str, ...] = ()
@@ -202,7 +205,7 @@ class RulePolicy(Policy):
     def parts(self) -> object:
         limits = ((limit.rule, limit.terms, limit.then) for limit in self.limits)
         rules = [entry.rule for entry in self._rules.entries]
-        return rules, self._default, self.settings.approvers, *limits, *self.settings.outside
+        return rules, self._default, self.settings.approvers, *limits, *self.settings.outside, *self.settings.redact
 
     def unmatched(self, action: Action, query: PolicyQuery) -> Finding:
         """The finding on an action that no rule matches."""
@@ -292,6 +295,7 @@ def _common_settings(settings: list[Settings]) -> Settings:
             name for name in settings[0].trust_annotations if all(name in each.trust_annotations for each in settings)
         ),
         files=tuple(file for each in settings for file in each.files),
+        redact=tuple(pattern for each in settings for pattern in each.redact),
         sealed=any(each.sealed for each in settings),
         dry_run=all(each.dry_run for each in settings),
         enforced_in_dry_run=AllOf(enforced) if enforced else None,
@@ -341,12 +345,14 @@ def policy(
     approvers: Iterable[Approvers] = (),
     limits: Iterable[Limit] = (),
     outside: Strings = (),
+    redact: Strings = (),
 ) -> Policy:
     """Rules, and a default for the actions that none matches: `"allow"` if left out, until a mode is chosen."""
     rule_set = RuleSet((rule, "policy") for rule in collect_rules(allow, ask, deny, rules))
     named = approver_lists("the policy", approvers)
     leaving = tuple(map(outside_rule, strings(outside, "outside")))
-    settings = Settings(approvers=named, outside=leaving) if named or leaving else NO_SETTINGS
+    masks = tuple(map(checked_mask, strings(redact, "redact")))
+    settings = Settings(approvers=named, outside=leaving, redact=masks) if named or leaving or masks else NO_SETTINGS
     return RulePolicy(rule_set, None if default is None else parse_default(default), settings, checked_limits(limits))
 
 

@@ -187,12 +187,17 @@ def _sources(operand: object) -> frozenset[str]:
 
 def _regexes(operand: object) -> tuple[Any, Any]:
     """The pattern as it is, and for any letter case."""
+    return compile_regex(_string(operand)), compile_regex(f"(?i){operand}")
+
+
+def compile_regex(pattern: str) -> Any:
+    """A user's regex, on RE2."""
     import re2
 
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.compile(_string(operand), options), re2.compile(f"(?i){operand}", options)
+        return re2.compile(pattern, options)
     except (re2.error, UnicodeError) as error:
         detail = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else "not valid Unicode"
         raise PolicyError(

@@ -47,7 +47,9 @@ def build_request(
 
     asks_each_time = verdict.quorum > 1 or verdict.limits or call.tool.change
     exact_scopes = ("once",) if asks_each_time else ("once", "session")
-    masked = (yield from setup.recorder.masked(call.input)) if is_stored else None
+    masked = (
+        (yield from setup.recorder.masked(call.input, judgement.state.policy.settings.redact)) if is_stored else None
+    )
     return ApprovalRequest(
         tool_name=call.name,
         input=copy_input(call.input),
@@ -132,7 +134,7 @@ def make_grant(
         return replace(grant, id="", approver=grant.approver if grant.not_for_approver else "")
     if not rules:
         raise Fault(f"no rule can be saved for the call as it now is, so it cannot have the scope `{approval.scope}`")
-    summary = summary_of((yield from setup.recorder.masked(call.input)))
+    summary = summary_of((yield from setup.recorder.masked(call.input, judgement.state.policy.settings.redact)))
     grant = replace(grant, summary=summary, callbacks=request.subject.callbacks)
     yield BlockingStep("the store", setup.grants.keep_in_store, (grant, verdict.workspace, lifetime))
     return None

@@ -384,7 +384,7 @@ class CallPipeline:
             policy=state.policy.digest,
             note=str(approval.note) if approval and approval.note else None,
         )
-        failure = yield from self._setup.recorder.record(event)
+        failure = yield from self._setup.recorder.record(event, state.policy.settings.redact)
         return Ending("denied", "auto", failure) if failure else ending
 
     def _take_effect(self, ending: Ending) -> Flow[Ending]:

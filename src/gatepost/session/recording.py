@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from gatepost.audit import AuditLog, AuditSink, Event, default_redactor, to_record
 from gatepost.audit.jsonable import jsonable
+from gatepost.audit.redaction import mask_patterns
 from gatepost.errors import UsageError, describe
 from gatepost.session.blocking_driver import Cancelled
 from gatepost.session.options import SessionOptions
 from gatepost.steps import BlockingStep, Steps, UncancellableStep, guarded
+
+_FREE_TEXT = ("input", "reason", "note", "context")
+"""The fields in which a policy's patterns are masked. An approver's name is often an address, and must stay."""
 
 
 class Recorder:
@@ -36,11 +40,12 @@ class Recorder:
     def listens(self) -> bool:
         return self.sink is not None or self._on_event is not None or self._store_url is not None
 
-    def record(self, event: Event) -> Steps[str | None]:
+    def record(self, event: Event, patterns: Sequence[str] = ()) -> Steps[str | None]:
         """Write `event` and announce it. Returns what failed, if that must stop the call."""
         failure = None
         try:
             record = yield from self._redacted(event)
+            record |= {name: mask_patterns(record[name], patterns) for name in _FREE_TEXT if name in record}
         except (Exception, Cancelled) as error:
             failure = f"the call could not be audited: the redactor raised {describe(error)}"
             # The error's own text may quote what was to be masked.
@@ -67,11 +72,11 @@ class Recorder:
                 failure = f"`on_event` raised {describe(error)}"
         return failure
 
-    def masked(self, value: Any) -> Steps[Any]:
+    def masked(self, value: Any, patterns: Sequence[str]) -> Steps[Any]:
         """`value` as a lasting record may hold it."""
         if self._redact is not None:
             value = yield from guarded(UncancellableStep.of("the redactor", self._redact, jsonable(value)))
-        return default_redactor(value)
+        return mask_patterns(default_redactor(value), patterns)
 
     def _redacted(self, event: Event) -> Steps[dict[str, Any]]:
         if self._redact is None or self._redact is default_redactor:
