@@ -71,10 +71,13 @@ def serve(
         signal.setitimer(signal.ITIMER_REAL, deadline)
         gc.disable()  # nearly all that this process builds, it needs to the end
         _load_msgspec()
-        answer = _answer(host, policy_file, workspace, mode, inbox, context, sandbox)
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        sys.stdout.buffer.write(answer)
-        sys.stdout.flush()
+        from gatepost.cli.exporting import exporting
+
+        with exporting():
+            answer = _answer(host, policy_file, workspace, mode, inbox, context, sandbox)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            sys.stdout.buffer.write(answer)
+            sys.stdout.flush()
     except KeyboardInterrupt:
         _block("it was stopped before it had an answer")
     except BaseException as error:

@@ -11,6 +11,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from gatepost.cli.common import add_options, open_gate, session_options
+from gatepost.cli.exporting import exporting
 from gatepost.cli.messages import note
 from gatepost.engine.state import GateState
 from gatepost.errors import UsageError
@@ -61,7 +62,8 @@ def main(arguments: Namespace) -> int:
     whose = "the servers'" if arguments.config else "this server's"
     note(f"rules name {whose} tools {', '.join(f'`mcp__{server.name}__…`' for server in settings)}")
     logging.getLogger("mcp.client.stdio").addHandler(logging.NullHandler())  # It prints a traceback for a stray line.
-    asyncio.run(serve(Servers(settings, _warn, prefixed=bool(arguments.config)), bridge))
+    with exporting():
+        asyncio.run(serve(Servers(settings, _warn, prefixed=bool(arguments.config)), bridge))
     return 0
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gatepost.cli.common import add_options, open_gate, session_options, starting_folder
+from gatepost.cli.exporting import exporting
 from gatepost.cli.messages import fail, note
 from gatepost.session.approvals import Approval, ApprovalRequest, Approver
 from gatepost.tools.attached import copied_output
@@ -38,7 +39,7 @@ def main(arguments: Namespace) -> int:
     options["on_event"] = _print_note if arguments.inbox else None
     session = gate.sync_session(**options)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Like Ctrl-C, it then cancels a waiting call.
-    with session:
+    with exporting(), session:
         result = session.call("bash", {"command": arguments.command}, cwd=starting_folder(gate))
     if not result.ran:
         note(result.text)

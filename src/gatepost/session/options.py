@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Protocol, TypeAlias, TypedDict
@@ -46,6 +47,8 @@ class SharedOptions(TypedDict, total=False):
     """Sees each audit event, redacted."""
     on_effect: Callable[[Mapping[str, Any]], Awaitable[object] | object] | None
     """Gets the effects of a callback's `Allow`, in order."""
+    telemetry: bool | None
+    """Report decisions and waits to OpenTelemetry. As `GATEPOST_TELEMETRY` says, if left out."""
     host: str | None
     """The agent host that the calls come from, for the audit log."""
     history: PathLike | None
@@ -61,6 +64,10 @@ class SessionOptions(SharedOptions, total=False):
     """The host's own name for the session. A random one if left out."""
     context: Mapping[str, Any] | None
     """What the application, and never the model, says about the run: who is asking, say."""
+
+
+def telemetry_is_on() -> bool:
+    return os.environ.get("GATEPOST_TELEMETRY", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
 class HostLock(Protocol):

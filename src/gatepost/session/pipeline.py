@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Literal, TypeVar
 
@@ -83,7 +83,7 @@ class CallPipeline:
         with suppress(Exception):  # judging says what is wrong with it
             self._given = replace(self._given, input=copy_input(given.input))
         self._approver = setup.on_approval or options.approver
-        self._answers = Answers()
+        self._answers, self._trace = Answers(), setup.new_trace()
         self._state = state = self._current_state()
         self._cwd = state.workspace.root
         self._judgement = Judgement(denial(state, given.tool, self._given.input, "the call was not judged"), state)
@@ -104,6 +104,8 @@ class CallPipeline:
         if ending.outcome == "allowed":
             ending = yield from self._take_effect(ending)
         yield from self._settle_history(ending)
+        if self._trace:
+            self._trace.report(self._event(ending))
         result = self._result(ending)
         runs = result.allowed and self._options.runs
         # A built-in edit is quick. It keeps its turn to the end, so that the next prompt's diff starts from it.
@@ -296,11 +298,12 @@ class CallPipeline:
 
     def _without_host_lock(self, wait: Flow[T]) -> Flow[T]:
         """Wait for a person without keeping other calls waiting. The call must be judged again afterwards."""
-        if (lock := self._options.lock) is None:
-            return (yield from wait)
-        lock.release()
-        result = yield from wait
-        yield Step("the host's lock", lock.take, ())
+        if (lock := self._options.lock) is not None:
+            lock.release()
+        with self._trace.waiting() if self._trace else nullcontext():
+            result = yield from wait
+        if lock is not None:
+            yield Step("the host's lock", lock.take, ())
         return result
 
     def _confirm(self, request: ApprovalRequest, approval: Approval) -> Flow[Ending | None]:
@@ -354,12 +357,16 @@ class CallPipeline:
     def _record(self, ending: Ending) -> Flow[Ending]:
         if not self._setup.recorder.listens:
             return ending
+        failure = yield from self._setup.recorder.record(self._event(ending), self._state.policy.settings.redact)
+        return Ending("denied", "auto", failure) if failure else ending
+
+    def _event(self, ending: Ending) -> Event:
         verdict, state, approval = self._simulated or self._judgement.verdict, self._state, ending.approval
         call, defer = self._judgement.call, self._options.defer
         prompted = None
         if isinstance(defer, HostPrompt) and ending.outcome == "deferred":
             prompted = defer.prompts(self._judgement.verdict)
-        event = Event(
+        return Event(
             session=self._tree.id,
             agent=self._running.node.agent,
             call_id=self._running.call_id,
@@ -384,8 +391,6 @@ class CallPipeline:
             policy=state.policy.digest,
             note=str(approval.note) if approval and approval.note else None,
         )
-        failure = yield from self._setup.recorder.record(event, state.policy.settings.redact)
-        return Ending("denied", "auto", failure) if failure else ending
 
     def _take_effect(self, ending: Ending) -> Flow[Ending]:
         """Apply what was to happen only if the call is finally allowed: effects, rule changes and a session's grant."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -18,11 +19,14 @@ from gatepost.session.approvals import StoredApprover
 from gatepost.session.grants import GrantLookup
 from gatepost.session.history_file import HistoryFile
 from gatepost.session.memory import SessionMemory
-from gatepost.session.options import SessionOptions
+from gatepost.session.options import SessionOptions, telemetry_is_on
 from gatepost.session.recording import Recorder
 from gatepost.session.tree import SessionNode, SessionTree
 from gatepost.stores import shared_url
 from gatepost.tools.inputs import copy_context
+
+if TYPE_CHECKING:
+    from gatepost.session.telemetry import CallTrace
 
 
 class SessionSetup:
@@ -46,6 +50,7 @@ class SessionSetup:
         if (context := options.get("context")) is not None:
             self.tree.context = copy_context(context)
         self.dry_run = bool(options.get("dry_run", dry_run))
+        self.new_trace = _trace_maker(options.get("telemetry"))
         self.grants = GrantLookup(self.tree, self.host, store_url, options.get("scopes"))
         self._history_file = None
         if (folder := options.get("history")) is not None:
@@ -88,6 +93,16 @@ class SessionSetup:
         """End what the session's commands have left in the sandbox. A child leaves that to its root."""
         if self.sandbox and node is self.tree.root:
             _end_sandbox_session(self.tree.id, os.getpid())
+
+
+def _trace_maker(wanted: bool | None) -> Callable[[], CallTrace | None]:
+    if not (telemetry_is_on() if wanted is None else wanted):
+        return lambda: None
+    try:
+        from gatepost.session.telemetry import CallTrace
+    except ImportError as error:
+        raise UsageError("telemetry needs OpenTelemetry", help="pip install 'gatepost[otel]'") from error
+    return CallTrace
 
 
 def _end_sandbox_session(session: str, owner: int) -> None:
