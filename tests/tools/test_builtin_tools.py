@@ -2,15 +2,19 @@
 
 import contextlib
 import os
+import random
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from support import require
 
 from gatepost import Gate, Rule, compose_policies, policy, strict_policy
-from gatepost.tools import bash
+from gatepost.signals import Signal
+from gatepost.tools import bash, ripgrep
 
 
 @pytest.fixture
@@ -209,6 +213,61 @@ def test_a_childs_search_obeys_its_own_rules_too(workspace):
     child = session.child("helper", permission=policy(deny=["Read(util.py)"]))
     found = [each.call("glob", {"pattern": "**/*.py"}).output for each in (session, child)]
     assert found == ["src/app.py\nsrc/util.py", "src/app.py"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "numbers"), [("^b$", [2, 5]), (r"\Ab\z", [2, 5]), ("^$", [3]), (r"a\sb", [4]), ("", [1, 2, 3, 4, 5])]
+)
+def test_grep_matches_each_line_alone(call, workspace, pattern, numbers):
+    (workspace / "lines").write_bytes(b"a\r\nb\r\n\na b\nb")
+    found = call("grep", pattern=pattern, path="lines").output.splitlines()
+    assert found == [f"lines:{number}:{['a', 'b', '', 'a b', 'b'][number - 1]}" for number in numbers]
+
+
+def test_grep_gives_the_same_with_ripgrep_and_without(call, workspace, monkeypatch):
+    require(shutil.which("rg", path=ripgrep.FOLDERS), "ripgrep")
+    texts = [
+        "éa",
+        "a b\r",
+        "aéb",
+        "<a>",
+        "a{1, 2}",
+        "a&b",
+        "٣",
+        "1-2",
+        "A_b",
+        "a\vb",
+        "[a]",
+        "a\0",
+        "-a",
+        "\ufeffa",
+        "a/b",
+    ]
+    for number, text in enumerate(texts):
+        file = workspace / "t" / ["", "a", "a/.b", "a-b", ".git"][number % 5] / f"{number}\n.txt"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(f"{text}\n".encode())
+        (workspace / f"t/{number}.txt").write_bytes(text.encode())
+    (workspace / "t/.ignore").write_text("*.txt")
+    pieces = r"a b . ^ $ \b \w \W \d \D \s \S \< \/ \pL [a&&b] [[a] [\w-] [^\w] [^a] (?i)A a{1,2} a|é - .* {"
+    pieces = pieces.split()
+    chance = random.Random(1)
+    patterns = [*pieces, "a{1, 2}", *("".join(chance.choices(pieces, k=3)) for _ in range(40))]
+    narrowed = [ripgrep.files_holding(pattern, str(workspace / "t"), Signal()) is not None for pattern in patterns]
+    assert sum(narrowed) > len(patterns) / 2
+    with_it = {pattern: call("grep", pattern=pattern, path="t").text for pattern in patterns}
+    monkeypatch.setattr(ripgrep, "FOLDERS", "/nonexistent")
+    assert [pattern for pattern in patterns if call("grep", pattern=pattern, path="t").text != with_it[pattern]] == []
+
+
+def test_grep_runs_no_program_from_the_workspace(call, workspace, monkeypatch):
+    (workspace / "rg").write_text(f"#!/bin/sh\n: > '{workspace}/ran'")
+    (workspace / "rg").chmod(0o755)
+    (workspace / "rg.conf").write_text(f"--pre={workspace}/rg")
+    monkeypatch.setenv("PATH", str(workspace))
+    monkeypatch.setenv("RIPGREP_CONFIG_PATH", str(workspace / "rg.conf"))
+    assert "notes.txt:1:" in call("grep", pattern="text").output
+    assert not (workspace / "ran").exists()
 
 
 def test_a_search_is_bounded(call, workspace):
