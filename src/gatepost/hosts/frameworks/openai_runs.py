@@ -79,8 +79,9 @@ def parse_arguments(arguments: str) -> Any:
 
 def _calls_in(items: list[Any]) -> Iterator[HostCall]:
     for item in items:
-        if (kind := str(item.get("type", ""))).endswith("_call"):
-            name = ".".join(filter(None, (item.get("namespace"), item.get("name")))) or kind.removesuffix("_call")
+        kind, _, ending = str(item.get("type", "")).rpartition("_")
+        if ending == "call":
+            name = ".".join(filter(None, (item.get("namespace"), item.get("name")))) or kind
             yield HostCall(
                 name, parse_arguments(item["arguments"]) if "arguments" in item else None, item.get("call_id")
             )
