@@ -48,6 +48,7 @@ def test_zsh_reaches_a_denied_file(check, line):
         read fpath ¦ local commands=a
         chpwd_functions=f ¦ ZSH_ARGZERO=a ¦ dis_aliases=a ¦ cat =ls ¦ f==ls; cat $f ¦ f=a:=ls; cat $f ¦ f=; cat $f~/a
         f=""~; cat $f ¦ cat ""~/a ¦ cat ~+/notes.txt ¦ cat {"1..2"} ¦ cat {,a} ¦ cat {01..2}
+        y=; cat {,a}${y}
         set -- a; cat {a,b}$@ ¦ echo a} ¦ echo }a{ ¦ echo $'\q'
         echo ${u:-*(e:make:)} ¦ f=a; echo ${f^^} ¦ f=a; echo ${f@Q}
         if :; then(ls); fi ¦ case a in(a) ;; esac ¦ [[(a)]] ¦ [[ a =~ (#q) ]] ¦ [[ -t f ]] ¦ true &! true ¦ ls 2>&1-
@@ -254,3 +255,12 @@ def test_a_local_variable_of_zsh_is_not_passed_on(workspace):
         return gate.check("shell", {"command": line}).decision
 
     assert (decision("bash"), decision("zsh")) == ("allow", "ask")
+
+
+@pytest.mark.parametrize("rest", ["-exec rm {} +", "-type f -exec mv {} src ';'", "-print0 | xargs -0 rm"])
+@pytest.mark.parametrize("option", ["-H", "-L"])
+def test_what_find_passes_on_from_beyond_a_linked_start_is_deleted_there(workspace, option, rest):
+    (workspace / "docs/more").symlink_to("../hr")
+    gate = Gate(workspace, policy(deny=["Delete(hr/**)"]))
+    assert gate.check("bash", {"command": f"find {option} docs/more {rest}"}).decision != "allow"
+    assert gate.check("bash", {"command": "find docs/more -exec rm {} +"}).decision == "allow"

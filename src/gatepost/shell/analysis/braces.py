@@ -40,7 +40,7 @@ def expand_braces(parts: tuple[Part, ...], written: str, dialect: str) -> list[t
     # zsh expands braces last. It keeps empty words, has more ranges, and finds them in quoted text too.
     if dialect == "zsh" and (not all(words) or _has_unusual_range(atoms)):
         raise UnsupportedBraces
-    if dialect == "zsh" and words != [atoms] and not all(map(_is_one_field, parts)):
+    if dialect == "zsh" and words != [atoms] and (not all(map(_is_one_field, parts)) or any(map(_may_vanish, words))):
         raise UnsupportedBraces
     if words == [atoms] and "," not in atoms:
         return [parts]
@@ -49,6 +49,11 @@ def expand_braces(parts: tuple[Part, ...], written: str, dialect: str) -> list[t
     if leftover or _NAME_BEFORE_BRACE.search(written) or any(isinstance(a, str) and "$" in a for a in atoms):
         raise UnsupportedBraces
     return [_parts(word) for word in words]
+
+
+def _may_vanish(word: list[_Atom]) -> bool:
+    """Whether this is nothing but unquoted variables, which may all be empty."""
+    return all(isinstance(atom, Parameter) and not atom.quoted for atom in word)
 
 
 def _is_one_field(part: Part) -> bool:

@@ -164,14 +164,15 @@ def _record_action(reading: Reading, action: _Action, roots: tuple[str, ...], ma
         tree = Tree(tests.include, tests.exclude, (), max_depth, True, follow, False, tests.partial, "! -name {}")
     else:
         tree = Tree(follow=follow, partial=True)
+    # If a starting point is a link, it may go into the directory that the link leads to.
+    enters_links = follows or reading.has("-H") or not reading.understood
+    entered = [root for root in roots if type(root) is str and enters_links]
     if action.name == "-delete":
         for root in roots:
             reading.file("delete", root, ("-delete",), tree)
-            if type(root) is str and (follows or reading.has("-H") or not reading.understood):
-                # If the starting point is a link, it goes into the directory that the link leads to.
-                reading.files.append(FileUse("delete", f"{root}/", ("-delete",), tree, if_folder=root))
+        reading.files += [FileUse("delete", f"{root}/", ("-delete",), tree, if_folder=root) for root in entered]
         return
-    found = Found(roots, tree, action.many)
+    found = Found((*roots, *(f"{root}/" for root in entered if root != ".")), tree, action.many)
     directory = Dynamic("the directory of each file") if _RUNS_COMMAND[action.name] else None
     reading.run([_substituted(word, found) for word in action.argv], directory=directory)
 
