@@ -245,6 +245,7 @@ def test_a_condition_denies_any_spelling(workspace, part, command, decision):
         ("$x gatepost run ls", "allow"),
         ("$x gatepost uninstall codex", "ask"),
         ("gatepost audit prune $x", "ask"),
+        ("gatepost audit summary --since $x", "allow"),
     ],
 )
 def test_an_agent_may_use_gatepost_but_not_change_it(workspace, command, decision):

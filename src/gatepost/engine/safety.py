@@ -261,7 +261,7 @@ def _gatepost_command(words: tuple[str, ...], run: Run | None) -> tuple[Decision
             return "deny", "an agent may not run gatepost under another policy or context"
     if command == "mcp":
         return "ask", "as the proxy's client, an agent could answer its prompts and accept a change to a tool"
-    may_prune = command == "audit" and len(words) > 1 and words[1] not in ("list", "verify", "report")
+    may_prune = command == "audit" and len(words) > 1 and words[1] not in ("list", "summary", "verify", "report")
     if doubt and (isinstance(command, Dynamic) or command in ("run", "import") or may_prune):
         return "ask", "a word is not known in advance, and could make gatepost change the gate"
     return None
