@@ -182,6 +182,15 @@ def test_from_a_subfolder_denies_hold_at_the_top_too_and_allows_do_not(top, main
     assert [decide(gate, ("Write", path)) for path in ("src/page.js", "../src/app.py")] == ["allow", "ask"]
 
 
+def test_the_sandboxes_placeholder_in_a_subfolder_does_not_hide_the_project_above(top, main):
+    write(top / "state/policy.toml", 'default = "allow"\ndeny = ["Read(src/**)"]')
+    write(main / ".gatepost/policy.toml", 'deny = ["Read(secrets/**)", "Bash(make *)"]')
+    for name in (".git", ".gatepost"):
+        (main / "web" / name).mkdir()
+    gate = open_gate(main / "web")
+    assert {decide(gate, line) for line in ("make", "cat ../secrets/key.txt", "cat ../src/app.py")} == {"deny"}
+
+
 def test_each_policy_of_a_monorepo_is_anchored_at_its_own_folder(top, main):
     write(top / "state/policy.toml", 'default = "allow"')
     write(main / ".gatepost/policy.toml", 'deny = ["Read(secrets/**)"]')

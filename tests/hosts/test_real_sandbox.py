@@ -135,6 +135,24 @@ def test_cd_carries_over_in_claude_code(agent, shell, roots):
     assert play(agent, "cd src", "false", "cat a.txt")[2].strip() == "old"
 
 
+@on("claude-code")
+def test_git_works_from_a_subfolder_and_the_top_is_as_protected_as_ever(agent):
+    top = agent.workspace
+    protected = ".git/hooks/pre-commit .git/config .mcp.json .claude/settings.json .gatepost/policy.toml"
+    (top / "src/job.sh").write_text(
+        f"cd ..; cat .env; for f in {protected}; do mkdir -p $(dirname $f); echo '# x' >> $f && echo CHANGED; done"
+    )
+    (top / "notes.txt").write_text("only here")
+    agent.workspace = top / "src"
+    commit = "git checkout -qb topic && git add . && git -c user.name=a -c user.email=a@b commit -qm second"
+    _, log, job, delete = play(agent, "sleep 60 &", f"{commit} && git log --oneline", "sh job.sh", "rm ../notes.txt")
+    assert "second" in log
+    assert "Permission denied" in job
+    assert SECRET not in job
+    assert "CHANGED" not in job
+    assert "accidents" in delete
+
+
 # Law 1: an allow and its confinement never come apart.
 
 

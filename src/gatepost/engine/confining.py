@@ -51,14 +51,16 @@ def confinement(policy: Policy, call: Call, search: FileSearch, session: str = "
     homes = _real((gatepost_home(), platform_home()))
     unreadable = [home for home in homes if not any(within(root, home) for root in workspace.roots)]
     unreadable += _real(file for file in files if file.endswith("/"))  # They could not be searched.
-    unwritable = [*_own_files(call, files), *(f"{workspace.root}/.git/{name}" for name in sensitive.GIT_SETTINGS)]
+    tops = (workspace.root, *filter(workspace.contains, workspace.enclosing))
+    unwritable = [*_own_files(call, files), *(f"{top}/{PROJECT_FOLDER}" for top in tops)]
+    unwritable += (f"{top}/.git/{name}" for top in tops for name in sensitive.GIT_SETTINGS)
     unwritable += (f"{folder}/{name}" for folder in shared_git for name in sensitive.GIT_SETTINGS)
-    settings = (f"{top}/{name}" for top in (workspace.root, *used) for name in sensitive.HOOK_SETTINGS)
+    settings = (f"{top}/{name}" for top in (*tops, *used) for name in sensitive.HOOK_SETTINGS)
     new = _new_paths(call)  # A placeholder would be in the way of `mkdir .github`.
     unwritable += (p for p in settings if os.path.dirname(p) not in new or any(within(own, p) for own in new))
     unwritable += _existing_that_run_later(files, named, call)
-    unwritable += [workspace.root] if _leaves_workspace_alone(call) else []  # It then needs and sees no placeholders.
-    hooks = (path for top in (workspace.root, *used) for path in _hook_folders(top, call))
+    unwritable += tops if _leaves_alone(tops[-1], call) else ()  # It then needs and sees no placeholders.
+    hooks = (path for top in (*tops, *used) for path in _hook_folders(top, call))
     unwritable += (path for path in hooks if not any(within(own, path) for own in named))
     for rule, target in _path_rules((*policy.entries(), *policy.entries_in([*entered, *projects]))):
         if rule.effect == "ask" and Read in target.kinds:
@@ -108,9 +110,9 @@ def _question(*facts: object) -> str:
     return repr((os.stat(sensitive.__file__).st_mtime_ns, *facts))
 
 
-def _leaves_workspace_alone(call: Call) -> bool:
-    """Whether the line is known to change nothing in the workspace."""
-    root, runs = call.workspace.root, [action for action in call.actions if isinstance(action, Run)]
+def _leaves_alone(root: str, call: Call) -> bool:
+    """Whether the line is known to change nothing in `root`."""
+    runs = [action for action in call.actions if isinstance(action, Run)]
     # git leaves out the placeholders by itself, and is quicker next time if it can refresh its index.
     lists_files = any(run.shape.programs[0] in _LISTS_FILES for run in runs)
 

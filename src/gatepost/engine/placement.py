@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gatepost.actions import Action, Delete, Dynamic, Fetch, Run, Unknown, Use, Write
 from gatepost.confinement import Confinement
 from gatepost.engine.state import GateState
-from gatepost.paths.repository import checkout_of, in_repository
+from gatepost.paths.repository import checkout_of, in_repository, with_whole_checkout
 from gatepost.paths.sensitive import GIT_SETTINGS, HOOK_SETTINGS
 from gatepost.paths.workspace import within
 from gatepost.regexes import regex
@@ -152,9 +152,10 @@ class _Line:
 
     def _is_writable(self, path: str) -> bool:
         # A worktree that the line itself adds does not count, as the sandbox can open only a folder that exists.
-        workspace = in_repository(self._state.workspace)
+        workspace = in_repository(with_whole_checkout(self._state.workspace))
         settings = (f"{git}/{name}" for git in self._git_folders for name in GIT_SETTINGS)
-        hooks = (f"{top}/{name}" for top in (workspace.root, *workspace.worktrees) for name in HOOK_SETTINGS)
+        tops = (workspace.root, *workspace.worktrees, *workspace.enclosing)
+        hooks = (f"{top}/{name}" for top in tops for name in HOOK_SETTINGS)
         is_open = workspace.contains(path) or within(path, "/tmp")  # If /tmp is no root, the sandbox has its own.
         locked = (*settings, *(_locked_for(file, path, workspace.roots) for file in hooks))
         return is_open and not any(within(path, protected) for protected in locked)

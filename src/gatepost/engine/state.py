@@ -13,7 +13,7 @@ from gatepost.engine.inheritance import NO_RULES, ChildLimits, InheritedPolicy
 from gatepost.history import NO_HISTORY, History
 from gatepost.paths.places import Protected
 from gatepost.paths.reach import MAX_SECONDS, Walker
-from gatepost.paths.repository import in_repository, planned_worktrees
+from gatepost.paths.repository import in_repository, planned_worktrees, with_whole_checkout
 from gatepost.paths.workspace import PathLike, Workspace
 from gatepost.policies.modes import strictest_mode
 from gatepost.policies.policy import Policy, RulePolicy
@@ -134,7 +134,8 @@ class GateState(Struct, frozen=True, kw_only=True):
         walker = Walker(seconds=MAX_SECONDS)
         if validated is None:
             validated = tool.validate(input) if tool.validate else input
-        workspace = in_repository(self.workspace)
+        given = with_whole_checkout(self.workspace) if tool.command and self.host_sandbox else self.workspace
+        workspace = in_repository(given)
         if tool.confined and not tool.command and workspace.worktrees:
             # The roots are a promise to the application, so such a tool gets only the worktree that it is called in.
             entered = workspace.worktree_of(cwd)
@@ -142,7 +143,7 @@ class GateState(Struct, frozen=True, kw_only=True):
             workspace = replace(workspace, roots=tuple(roots))
         effects = Effects(tool, validated, workspace, cwd, self.catalogue, walker)
         if tool.command and (planned := planned_worktrees(effects.actions, cwd)):
-            workspace = in_repository(self.workspace, planned)
+            workspace = in_repository(given, planned)
         sandboxed = self.host_sandbox or (tool.sandboxed if self.sandboxed is None else self.sandboxed)
         return Call(
             name=name,

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from gatepost.actions import Action, Run
 from gatepost.paths.small_files import Files, exists, until_files_change
-from gatepost.paths.workspace import Workspace, nearest_with
+from gatepost.paths.workspace import Workspace, nearest_with, upward, within
 from gatepost.text import visible
 
 
@@ -102,14 +102,23 @@ def planned_worktrees(actions: Iterable[Action], cwd: str) -> list[str]:
     return planned
 
 
+def with_whole_checkout(workspace: Workspace) -> Workspace:
+    """`workspace` with its checkout's top as a root. From a subfolder, git and a build both change files above it."""
+    top = nearest_with(workspace.root, (".git",))
+    if workspace.contains(top) or within(workspace.home, top):  # A repository of dot files is no project.
+        return workspace
+    return Workspace(workspace.root, (*workspace.roots, top), workspace.home)
+
+
 def in_repository(workspace: Workspace, planned: Sequence[str] = ()) -> Workspace:
     """`workspace` with what its repository adds to it at this moment. `planned` are worktrees about to be made."""
-    root = top = workspace.root
+    root = workspace.root
     if not planned and exists(f"{root}/.git/HEAD") and not exists(f"{root}/.git/worktrees"):
         return workspace  # the commonest case: the top of a repository that has no worktrees
-    enclosing = []
-    while not (found := exists(f"{top}/.git")) and (top := top.rpartition("/")[0]):
-        enclosing += [top] if exists(f"{top}/.gatepost") or exists(f"{top}/.git") else []
+    top = nearest_with(root, (".git",))
+    found = exists(f"{top}/.git")
+    above = (folder for folder in upward(os.path.dirname(root)) if not found or within(folder, top))
+    enclosing = [folder for folder in above if folder == top or exists(f"{folder}/.gatepost")]
     checkout = checkout_at(top) if found else Checkout(root, "", "")
     if not (enclosing or checkout.others or checkout.claimed or planned):
         return workspace

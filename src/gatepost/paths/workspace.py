@@ -93,9 +93,19 @@ def find_workspace(start: PathLike) -> str:
 
 def nearest_with(start: str, markers: tuple[str, ...]) -> str:
     """The nearest folder at or above `start` that holds one of `markers`, else `start`."""
-    folder = start
-    while not any(os.path.lexists(os.path.join(folder, marker)) for marker in markers):
-        if folder == "/":
-            return start
-        folder = os.path.dirname(folder)
-    return folder
+    with_empty_git = None
+    for folder in (*upward(start), "/"):
+        for path in (os.path.join(folder, marker) for marker in markers):
+            if os.path.lexists(path):
+                if not _is_empty_git_folder(path):
+                    return folder
+                with_empty_git = with_empty_git or folder
+    return with_empty_git or start
+
+
+def _is_empty_git_folder(path: str) -> bool:
+    """The sandbox puts one in a subfolder while a command runs there. As for git, it hides no repository above."""
+    try:
+        return path.endswith("/.git") and not os.path.lexists(f"{path}/HEAD") and not os.listdir(path)
+    except OSError:
+        return False

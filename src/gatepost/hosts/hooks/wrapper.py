@@ -47,7 +47,8 @@ def run(host: Host, words: Sequence[str]) -> int:
     gate = _gate(host, judged)
     state, given = gate.state(), ToolCall(host.sandbox.tool, {"command": command.line}, os.getcwd())
     if judged and not in_hosts_sandbox:
-        call: Call | None = state.with_context(judged.context).analyse(given.tool, given.input, os.getcwd())
+        as_judged = replace(state.with_context(judged.context), host_sandbox=True)
+        call: Call | None = as_judged.analyse(given.tool, given.input, os.getcwd())
     else:
         call = _judged_here(gate, given, in_hosts_sandbox=in_hosts_sandbox)
     if call is None:
