@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -241,3 +242,12 @@ class Unknown(Struct, frozen=True):
 
 
 Action: TypeAlias = Run | FileAction | Fetch | Use | Unknown
+
+
+def named_paths(actions: Iterable[Action]) -> list[str]:
+    """The paths that these actions are known to touch or to mention."""
+    paths: list[str] = []
+    for action in actions:
+        paths += [action.path] if isinstance(action, FileAction) and type(action.path) is str else []
+        paths += (mention.path for mention in getattr(action, "mentions", ()))
+    return paths

@@ -48,9 +48,9 @@ class Installed:
         options |= {"cwd": self.workspace, "env": self.environment, "capture_output": True, "text": True}
         return subprocess.run(["bash", "-c", text], **options)
 
-    def prefixed(self, line):
+    def prefixed(self, line, before="true"):
         """Run a line as Claude Code hands it to its prefix."""
-        text = f"true && eval {shlex.quote(line)} < /dev/null && pwd -P >| {self.top}/cwd-{time.time_ns()}"
+        text = f"{before} && eval {shlex.quote(line)} < /dev/null && pwd -P >| {self.top}/cwd-{time.time_ns()}"
         return self.shell(shlex.join([self.wrapper, text]))
 
 
@@ -144,6 +144,46 @@ def test_a_line_that_skipped_the_hook_is_judged_by_the_wrapper(installed):
     assert installed.prefixed("cat .env").stdout == "# text\n"
     installed.policy.write_text("broken")
     assert installed.prefixed("echo ran").returncode == 126
+
+
+@on("claude-code")
+def test_the_persons_session_script_neither_hides_the_line_nor_gives_it_secrets(installed):
+    before = "# it's from direnv\neval 'export DB_PASSWORD=hunter2' 'PORT=80'\n:"
+    line = f"{WHERE}; echo $PORT $DB_PASSWORD"
+    assert installed.hook(line)[0] == "allow"
+    assert installed.prefixed(line, before).stdout == "confined\n80\n"
+    assert installed.hook(line, dangerouslyDisableSandbox=True)[0] == "ask"
+    assert installed.prefixed(line, before).stdout == "outside\n80 hunter2\n"
+
+
+@on("claude-code")
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+def test_the_shells_start_up_file_does_not_bring_a_secret_back(installed, top, shell):
+    require(shutil.which(shell), shell)
+    (top / "home/.zshenv").write_text("export API_TOKEN=hunter2 PORT=80")
+    installed.environment |= {"SHELL": shutil.which(shell), "BASH_ENV": str(top / "home/.zshenv")}
+    installed.policy.write_text(f'roots = ["{top}/home"]\n{installed.policy.read_text()}')  # to be seen in /tmp
+    assert installed.hook("echo $PORT $API_TOKEN")[0] == "allow"
+    assert installed.prefixed("echo $PORT $API_TOKEN").stdout == "80\n"
+
+
+@on("gemini")
+def test_a_secret_that_a_line_comes_to_name_after_it_was_judged_stays_hidden(installed):
+    decision, text = installed.hook("cat notes conf/*")
+    assert decision == "allow"
+    (installed.workspace / "notes").symlink_to(".env")
+    (installed.workspace / "conf").mkdir()
+    (installed.workspace / "conf/secrets.json").write_text("hunter2")
+    assert installed.shell(text).stdout == "cat: notes: Permission denied\ncat: conf/secrets.json: Permission denied\n"
+
+
+@on("claude-code")
+@pytest.mark.parametrize(("tool", "where"), [("WebSearch", "outside\n"), ("Skill", "confined\n")])
+def test_only_a_skill_takes_back_a_line_that_waits_for_its_yes(installed, tool, where):
+    assert installed.hook(WHERE, dangerouslyDisableSandbox=True)[0] == "ask"
+    command = json.loads(installed.settings.read_text())["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+    assert installed.shell(command, input=json.dumps({"tool_name": tool, "tool_input": {}})).returncode == 0
+    assert installed.prefixed(WHERE).stdout == where
 
 
 @on("claude-code")

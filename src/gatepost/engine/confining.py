@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import PurePath
 
-from gatepost.actions import Action, Delete, FileAction, Read, Run, Tree, Write
+from gatepost.actions import Action, Delete, Read, Run, Tree, Write, named_paths
 from gatepost.confinement import Confinement, FileSearch
 from gatepost.engine.safety import is_sensitive
 from gatepost.paths import sensitive
@@ -30,19 +30,28 @@ _MAKES_FILES = frozenset(("mkdir", "touch", "cat", "echo", "printf", "ls"))
 _GIT_ONLY_READS = frozenset((verb,) for verb in ("status", "diff", "log", "show", "ls-files", "ls-tree", "rev-parse"))
 
 
-def confinement(policy: Policy, call: Call, search: FileSearch, session: str = "") -> Confinement:
-    """What the sandbox must enforce on `call`, which has been allowed."""
+def confinement(
+    policy: Policy, call: Call, search: FileSearch, session: str = "", judged_paths: Container[str] | None = None
+) -> Confinement:
+    """What the sandbox must enforce on `call`, which has been allowed.
+
+    If it has been analysed again since, `judged_paths` are those that it named then. No other is opened to it.
+    """
+
+    def named_by(actions: Iterable[Action]) -> list[str]:
+        return [path for path in named_paths(actions) if judged_paths is None or path in judged_paths]
+
     workspace, shared_git = call.workspace, _shared_git_folder(call)
     files = _notable_files((*workspace.roots, *workspace.worktrees, *shared_git), call, search)
     entered = [call.cwd, *(action.cwd for action in call.actions if isinstance(action, Run) and action.cwd)]
     projects = [file.removesuffix(f"/{PROJECT_POLICY}") for file in files if file.endswith(f"/{PROJECT_POLICY}")]
     # A file that only asks is open to a call that named it and was allowed. A denied file is never open.
-    named = _named(call.actions)
+    named = named_by(call.actions)
     # Others may be at work in the other worktrees, so a command can write only in those that it goes into.
     used = [tree for tree in workspace.worktrees if any(within(path, tree) for path in (*entered, *named))]
     roots = (*workspace.without_worktrees().roots, *(tree for tree in used if tree in workspace.roots), *shared_git)
     # A rule that lets a secret be written does not let it be read.
-    read = _named(a for a in call.actions if not (isinstance(a, Write | Delete) and policy.names(a, a.path, call)))
+    read = named_by(a for a in call.actions if not (isinstance(a, Write | Delete) and policy.names(a, a.path, call)))
 
     secrets = (*(f"{workspace.home}/{name}" for name in _HOME_SECRETS), *filter(is_sensitive, files))
     closed = [path for path in _real(secrets) if not policy.names(Read(path, path), path, call)]
@@ -64,7 +73,7 @@ def confinement(policy: Policy, call: Call, search: FileSearch, session: str = "
     unwritable += (path for path in hooks if not any(within(own, path) for own in named))
     for rule, target in _path_rules((*policy.entries(), *policy.entries_in([*entered, *projects]))):
         if rule.effect == "ask" and Read in target.kinds:
-            asked = _named(a for a in call.actions if rule.where is None and rule.restricts(a, call))
+            asked = named_by(a for a in call.actions if rule.where is None and rule.restricts(a, call))
             covered = _real(_denied(rule, target, call, search))
             unreadable += (part for path in covered for part in _all_but(path, asked))
         elif rule.effect == "deny" and Write in target.kinds:
@@ -138,14 +147,6 @@ def _new_paths(call: Call) -> set[str]:
 
     written = (action.path for action in call.actions if isinstance(action, Write))
     return {path for path in written if not os.path.lexists(path)} if all(map(is_exact, call.actions)) else set()
-
-
-def _named(actions: Iterable[Action]) -> list[str]:
-    paths: list[str] = []
-    for action in actions:
-        paths += [action.path] if isinstance(action, FileAction) and type(action.path) is str else []
-        paths += (mention.path for mention in getattr(action, "mentions", ()))
-    return paths
 
 
 def _real(paths: Iterable[str]) -> Iterator[str]:

@@ -13,14 +13,14 @@ from gatepost.sandbox.search import remembering_search
 class ConfinedCall:
     """What a sandbox needs to know of an allowed call. `session` is the id that it shares with the calls around it."""
 
-    def __init__(self, policy: Policy, call: Call, session: str) -> None:
-        self._policy, self._call, self._session = policy, call, session
+    def __init__(self, policy: Policy, call: Call, session: str, judged_paths: frozenset[str] | None = None) -> None:
+        self._policy, self._call, self._session, self._judged_paths = policy, call, session, judged_paths
         self._latest: Confinement | None = None
 
     def confinement(self) -> Confinement:
         """What the sandbox must enforce, as the disk is now."""
         with remembering_search() as search:
-            self._latest = confinement(self._policy, self._call, search, self._session)
+            self._latest = confinement(self._policy, self._call, search, self._session, self._judged_paths)
         return self._latest
 
     def explain_failure(self, status: int, output: str) -> str:

@@ -77,6 +77,7 @@ def read_payload(payload: Payload) -> HookEvent:
     leaves_sandbox = isinstance(input, Mapping) and input.get("dangerouslyDisableSandbox") not in (None, False)
     may_allow = not leaves_sandbox and event.tool not in _QUESTIONS
     event = replace(event, asks_before_edits=payload.get("permission_mode") not in _MODES_THAT_EDIT)
+    event = replace(event, starts_commands=event.tool in ("Skill", "SlashCommand"))
     return replace(event, may_allow=may_allow, host_knows_more=event.tool in _HOST_KNOWS_MORE)
 
 
@@ -165,12 +166,12 @@ def _read_command(text: str) -> WrappedCommand:
     import shlex
 
     command = WrappedCommand(line=text, session=_session(), text=text)
-    with suppress(ValueError):
-        match shlex.split(text):
-            case [*_, "eval", line, "&&", "pwd", "-P", ">|", file]:
-                return replace(command, line=line, result_file=file)
-            case [*_, "eval", line, "<", "/dev/null", "&&", "pwd", "-P", ">|", file]:
-                return replace(command, line=line, result_file=file)
+    # What stands before it may be any script of the person's, which `shlex` cannot read.
+    for start in (found.start() for found in re.finditer(r"\beval ", text)):
+        with suppress(ValueError):
+            match shlex.split(text[start:]):
+                case [_, line, *input, "&&", "pwd", "-P", ">|", file] if input in ([], ["<", "/dev/null"]):
+                    return replace(command, line=line, line_start=start, result_file=file)
     return command
 
 

@@ -33,6 +33,8 @@ class HookEvent(Struct, frozen=True, kw_only=True):
     """False if an allow would skip more than a prompt about what the gate has judged."""
     host_knows_more: bool = False
     """The host may ask about this call for what the gate cannot see, so a mode's table is no ground to skip that."""
+    starts_commands: bool = False
+    """The host may run commands for this call that skip the hook, as it does those in a skill."""
     asks_before_edits: bool = False
     transcript: str | None = None
     """The file in which the host records the session."""
@@ -110,6 +112,8 @@ class WrappedCommand(Struct, frozen=True, kw_only=True):
     session: str
     text: str
     """What the shell is to run: the line, with whatever the host has put around it."""
+    line_start: int = 0
+    """The place in `text` before which the host only sets the shell up."""
     result_file: str | None = None
     """A new file that `text` must be able to write for the host."""
 

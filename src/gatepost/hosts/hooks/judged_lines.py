@@ -27,6 +27,8 @@ class JudgedLine(msgspec.Struct, frozen=True, kw_only=True):
     workspace: str
     policy_file: str | None = None
     context: dict[str, object] | None = None
+    paths: frozenset[bytes] = frozenset()
+    """The files that it named when it was judged. By the time that it runs, a link or a glob may lead to others."""
 
 
 def key_of(session: str, line: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ from gatepost.rules.call import Call
 from gatepost.sandbox import default_sandbox
 from gatepost.sandbox.commands import ConfinedCall
 from gatepost.sandbox.foreground import become, run_in_foreground
+from gatepost.secret_names import is_secret_name
 from gatepost.text import visible
 
 _TEXT = "GATEPOST_COMMAND"
@@ -53,7 +55,8 @@ def run(host: Host, words: Sequence[str]) -> int:
         call = _judged_here(gate, given, in_hosts_sandbox=in_hosts_sandbox)
     if call is None:
         become(argv)
-    return _run_confined(ConfinedCall(state.whole_policy, call, f"{host.name} {command.session}"), argv, command)
+    paths = frozenset(map(os.fsdecode, judged.paths)) if judged else None
+    return _run_confined(ConfinedCall(state.whole_policy, call, f"{host.name} {command.session}", paths), argv, command)
 
 
 def _gate(host: Host, judged: JudgedLine | None) -> Gate:
@@ -84,15 +87,25 @@ def _judged_here(gate: Gate, call: ToolCall, *, in_hosts_sandbox: bool) -> Call 
 
 
 def _run_confined(confined: ConfinedCall, argv: Sequence[str], command: WrappedCommand) -> int:
+    # The host's own shell has read the start-up files. Read again, they would bring back the secrets that they set.
+    argv = (argv[0], "-f", *argv[1:]) if "zsh" in os.path.basename(argv[0]) else argv
+    os.environ.pop("BASH_ENV", None)
     confinement = confined.confinement()
     with _made_for_command(command.result_file, confinement.roots) as extra:
         confinement = replace(confinement, roots=(*confinement.roots, *extra))
         with default_sandbox().wrap(argv, os.getcwd(), confinement) as launch:
             # The sandbox would withhold the variable if the line seems to hold a secret.
-            status, output = run_in_foreground(replace(launch, env=launch.env | {_TEXT: command.text}))
+            status, output = run_in_foreground(replace(launch, env=launch.env | {_TEXT: _without_secrets(command)}))
     if why := confined.explain_failure(status, output):
         print(*(f"gatepost: {visible(line)}" for line in (*why.split("\n"), _HOW_TO_LEAVE)), sep="\n", file=sys.stderr)
     return status
+
+
+def _without_secrets(command: WrappedCommand) -> str:
+    """The text, in which the line does not get the secret variables that the host sets before it."""
+    before, rest = command.text[: command.line_start], command.text[command.line_start :]
+    names = dict.fromkeys(filter(is_secret_name, re.findall(r"(?a)\b([A-Za-z_]\w*)=", before)))
+    return f"{before}\\unset {' '.join(names)} && {rest}" if names else command.text
 
 
 @contextmanager

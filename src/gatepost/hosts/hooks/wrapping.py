@@ -11,7 +11,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from gatepost.actions import Delete, Run, Write
+from gatepost.actions import Delete, Run, Write, named_paths
 from gatepost.engine.state import GateState
 from gatepost.errors import UsageError
 from gatepost.hosts.hooks import judged_lines
@@ -59,7 +59,7 @@ class LineWrapping:
         self._line = line if type(line) is str else None
         is_possible = self._line is not None and not state.policy.settings.dry_run
         self.confines = is_possible and not any(why_not_confined(host, state.workspace.root, event))
-        if event.host_knows_more:  # A skill's inline command skips the hook, and must not find a refused line waiting.
+        if event.starts_commands:  # They must not find a refused line waiting.
             judged_lines.withdraw(host.sandbox.session(event))
 
     def holds_back_allow(self, verdict: Verdict) -> bool:
@@ -72,7 +72,7 @@ class LineWrapping:
         if line is None or decision == "deny":
             return decision, None
         if host.sandbox.variable:
-            self._leave(line, confined, decision)
+            self._leave(line, verdict, decision)
             return decision, None
         commands = [finding.action.text for finding in verdict.findings if isinstance(finding.action, Run)]
         own = host.sandbox.own_decision(self._state.workspace.root, (line, *commands))
@@ -80,7 +80,7 @@ class LineWrapping:
             return "deny", None
         if not confined:
             return decision, None
-        wrapper, key = shlex.quote(wrapper_of(host)), self._leave(line, confined, decision)
+        wrapper, key = shlex.quote(wrapper_of(host)), self._leave(line, verdict, decision)
         if decision == "allow" and not own:
             word = "edit" if _edits_by_class(verdict, self._state.policy) else "run"
             text = f"{wrapper} {word} {key} {shlex.quote(line)}"
@@ -91,15 +91,16 @@ class LineWrapping:
             text = f"{wrapper} ask {key} {shlex.quote(line)}"
         return decision, {**self._event.input, "command": text}
 
-    def _leave(self, line: str, confined: bool, decision: Decision | None) -> str:
+    def _leave(self, line: str, verdict: Verdict, decision: Decision | None) -> str:
         judged = judged_lines.JudgedLine(
             line=line,
             session=self._host.sandbox.session(self._event),
-            confined=confined,
+            confined=verdict.runs == "confined",
             asked=decision == "ask",
             workspace=self._state.workspace.root,
             policy_file=self._policy_file and os.path.abspath(self._policy_file),
             context=self._context,
+            paths=frozenset(map(os.fsencode, named_paths(finding.action for finding in verdict.findings))),
         )
         return judged_lines.leave(judged, self._event.call_id)
 
