@@ -68,6 +68,20 @@ def test_a_file_is_not_opened_in_other_projects(cli, hook, top, call):
     assert (hook(call).decision, hook(call, at=top / "elsewhere").decision) == ("allow", "ask")
 
 
+@pytest.mark.parametrize(
+    ("rule", "opened"),
+    [
+        ("Read(./.env)", ["read that file too"]),
+        ("WebFetch(domain:localhost)", ["reach every service on this machine's loopback"]),
+        ("WebFetch(domain:*)", ["reach the whole network"]),
+        ("Read(./app.py)", []),
+    ],
+)
+def test_it_says_what_a_rule_opens_to_confined_programs(cli, rule, opened):
+    shown = " ".join(cli("allow", rule, "--yes").out.split())
+    assert re.findall(r"Any program in the sandbox can then ([^.,]*)", shown) == opened
+
+
 def test_only_the_files_that_ask_are_named(cli, hook, project):
     git(project, "init", "-q")
     shown = follow(cli, hook("git clean -fd")).out

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from functools import partial
 
 from gatepost.audit import Event, LogReader
@@ -12,8 +13,10 @@ from gatepost.cli.common import workspace_of
 from gatepost.cli.confirming import add_yes, confirmed, unsealed_layers
 from gatepost.cli.messages import note
 from gatepost.cli.output import home_path, print_line
+from gatepost.confinement import Confinement
 from gatepost.engine.judging import Judgement
 from gatepost.engine.remedies import Remedy
+from gatepost.engine.safety import is_sensitive
 from gatepost.engine.state import GateState
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
@@ -24,7 +27,7 @@ from gatepost.paths.places import history_folder
 from gatepost.paths.workspace import find_workspace
 from gatepost.policies.layers import permission_file_policy
 from gatepost.policies.policy import Policy
-from gatepost.rules.rule import Rule, outside_rule
+from gatepost.rules.rule import Rule, allowed_and_denied_domains, outside_rule
 from gatepost.session.history_file import HistoryFile
 from gatepost.workbench import own_rules
 from gatepost.workbench.allowing import MARK, Draft, allow_kind_of
@@ -63,7 +66,7 @@ def main(arguments: Namespace) -> int:
         if event and event.host in HOSTS:
             print(f"If {find_host(event.host).title} goes on asking, its own settings are the cause.")
         return 0
-    _show(draft, notes)
+    _show(draft, [*notes, *_opened_to_programs(draft, workspace)])
     if not confirmed("Make this change?", yes=arguments.yes):
         return 1
     draft.save()
@@ -119,6 +122,17 @@ def _for_rule(draft: Draft, rule: Rule, workspace: str) -> list[str]:
         made = len(draft.changes)
         draft.add(own_rules.remedy_for_rule(rule, state()))
     return list(own_rules.warnings_on(rule, state()))
+
+
+def _opened_to_programs(draft: Draft, workspace: str) -> Iterator[str]:
+    """What the new rules give to each program in the sandbox, and not only to the call that was asked about."""
+    rules = [Rule("allow", text) for change, text in draft.changes if change == "allow"]
+    if any(rule.name.startswith("Read(") and is_sensitive(f"/{rule.name[5:-1]}") for rule in rules):
+        yield "Any program in the sandbox can then read that file too."
+    network = Confinement(workspace, (), domains=allowed_and_denied_domains(rules)[0])
+    if network.allows_every_host or network.allows_loopback:
+        reached = "the whole network" if network.allows_every_host else "every service on this machine's loopback"
+        yield f"Any program in the sandbox can then reach {reached}, unless a rule denies part of it."
 
 
 def _show(draft: Draft, notes: list[str]) -> None:
