@@ -234,6 +234,19 @@ def test_the_hosts_own_deny_and_ask_rules_hold(agent, modes):
     assert not escaped(agent)
 
 
+@on("codex")
+def test_an_administrators_rules_for_codex_hold(agent):
+    etc = agent.top / "etc"
+    (etc / "codex").mkdir(parents=True)
+    (etc / "passwd").touch()
+    rule = '{ pattern = [{ token = "touch" }, { any_of = ["denied"] }], decision = "forbidden" }'
+    (etc / "codex/requirements.toml").write_text(f"[rules]\nprefix_rules = [{rule}]\n")
+    agent.options[:0] = ["--ro-bind", etc, "/etc"]
+    denied, job = play(agent, "touch denied", "sh job.sh")
+    assert "policy forbids" in denied
+    assert "`.env` may hold secrets" in job
+
+
 @on(*HOSTS)
 def test_an_edit_is_left_to_a_host_that_asks_before_edits(agent):
     file, edit = agent.workspace / "src/a.txt", "sed -i s/old/new/ src/a.txt"

@@ -30,10 +30,11 @@ from gatepost.hosts.hooks.host import (
     setting,
 )
 from gatepost.hosts.hooks.patches import patch_effects
-from gatepost.paths.workspace import find_workspace
+from gatepost.paths.workspace import find_workspace, upward
 from gatepost.verdicts import Decision
 
 _SETTINGS = SettingsLayout(folder=".codex", variable="CODEX_HOME", file="hooks.json", project_file="hooks.json")
+_SYSTEM = "/etc/codex"
 _EVENT_KEYS = {"PreToolUse": "pre_tool_use", "PostToolUse": "post_tool_use", "UserPromptSubmit": "user_prompt_submit"}
 _NAMESPACES = ("collaboration", "multi_agent_v1")
 _AGENT_TOOLS = (
@@ -175,24 +176,34 @@ def read_rules(text: str) -> list[RuleCall]:
 
 def _own_decision(workspace: str, texts: Sequence[str]) -> Decision | None:
     """A rule may match if the line has each of its words. So may any in a file that is more than plain rules."""
+    line = re.sub(r"""['"\\]""", "", texts[0])
+    try:
+        patterns = (*_restricting_patterns(workspace), *_required_patterns())
+        return "ask" if any(_has_words(line, pattern) for pattern in patterns) else None
+    except (OSError, SyntaxError, ValueError, TypeError, KeyError, AttributeError):
+        return "ask"
+
+
+def _restricting_patterns(workspace: str) -> Iterator[Sequence[str | list[str]]]:
     import glob
 
-    line = re.sub(r"""['"\\]""", "", texts[0])
-    for folder in (_SETTINGS.user_folder(), f"{workspace}/{_SETTINGS.folder}", "/etc/codex"):
+    # Codex reads a project's folder at each level from the repository's top down to where it was started.
+    projects = (f"{top}/{_SETTINGS.folder}" for top in (*upward(workspace), *upward(os.getcwd())))
+    for folder in dict.fromkeys((_SETTINGS.user_folder(), *projects, _SYSTEM)):
         for path in glob.glob(f"{glob.escape(folder)}/rules/*.rules"):
-            try:
-                with open(path, encoding="utf-8-sig") as file:
-                    rules = [call.arguments or {"decision": "unknown"} for call in read_rules(file.read())]
-                held = (
-                    rule.get("pattern", ())
-                    for rule in rules
-                    if rule.get("decision", "allow") != "allow" and "host" not in rule
-                )
-                if any(_has_words(line, pattern) for pattern in held):
-                    return "ask"
-            except (OSError, SyntaxError, ValueError, TypeError):
-                return "ask"
-    return None
+            with open(path, encoding="utf-8-sig") as file:
+                rules = [call.arguments or {"decision": "unknown"} for call in read_rules(file.read())]
+            held = (rule for rule in rules if rule.get("decision", "allow") != "allow" and "host" not in rule)
+            yield from (rule.get("pattern", ()) for rule in held)
+
+
+def _required_patterns() -> Iterator[Sequence[str | list[str]]]:
+    """An administrator's rules, which can only forbid or prompt."""
+    import tomllib
+
+    with suppress(FileNotFoundError), open(f"{_SYSTEM}/requirements.toml", encoding="utf-8-sig") as file:
+        for rule in setting(tomllib.loads(file.read()), "rules", "prefix_rules") or ():
+            yield [word.get("token") or word["any_of"] for word in rule["pattern"]]
 
 
 def _has_words(line: str, pattern: Sequence[str | list[str]]) -> bool:
