@@ -73,7 +73,8 @@ def read_servers(path: str, warn: Callable[[str], None]) -> list[ServerSettings]
                 f"rules could not tell it from another named `{server.name}`", place=place, help="rename it"
             )
         servers[server.name.lower()] = server
-        for unknown in (name for name in table if name not in (*_Entry.__struct_fields__, *_URL_KEYS, *_FILTERS)):
+        known = (*(field.name for field in msgspec.structs.fields(_Entry)), *_URL_KEYS, *_FILTERS)
+        for unknown in (name for name in table if name not in known):
             warn(f"{place}: `{brief(unknown)}` is ignored")
     if not servers:
         raise UsageError("it lists no server that is switched on", place=path)

@@ -189,7 +189,8 @@ class _Proxy:
 
         async def handler(context: Context, params: types.PaginatedRequestParams | None) -> Any:
             if self._servers.prefixed:
-                return result(**{what: await self._servers.gathered(what.replace("_template", ""), fetch)})
+                capability = "resources" if what == "resource_templates" else what
+                return result(**{what: await self._servers.gathered(capability, fetch)})
             upstream = self._servers.running[0]
             return await upstream.send(getattr(upstream.client, f"list_{what}")(cursor=params and params.cursor))
 
