@@ -242,3 +242,12 @@ def test_the_hosts_file_tools_use_scratch_files_as_they_do_the_projects(installe
     command = json.loads(installed.settings.read_text())["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
     answer = json.loads(installed.shell(command, input=json.dumps(event)).stdout or "{}")
     assert answer.get("hookSpecificOutput", {}).get("permissionDecision") == wanted
+
+
+@on("claude-code")
+def test_install_says_how_to_have_the_sandbox_hold_claude_codes_own_file_denies(installed, capsys):
+    settings = json.loads(installed.settings.read_text()) | {"permissions": {"deny": ["Read(vault.ini)"]}}
+    installed.settings.write_text(json.dumps(settings))
+    assert main(["install", "claude-code"]) == 0
+    assert main(shlex.split(capsys.readouterr().err.partition("run `gatepost ")[2].partition("`")[0])) == 0
+    assert "Permission denied" in installed.prefixed("python3 -c 'open(\"vault\" + \".ini\")'").stdout

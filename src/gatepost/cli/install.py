@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from argparse import ArgumentParser, Namespace
 
 from gatepost.cli.common import add_options, context_of, policy_for, workspace_of
@@ -73,6 +74,9 @@ def _install(host: Host, settings: SettingsFile, workspace: str, arguments: Name
         print(f"It takes effect when {host.title} next starts.", flush=True)
     if hindrance:
         note(f"warning: the sandbox is not used: {hindrance}")
+    elif sandbox and host.sandbox.denies_files(settings.data):
+        command = shlex.join(["gatepost", "import", settings.path, "--into", places.user_policy()])
+        note(f"warning: a script can still use the files that {host.title}'s own rules deny", f"run `{command}`")
     status = policy_for(None, workspace).status()
     for error in status.errors:
         note(f"warning: every call is denied until this is mended: {error}")

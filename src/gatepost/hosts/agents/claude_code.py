@@ -157,6 +157,11 @@ def _sandbox_obstacles(wrapper: str, workspace: str, event: HookEvent | None) ->
         yield UsageError("its own sandbox is on", help="to use gatepost's in its place, turn `sandbox.enabled` off")
 
 
+def _denies_files(settings: Any) -> bool:
+    rules = setting(settings, "permissions", "deny")
+    return isinstance(rules, list) and any(str(rule).startswith(("Read(", "Edit(")) for rule in rules)
+
+
 def _session() -> str:
     return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
@@ -288,6 +293,7 @@ HOST = Host(
         shell=lambda: os.environ.get("SHELL", "bash"),  # Claude Code sets it to the one that it chose.
         obstacles=_sandbox_obstacles,
         session=lambda event: _session(),
+        denies_files=_denies_files,
         variable=_PREFIX,
         script_start=_START_HOOKS_AND_SERVERS,
         read_command=_read_command,

@@ -130,6 +130,8 @@ class SandboxSupport(Struct, frozen=True, kw_only=True):
     obstacles: Callable[[str, str, HookEvent | None], Iterable[UsageError]]
     """What in its own settings keeps commands out of the sandbox, given the wrapper, the workspace and any call."""
     session: Callable[[HookEvent], str] = lambda event: event.session_id or ""
+    denies_files: Callable[[Any], bool] = lambda settings: False
+    """Whether its settings deny files by rules that hold for its tools, but not for a script in the sandbox."""
 
     variable: str = ""
     script_start: str = ""
