@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from gatepost.errors import PolicyError, nearest
-from gatepost.rules.conditions import compile_regex
 from gatepost.text import brief
 
 _LETTERS = r"A-Za-z\x{C0}-\x{52F}"
@@ -25,4 +24,6 @@ def checked_mask(pattern: str) -> str:
 
 @cache
 def mask_regex(pattern: str) -> Any:
+    from gatepost.rules.conditions import compile_regex  # a hook need not load this for a plain policy
+
     return compile_regex(NAMED.get(pattern, pattern))
