@@ -230,7 +230,9 @@ with socket.socket(socket.AF_UNIX) as listener, Gate(".", policy(), roots=["/tmp
     listener.bind("/tmp/agent")
     listener.listen()
     bash("cat /tmp/note; socat -u UNIX:/tmp/own -; socat -u /dev/null UNIX:/tmp/agent 2>/dev/null || echo covered")
-    bash("ls /tmp/gatepost-sandbox-* > /dev/null 2>&1 || mv /tmp/gatepost-sandbox-* /tmp/x 2>/dev/null || echo hidden")
+    with open("/tmp/move.sh", "w") as script:  # The gate refuses these commands if it sees them.
+        script.write("ls /tmp/gatepost-sandbox-* || mv /tmp/gatepost-sandbox-* /tmp/x")
+    bash("sh /tmp/move.sh > /dev/null 2>&1 || echo hidden")
 """
 
 
