@@ -72,6 +72,7 @@ def test_what_zsh_does_in_its_own_way_is_allowed_in_bash_alone(check, line):
     "line",
     table(r"""
         print a ¦ setopt globdots ¦ chdir hr ¦ noglob ls ¦ repeat 1 ls ¦ {ls} ¦ 1=a ls ¦ é=a ls ¦ exec noglob ls ¦ cd +1
+        : ${3:=a} ¦ echo "${1=a}" ¦ : ${*:=a}
         [ "$(ls)" a ] ¦ test "$u" -gt ¦ set -- a; [ -n $argv ]
         builtin declare f=~/a; $f ¦ \typeset f=a:=ls; $f
         time a=1 ls ¦ ((n=1)); n=a : ¦ ARGV0=a ls ¦ f() { :; }; exec f ¦ declare f==ls; $f

@@ -49,7 +49,10 @@ DIFFERENCES: Mapping[str, Mapping[Place, tuple[tuple[re.Pattern[str], str], ...]
             (regex(r"\$(?:[~=^+]|#[^\s;&|)\]\"]|#\"\S)"), "`$~x`, `$=x`, `$^x`, `$+x` and `$#x` are expansions"),
             (regex(r"\$(?:\d\d|\w*[^\W\x00-\x7f])"), "a name after `$` is longer; put it in braces"),
         ),
-        "braced": ((regex(rf"(?!{_PLAIN_BRACED})"), "this form of `${…}` means something else"),),
+        "braced": (
+            (regex(rf"(?!{_PLAIN_BRACED})"), "this form of `${…}` means something else"),
+            (regex(r"\$\{(?:\d+|[-@*#?$!])(?:\[[^]]*\])?:?="), "`${1:=…}` can assign to an argument"),
+        ),
         "operand": ((regex(r"(?s).*[()|<>]"), "the word in `${…}` can be a glob that runs commands"),),
         "escape": ((regex(r"\\[^abefnrtv\\'\"0-7x]"), "`$'…'` has other escapes"),),
     },
