@@ -250,4 +250,4 @@ def test_install_says_how_to_have_the_sandbox_hold_claude_codes_own_file_denies(
     installed.settings.write_text(json.dumps(settings))
     assert main(["install", "claude-code"]) == 0
     assert main(shlex.split(capsys.readouterr().err.partition("run `gatepost ")[2].partition("`")[0])) == 0
-    assert "Permission denied" in installed.prefixed("python3 -c 'open(\"vault\" + \".ini\")'").stdout
+    assert "Permission denied" in installed.prefixed('python3 -c \'open("vault" + ".ini")\'').stdout
