@@ -1,16 +1,13 @@
 """The gate's speed, as ratios measured in one run. Nothing in the corpus is executed.
 
-Usage: python benchmarks/speed.py AGENT_COMMANDS.jsonl.gz [--workspace DIR] [--only check,rules,hook,audit]
+Usage: python benchmarks/speed.py AGENT_COMMANDS.jsonl.gz [--workspace DIR] [--only check,rules,audit]
 """
 
 import argparse
 import contextlib
 import gzip
 import json
-import os
 import shlex
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -77,33 +74,6 @@ def rules(commands, workspace):
     report("10,000 command rules", at_10000, at_10, "10 rules", "at most 1.5")
 
 
-def hook(commands, workspace):
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "policy.toml").write_text('allow = ["Bash(@known)"]\ndeny = ["Read(**/.env*)"]\n')
-        os.utime(Path(home, "policy.toml"), (0, time.time() - 60))
-        env = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-        env |= {"GATEPOST_HOME": home, "CLAUDE_PROJECT_DIR": workspace}
-
-        def start(*argv):
-            def run(command):
-                event = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": workspace, "tool_name": "Bash"}
-                text = json.dumps(event | {"tool_input": {"command": command}})
-                subprocess.run(argv, input=text.encode(), env=env, check=True, capture_output=True)
-
-            return run
-
-        works = (
-            start(Path(sys.executable).with_name("gatepost"), "hook", "claude-code"),
-            start(sys.executable, "-c", "pass"),
-        )
-        sample = commands[:: len(commands) // 150]
-        ours, baseline = map(
-            median, zip(*([timed(work, command) for work in works] for command in sample), strict=True)
-        )
-        assert len(Path(home, "audit.jsonl").read_text().splitlines()) == len(sample)
-    report("gatepost hook claude-code, audit on", ours, baseline, "python -c pass", "at most 5")
-
-
 def audit(commands, workspace):
     with tempfile.TemporaryDirectory() as folder:
         short, long = (AuditLog(Path(folder, name), max_bytes=2**40) for name in ("short", "long"))
@@ -117,11 +87,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus")
     parser.add_argument("--workspace", default="/testbed")
-    parser.add_argument("--only", default="check,rules,hook,audit")
+    parser.add_argument("--only", default="check,rules,audit")
     arguments = parser.parse_args()
     with gzip.open(arguments.corpus, "rt") as file:
         commands = [json.loads(line)["input"]["command"] for line in file]
-    for benchmark in (check, rules, hook, audit):
+    for benchmark in (check, rules, audit):
         if benchmark.__name__ in arguments.only.split(","):
             benchmark(commands, arguments.workspace)
 

@@ -28,6 +28,7 @@ def top(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(top / "home"))
     monkeypatch.setenv("GATEPOST_HOME", str(top / "state"))
+    monkeypatch.setenv("GATEPOST_RESIDENT", "off")  # It would outlive the test.
     return top
 
 

@@ -1,9 +1,9 @@
 """A permission gate for AI agents: every tool call is allowed, put to a person, or denied, with an audit trail."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+TYPE_CHECKING = False  # The resident's client loads this file, and `typing` takes half as long as Python's start.
 if TYPE_CHECKING:
+    from typing import Any
+
     from gatepost.agent import create_agent
     from gatepost.audit import default_redactor
     from gatepost.confinement import SandboxError
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from gatepost.tools.spec import Tool, ToolContext, ToolError
     from gatepost.verdicts import AddRules, Allow, Ask, Cause, Deny, Finding, RemoveRules, Verdict
 
-# A hook is a new process for every call, so each name is loaded only when it is used.
+# Each name is loaded only when it is used.
 _HOMES = {
     "agent": "create_agent",
     "audit": "default_redactor",
@@ -69,7 +69,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
     for module, names in _HOMES.items():
         if name in names.split():
             return globals().setdefault(name, getattr(import_module(f"gatepost.{module}"), name))

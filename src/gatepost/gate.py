@@ -53,6 +53,9 @@ class Gate:
         self._tools = _by_name([tools] if isinstance(tools, Tool) or callable(tools) else tools)
         self._sandbox = _opened(sandbox) if sandbox else None
         self._state: GateState | None = None
+        self._check_rules()
+
+    def _check_rules(self) -> None:
         _warn_of_mistakes(self.state())
 
     @property
@@ -136,6 +139,15 @@ class Gate:
         return open_session(SyncSession, self.state, self._sandbox, options)
 
 
+class QuietGate(Gate):
+    """A gate that does not look through its rules for mistakes to warn of, where nobody would read a warning."""
+
+    __slots__ = ()
+
+    def _check_rules(self) -> None:
+        pass
+
+
 def _by_name(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:
     found: dict[str, Tool] = {}
     for given in tools:
@@ -166,9 +178,9 @@ def _opened(sandbox: bool | str | Sandbox) -> Sandbox:
 def _warn_of_mistakes(state: GateState) -> None:
     for entry in state.policy.entries():
         for mistake in mistakes_in(entry.rule, state.tools):
-            warnings.warn(str(mistake), stacklevel=3)
+            warnings.warn(str(mistake), stacklevel=4)
         for target in entry.rule.targets:
             if isinstance(target, Paths) and target.glob.misplaced(state.workspace):
                 text = target.glob.text
                 advice = f"write `.{text}` for that, or `/{text}` if you do mean the absolute path"
-                warnings.warn(f"`{text}` is absolute, but exists only under the workspace; {advice}", stacklevel=3)
+                warnings.warn(f"`{text}` is absolute, but exists only under the workspace; {advice}", stacklevel=4)

@@ -1,4 +1,4 @@
-"""Regexes that are compiled when first used. A hook is a new process for each call, and needs few of them."""
+"""Regexes that are compiled when first used. Most runs need few of them."""
 
 from __future__ import annotations
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import platform
 import subprocess
 import sys
 
@@ -263,7 +262,7 @@ def test_a_lone_surrogate_is_denied_with_its_event(host, name):
     ("words", "why"),
     [
         ((), "required"),
-        (("cursor",), "is no host"),
+        (("nohost",), "invalid choice"),
         (("gemini", "--polcy"), "unrecognized"),
         (("codex", "--mode", "x"), "is no mode"),
         (("codex", "--deadline", "nan"), "positive"),
@@ -294,16 +293,8 @@ def test_unused_libraries_stay_off_the_path(host):
     done = host.run(host.event("claude-code", "git status"), "claude-code", python=("-X", "importtime"))
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
     assert "msgspec" in loaded
-    assert not loaded & {"argparse", "asyncio", "rich", "subprocess", "sqlite3", "jsonschema_rs", "re2", "inspect"}
-    assert not loaded & {"platform", "textwrap", "gatepost.audit.reader", "gatepost.rules.conditions"}
-
-
-def test_a_deferred_module_is_still_whole():
-    code = "import gatepost.cli.hook as h; h._load_msgspec(); import platform; from textwrap import dedent as d"
-    code += "; print(d(' a'), platform.system(), platform.python_version())"
-    code += "; import msgspec; print(msgspec.json.schema(int)['type'])"
-    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert printed.split() == ["a", platform.system(), platform.python_version(), "integer"]
+    assert not loaded & {"asyncio", "rich", "subprocess", "sqlite3", "jsonschema_rs", "re2"}
+    assert not loaded & {"gatepost.audit.reader", "gatepost.rules.conditions"}
 
 
 FIELDS = "command file_path path dir_path glob include include_pattern prompt url ws old_string notebook_path"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 
@@ -128,14 +129,17 @@ def test_the_hosts_variable_or_the_project_flag_chooses_the_file(top, workspace,
 
 
 @pytest.mark.parametrize("matcher", ["*", "Bash"])
-def test_an_older_hook_is_replaced_with_its_options_and_neighbours_kept(top, matcher):
-    old = {"type": "command", "command": "'/old place/gatepost' hook codex --policy '/a b.toml'", "timeout": 900}
+@pytest.mark.parametrize(
+    "start", ["'/old place/gatepost'", "/old/python -I -m gatepost", "/old/python -IS '/old place/gatepost/client.py'"]
+)
+def test_an_older_hook_is_replaced_with_its_options_and_neighbours_kept(top, matcher, start):
+    old = {"type": "command", "command": f"{start} hook codex --policy '/a b.toml'", "timeout": 900}
     both = {"matcher": matcher, "hooks": [old, *THEIRS["hooks"]]}
     path = settings_with(top, "codex", json.dumps({"hooks": {"PreToolUse": [both]}}))
     assert main(["install", "codex", "--no-sandbox"]) == 0
     handlers = [handler for group in groups(path) for handler in group["hooks"]]
     handlers.remove(THEIRS["hooks"][0])
-    command = f"{sys.executable} -I -m gatepost hook codex --policy '/a b.toml' || exit 2"
+    command = f"{shlex.join(installation.launcher())} hook codex --policy '/a b.toml' || exit 2"
     assert handlers == [{"type": "command", "command": command, "timeout": 900}]
     assert groups(path)[-1]["matcher"] == "*"
 

@@ -10,24 +10,14 @@ A line with no seal, such as one whose writer was killed, is hashed into the nex
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from hashlib import sha256
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from gatepost.regexes import regex
-
-# hashlib loads OpenSSL, which would be a twentieth of a hook's time. The `random` module avoids it in the same way.
-if TYPE_CHECKING:
-    from hashlib import sha256
-else:
-    try:
-        sha256 = import_module("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256
-    except ImportError:
-        from hashlib import sha256
 
 _SEAL = regex(rb' "seq": (\d{1,18}), "prev": "([0-9a-f]{64})"(, "hash": "([0-9a-f]{64})"\})\Z')
 _LONGEST_SEAL = 200

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from gatepost.cli.messages import ERROR, fail
@@ -43,8 +44,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Escape what the terminal cannot show.
+    return reporting_errors(lambda: _dispatch(words))
+
+
+def reporting_errors(command: Callable[[], int]) -> int:
+    """Run a command, and turn whatever it raises into a message and an exit status."""
     try:
-        status = _dispatch(words)
+        status = command()
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has gone, as in `gatepost … | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -65,26 +71,33 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
-    # A hook must start fast.
-    if words[:1] == ["hook"] and words[2:] in ([], ["--sandbox"]) and words[1:] and not words[1].startswith("-"):
-        from gatepost.cli.hook import serve
-
-        return serve(words[1], sandbox=len(words) == 3)
-
     if words and words[0] not in COMMANDS and not words[0].startswith("-"):
         return fail(f"`{words[0]}` is no command", nearest(words[0], (*COMMANDS, "--help")))
 
-    import argparse
+    arguments = parse(words)
+    if arguments.version:
+        from importlib.metadata import version
 
+        print(f"gatepost {version('gatepost')}")
+        return 0
+    if arguments.subcommand is None:
+        print(arguments.usage(), end="", file=sys.stderr)
+        return ERROR
+    status: int = import_module(f"gatepost.cli.{COMMANDS[arguments.subcommand][0]}").main(arguments)
+    return status
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="gatepost", description="A permission gate for AI agents.", allow_abbrev=False
     )
     parser.add_argument("--version", action="store_true", help="show the version")
+    parser.set_defaults(usage=parser.format_help)
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
     for name, (module, summary) in COMMANDS.items():
         description = f"{summary[0].upper()}{summary[1:]}."
         command = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
-        if words[:1] == [name]:
+        if name in words[:1]:
             command.set_defaults(subcommand=name)  # One module may serve two commands.
             import_module(f"gatepost.cli.{module}").configure(command)
     arguments, extra = parser.parse_known_args(words)
@@ -92,13 +105,4 @@ def _dispatch(words: list[str]) -> int:
         fix = "\n  help: put the whole shell line in quotes" * (arguments.subcommand in ("check", "run"))
         problem = f"unrecognized arguments: {visible(' '.join(extra))}{fix}"
         commands.choices.get(arguments.subcommand, parser).error(problem)
-    if arguments.version:
-        from importlib.metadata import version
-
-        print(f"gatepost {version('gatepost')}")
-        return 0
-    if arguments.subcommand is None:
-        parser.print_help(sys.stderr)
-        return ERROR
-    status: int = import_module(f"gatepost.cli.{COMMANDS[arguments.subcommand][0]}").main(arguments)
-    return status
+    return arguments

@@ -9,7 +9,7 @@ import os
 from argparse import REMAINDER, ArgumentParser, Namespace
 
 from gatepost.errors import UsageError
-from gatepost.sandbox.foreground import become
+from gatepost.foreground import become
 from gatepost.sandbox.mounts import OWN_FOLDER
 
 

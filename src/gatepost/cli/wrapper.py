@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from argparse import REMAINDER, ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from gatepost.cli.common import add_host_argument
 from gatepost.cli.messages import note
-from gatepost.confinement import SandboxError
+from gatepost.confinement import Launch, SandboxError
 from gatepost.errors import GatepostError, UsageError
+from gatepost.foreground import become, run_in_foreground
 from gatepost.hosts.agents import find_host
 from gatepost.hosts.hooks import wrapper
 
@@ -22,12 +23,23 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    warnings.simplefilter("ignore")  # `doctor` shows them
-    host = find_host(arguments.host)
-    if not arguments.words:
+    return run(arguments.host, arguments.words, _StartsHere())
+
+
+class _StartsHere:
+    def unconfined(self, argv: Sequence[str], variables: dict[str, str]) -> int:
+        become(argv, variables)
+
+    def confined(self, launch: Launch) -> tuple[int, str]:
+        return run_in_foreground(launch.argv, launch.env)
+
+
+def run(name: str, words: Sequence[str], start: wrapper.Starter) -> int:
+    host = find_host(name)
+    if not words:
         raise UsageError("there is no command to run")
     try:
-        return wrapper.run(host, arguments.words)
+        return wrapper.run(host, words, start)
     except SandboxError as error:
         fix = f"to go on without the sandbox, the user can run `gatepost install {host.name} --no-sandbox`"
         note(f"this command was not run: {error}", fix)

@@ -37,6 +37,7 @@ _LOOKS_ONLY = {"approvals": ("list",), "grants": ("list",)}
 _CHANGES_THE_GATE = frozenset(("approvals", "grants", "install", "uninstall", "serve", "init", "allow", "trust"))
 _RUNS_CALLS = frozenset(("run", "mcp"))
 _SETS_THE_TERMS = ("--policy", "--mode", "--workspace", "--context")
+_OWN_PROGRAM = r"(?:-m|.*/)?gatepost(?:[.@=].*|/client\.py|/__main__\.py)?"
 _LAUNCHERS = r"(?:python|pypy)[\d.]*|uvx?|pipx|poetry|pdm|hatch|pixi|pipenv|conda|mamba|micromamba"
 
 
@@ -222,7 +223,7 @@ def _own_use(run: Run, call: Call) -> tuple[Decision, str] | None:
         return _gatepost_command(run.argv[1:], run)
     if "gatepost" not in "".join((*run.argv, run.stdin)).lower():
         return None
-    at = next((at for at, word in enumerate(run.argv) if re.fullmatch(r"(?:-m|.*/)?gatepost(?:[.@=].*)?", word)), None)
+    at = next((at for at, word in enumerate(run.argv) if re.fullmatch(_OWN_PROGRAM, word)), None)
     if at is not None and re.fullmatch(_LAUNCHERS, program):
         words = run.argv[at + 1 :]
         if found := _gatepost_command(words[1:] if words[:1] == ("gatepost",) else words, run):

@@ -9,10 +9,9 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from gatepost.paths.workspace import canonical, fold, within
+from gatepost.scratch import SANDBOX_FOLDER
 
 SYSTEM_POLICY = "/etc/gatepost/policy.toml"
-SANDBOX_FOLDER = "gatepost-sandbox-"
-"""With the user's id, the name of the folder in `/tmp` for the sandboxes' own files."""
 _SANDBOX_STEMS = (f"/tmp/{SANDBOX_FOLDER}", f"/private/tmp/{SANDBOX_FOLDER}")
 PROJECT_FOLDER = ".gatepost"
 PROJECT_POLICY = f"{PROJECT_FOLDER}/policy.toml"

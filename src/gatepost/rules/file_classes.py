@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from gatepost.actions import Action, Delete, Dynamic, FileAction, Read, Unknown, Write
-from gatepost.paths.places import SANDBOX_FOLDER
 from gatepost.paths.sensitive import is_secret
 from gatepost.paths.workspace import fold
 from gatepost.rules.call import Call
 from gatepost.rules.matching import CERTAIN, Match, maybe
 from gatepost.rules.reach import in_reach
+from gatepost.scratch import SANDBOX_FOLDER
 from gatepost.text import brief
 
 _NOT_KNOWN = maybe("the path is not known in advance")

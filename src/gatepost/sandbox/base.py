@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 import shutil
-import stat
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gatepost.audit import REDACTED, default_redactor
 from gatepost.confinement import Confinement, Sandbox, SandboxError
-from gatepost.paths.places import SANDBOX_FOLDER
 from gatepost.sandbox.programs import DOES_NOT_START
+from gatepost.scratch import NotPrivate, private_folder
 from gatepost.text import brief, visible
 
 # These variables lead to a store of approvals, or to a program such as ssh-agent that holds keys.
@@ -84,14 +83,10 @@ def find_program(name: str, help: str) -> str:
 
 def scratch_folder() -> str:
     """The folder for the sandboxes' own files, which every sandbox hides from its command."""
-    # It is not under $TMPDIR, because all of a user's processes must agree on the place.
-    path = f"{os.path.realpath('/tmp')}/{SANDBOX_FOLDER}{os.geteuid()}"
-    with suppress(FileExistsError):
-        os.mkdir(path, 0o700)
-    status = os.lstat(path)
-    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o077:
-        raise SandboxError(f"`{path}` is not a private folder of yours", help="remove it")
-    return path
+    try:
+        return private_folder()
+    except NotPrivate as error:
+        raise SandboxError(str(error), help="remove it") from error
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 A folder's change time moves whenever a name in it is added, removed or renamed, and no program can set it back. So a
 search looks at each folder, and lists only those that have changed. What it remembers lies out of commands' reach.
+A process that lasts can keep its trees, and have the kernel say which folders to look at.
 """
 
 from __future__ import annotations
@@ -12,10 +13,14 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeAlias
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeAlias
 
 from gatepost.confinement import FileSearch, SandboxError
 from gatepost.sandbox.base import as_sandbox_errors, scratch_folder
+
+if TYPE_CHECKING:
+    from gatepost.sandbox.watching import FolderWatch
 
 MAX_ENTRIES = 2_000_000
 """How many directory entries are looked at under one folder."""
@@ -25,11 +30,19 @@ _WORTH_SAVING = 1000
 """To list fewer entries than this again is quicker than to save the tree."""
 _MAX_QUESTIONS = 64
 _FORGOTTEN_AFTER = 7 * 24 * 3600
+_MAX_KEPT = 8
 
 _Folder: TypeAlias = tuple[int, int, int, list[str]]
 """A folder's inode and change time, the number of the search that listed it, and the names of its subfolders."""
 _Answer: TypeAlias = tuple[int, dict[str, list[str]]]
 """The number of the search that last asked a question, and the paths that it found in each folder."""
+
+_KEPT: ContextVar[dict[str, _Tree] | None] = ContextVar("_KEPT", default=None)
+
+
+def keep_trees() -> None:
+    """Have this thread keep the trees that it searches, and watch those that it searches again. Linux only."""
+    _KEPT.set({})
 
 
 @contextmanager
@@ -39,13 +52,25 @@ def remembering_search() -> Iterator[FileSearch]:
 
     def search(top: str, question: str, wanted: Callable[[str], bool]) -> list[str]:
         with as_sandbox_errors():
-            trees[top] = trees.get(top) or _Tree(top)
+            trees[top] = trees.get(top) or _up_to_date(top)
         return trees[top].find(question, wanted)
 
     yield search
     for tree in trees.values():
         with suppress(OSError):  # The next search is only slower.
             tree.save()
+
+
+def _up_to_date(top: str) -> _Tree:
+    kept = _KEPT.get()
+    # A tree is out of `kept` while it is brought up to date, so that an error leaves nothing half done.
+    if tree := kept.pop(top, None) if kept else None:
+        tree.start_watching()
+    tree = tree or _Tree(top)
+    tree.bring_up_to_date()
+    if kept is not None and len(kept) < _MAX_KEPT:
+        kept[top] = tree
+    return tree
 
 
 class _Tree:
@@ -57,11 +82,17 @@ class _Tree:
         self._number = 0
         with suppress(OSError, EOFError, ValueError), open(self._file, "rb") as file:
             self._number, self._folders, self._answers = marshal.loads(file.read())
-        self._number += 1
         self._files: dict[str, list[str]] = {}
         self._closed: list[str] = []
         self._listed = 0
-        self._bring_up_to_date()
+        self._watch: FolderWatch | None = None
+        self._top_was: object = None
+
+    def start_watching(self) -> None:
+        from gatepost.sandbox.watching import FolderWatch
+
+        if self._watch is None and os.path.realpath(self._top) == self._top:  # A link may lead to another file system.
+            self._watch = FolderWatch()
 
     def find(self, question: str, wanted: Callable[[str], bool]) -> list[str]:
         asked, found = self._answers.pop(question, (0, {}))
@@ -73,6 +104,8 @@ class _Tree:
             if paths := [path for name in self._files[folder] if wanted(path := f"{folder}/{name}")]:
                 found[folder] = paths
         self._answers[question] = self._number, found
+        if len(self._answers) > _MAX_QUESTIONS:
+            del self._answers[next(iter(self._answers))]
         return [*(path for paths in found.values() for path in paths), *self._closed]
 
     def save(self) -> None:
@@ -80,35 +113,59 @@ class _Tree:
             return
         folder = os.path.dirname(self._file)
         os.makedirs(folder, 0o700, exist_ok=True)
-        answers = dict(list(self._answers.items())[-_MAX_QUESTIONS:])
         with open(f"{self._file}.{os.urandom(8).hex()}", "xb") as file:
-            file.write(marshal.dumps((self._number, self._folders, answers), 4))
+            file.write(marshal.dumps((self._number, self._folders, self._answers), 4))
         os.replace(file.name, self._file)
         for entry in list(os.scandir(folder)):
             if time.time() - entry.stat().st_mtime > _FORGOTTEN_AFTER:
                 os.unlink(entry)
 
-    def _bring_up_to_date(self) -> None:
+    def bring_up_to_date(self) -> None:
+        self._number += 1
+        self._files, self._closed, self._listed = {}, [], 0
         known, self._folders = self._folders, {}
         settled, waiting, own = time.time_ns() - _SETTLED_NS, [self._top.rstrip("/")], scratch_folder()
+        unchanged = self._unchanged(known)
         for folder in waiting:
-            if folder == own:
-                continue
-            try:
-                status = os.stat(f"{folder}/.")
-            except PermissionError:
-                self._note_closed(folder)
-                continue
-            except OSError:
-                continue
-            facts, changed = known.get(folder), status.st_ctime_ns
-            if facts is None or facts[1] != changed or facts[0] != status.st_ino:
-                subfolders = self._list(folder)
-                is_sure = changed < settled and subfolders is not None
-                facts = status.st_ino, changed if is_sure else -1, self._number, subfolders or []
-            self._folders[folder] = facts
-            if facts[3]:
-                waiting += [f"{folder}/{name}" for name in facts[3]]
+            facts = known.get(folder)
+            if facts is None or folder not in unchanged:
+                facts = None if folder == own else self._look_at(folder, facts, settled)
+            if facts is not None:
+                self._folders[folder] = facts
+                if facts[3]:
+                    waiting += [f"{folder}/{name}" for name in facts[3]]
+
+    def _unchanged(self, known: dict[str, _Folder]) -> set[str]:
+        if self._watch is None:
+            return set()
+        replaced, unchanged = list(self._watch.catch_up()), self._watch.unchanged
+        was, self._top_was = self._top_was, None
+        with suppress(OSError):  # No event tells of a change above the top.
+            status = os.stat(f"{self._top}/.")
+            self._top_was = status.st_dev, status.st_ino
+        if was is None or was != self._top_was:
+            unchanged.clear()
+        for folder in replaced:
+            unchanged.discard(folder)
+            replaced += [f"{folder}/{name}" for name in known[folder][3]] if folder in known else []
+        return unchanged
+
+    def _look_at(self, folder: str, facts: _Folder | None, settled: int) -> _Folder | None:
+        if self._watch:
+            self._watch.add(folder)
+        try:
+            status = os.stat(f"{folder}/.")
+        except PermissionError:
+            self._note_closed(folder)
+            return None
+        except OSError:
+            return None
+        changed = status.st_ctime_ns
+        if facts is None or facts[1] != changed or facts[0] != status.st_ino:
+            subfolders = self._list(folder)
+            is_sure = changed < settled and subfolders is not None
+            return status.st_ino, changed if is_sure else -1, self._number, subfolders or []
+        return facts
 
     def _list(self, folder: str) -> list[str] | None:
         """Note the files in `folder`, and return its subfolders. None if it cannot be listed."""
@@ -133,6 +190,8 @@ class _Tree:
 
     def _note_closed(self, folder: str) -> None:
         """A command could open a folder of the user's own again. It cannot open anyone else's."""
+        if self._watch:
+            self._watch.unchanged.discard(folder)
         with suppress(OSError):
             if os.lstat(folder).st_uid == os.geteuid():
                 self._closed.append(f"{folder}/")

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Action, Dynamic, Fetch, Mention, Read, Tree, Write
 from gatepost.errors import UsageError
+from gatepost.hosts.hooks.attempts import parent_process
 from gatepost.hosts.hooks.describing_tools import (
     JS_SPACE,
     fileless_tools,
@@ -78,7 +79,7 @@ def _can_ask() -> bool:
 
 def _running_gemini() -> tuple[int | None, set[str]]:
     """The Gemini that started this process, and the options that it was given."""
-    process = os.getppid()
+    process = parent_process()
     with suppress(OSError):
         for _ in range(_ANCESTORS):
             with open(f"/proc/{process}/cmdline", errors="replace") as file:

@@ -7,10 +7,11 @@ from typing import Any
 
 import msgspec
 
-from gatepost.audit import Event
+from gatepost.audit import AuditLog, Event
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.history import USER
+from gatepost.hook_terms import MAX_EVENT
 from gatepost.hosts.hooks.deferral import HostDeferral
 from gatepost.hosts.hooks.host import HistoryEvent, HookEvent, Host, Payload, text_field
 from gatepost.hosts.hooks.wrapping import LineWrapping
@@ -24,8 +25,6 @@ from gatepost.steps import run_blocking
 from gatepost.stores import shared_url
 from gatepost.text import brief
 
-MAX_EVENT = 32_000_000
-"""Bytes."""
 _MAX_REASON = 4000
 
 
@@ -54,11 +53,11 @@ def _decode(data: bytes) -> Payload:
         return msgspec.convert(read_json(data.decode()), dict[Any, Any])
 
 
-def record_unread(host: Host, error: UsageError) -> None:
+def record_unread(host: Host, error: UsageError, log: AuditLog) -> None:
     """Audit a call that is blocked because its event cannot be read. Nothing is known of it but why."""
     unknown: dict[str, Any] = {"session": "", "agent": "", "call_id": "", "tool": "", "input": None, "cwd": os.getcwd()}
     event = Event(**unknown, host=host.name, decision="deny", by="auto", outcome="denied", reason=error.problem)
-    run_blocking(Recorder({"audit": places.default_audit_log()}, shared_url()).record(event))
+    run_blocking(Recorder({"audit": log}, shared_url()).record(event))
 
 
 def workspace_for(host: Host, event: HookEvent | HistoryEvent) -> str:
@@ -85,6 +84,7 @@ def respond(
     on_approval: Approver | None = None,
     context: dict[str, Any] | None = None,
     wrapping: LineWrapping | None = None,
+    log: AuditLog | None = None,
 ) -> bytes:
     """Judge and audit the call, and give what to print. With `on_approval`, asks go there and not to the host."""
     host_asks = on_approval is None and host.can_ask()
@@ -96,7 +96,7 @@ def respond(
         session_id=event.session_id,
         scopes=None if event.session_id else ("once", "project", "always"),  # the next hook could not find its grant
         history=places.history_folder() if event.session_id else None,
-        audit=places.default_audit_log(),
+        audit=log or places.default_audit_log(),
         on_approval=on_approval,
         context=context,
         host_sandbox=bool(wrapping and wrapping.confines),

@@ -25,9 +25,12 @@ OR_BLOCK = " || exit 2"
 _OR_WARN = " || exit 1"
 _INBOX_MINUTES = 10
 """How long the host is told to wait for a hook that waits for a person."""
+_CLIENT = f"{os.path.abspath(__file__).rsplit(os.sep, 3)[0]}/client.py"
 _WORD = r"""(?:[^\s'"\\;&|<>#=]|\\.|'[^']*'|"[^"]*")++"""
+_AFTER_CLIENT = r"""(?<=/gatepost/client\.py)|(?<=/gatepost/client\.py['"])"""
 _COMMAND = re.compile(
-    rf"(?P<program>{_WORD})(?P<module>(?: -[A-Za-z]+)* -m gatepost)? hook (?P<host>[a-z-]+)"
+    rf"(?P<program>{_WORD})(?P<module>(?: -[A-Za-z]+)* (?:-m gatepost|(?P<script>{_WORD})(?={_AFTER_CLIENT})))?"
+    r" hook (?P<host>[a-z-]+)"
     rf"(?P<options>(?: (?:{_WORD}|=)++)*)(?:{re.escape(OR_BLOCK)}|{re.escape(_OR_WARN)})?"
 )
 
@@ -35,7 +38,7 @@ _COMMAND = re.compile(
 def launcher() -> list[str]:
     """Starts this very gatepost, whatever the workspace holds and whatever `PATH` and `PYTHONPATH` say."""
     in_user_site = site.ENABLE_USER_SITE and within(os.path.abspath(__file__), site.getusersitepackages())
-    return [sys.executable, "-EP" if in_user_site else "-I", "-m", "gatepost"]
+    return [sys.executable, "-EPS" if in_user_site else "-IS", _CLIENT]
 
 
 def find(host: Host, settings: SettingsFile, event: str | None = None) -> list[InstalledHook]:

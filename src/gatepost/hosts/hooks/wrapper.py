@@ -7,22 +7,23 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Protocol
 
 from msgspec.structs import replace
 
+from gatepost.confinement import Launch
 from gatepost.engine.state import ToolCall
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.hosts.hooks import judged_lines
 from gatepost.hosts.hooks.deferral import is_held
+from gatepost.hosts.hooks.gates import gate_for, kept_policy
 from gatepost.hosts.hooks.host import Host, WrappedCommand
 from gatepost.hosts.hooks.judged_lines import JudgedLine
 from gatepost.paths.workspace import find_workspace, within
-from gatepost.policies.layers import permission_file_policy, single_file_policy
 from gatepost.rules.call import Call
 from gatepost.sandbox import default_sandbox
 from gatepost.sandbox.commands import ConfinedCall
-from gatepost.sandbox.foreground import become, run_in_foreground
 from gatepost.secret_names import is_secret_name
 from gatepost.text import visible
 
@@ -31,7 +32,17 @@ _TEXT = "GATEPOST_COMMAND"
 _HOW_TO_LEAVE = "If the command needs what the sandbox withholds, ask with a call of `gatepost outside -- COMMAND`."
 
 
-def run(host: Host, words: Sequence[str]) -> int:
+class Starter(Protocol):
+    """Starts a command in the process that the host started."""
+
+    def unconfined(self, argv: Sequence[str], variables: dict[str, str]) -> int:
+        """It gets `variables` besides those of that process."""
+
+    def confined(self, launch: Launch) -> tuple[int, str]:
+        """Gives the command's status and the end of what it wrote."""
+
+
+def run(host: Host, words: Sequence[str], start: Starter) -> int:
     """Run the command that the host gave the wrapper as `words`. Raises if it must not run."""
     if host.sandbox.read_command:
         command = host.sandbox.read_command(words[-1])
@@ -41,11 +52,10 @@ def run(host: Host, words: Sequence[str]) -> int:
     else:  # The host's rule lets this wrapper start, so it must run nothing on the model's word alone.
         raise UsageError("gatepost's hook has not judged this command", help="give the command itself to the tool")
     argv = (host.sandbox.shell(), "-c", f'\\eval "\\unset {_TEXT}; ${_TEXT}"')
-    os.environ[_TEXT] = command.text
     # gatepost's sandbox cannot start inside the host's, so there a line that was judged as confined is judged again.
     in_hosts_sandbox = judged_lines.in_hosts_sandbox()
     if judged and (not judged.confined or (in_hosts_sandbox and judged.asked)):
-        become(argv)
+        return start.unconfined(argv, {_TEXT: command.text})
     gate = _gate(host, judged)
     state, given = gate.state(), ToolCall(host.sandbox.tool, {"command": command.line}, os.getcwd())
     if judged and not in_hosts_sandbox:
@@ -54,18 +64,19 @@ def run(host: Host, words: Sequence[str]) -> int:
     else:
         call = _judged_here(gate, given, in_hosts_sandbox=in_hosts_sandbox)
     if call is None:
-        become(argv)
+        return start.unconfined(argv, {_TEXT: command.text})
     paths = frozenset(map(os.fsdecode, judged.paths)) if judged else None
-    return _run_confined(ConfinedCall(state.whole_policy, call, f"{host.name} {command.session}", paths), argv, command)
+    return _run_confined(
+        ConfinedCall(state.whole_policy, call, f"{host.name} {command.session}", paths), argv, command, start
+    )
 
 
 def _gate(host: Host, judged: JudgedLine | None) -> Gate:
     workspace = judged.workspace if judged else find_workspace(".")
-    file = judged.policy_file if judged else None
-    policy = single_file_policy(file) if file else permission_file_policy(workspace)
+    policy = kept_policy(judged.policy_file if judged else None, workspace)
     if errors := policy.status().errors:  # A broken policy would hide too little.
         raise errors[0]
-    return Gate(workspace, policy, tools=host.tools_in())
+    return gate_for(host, workspace, policy)
 
 
 def _judged_here(gate: Gate, call: ToolCall, *, in_hosts_sandbox: bool) -> Call | None:
@@ -86,16 +97,16 @@ def _judged_here(gate: Gate, call: ToolCall, *, in_hosts_sandbox: bool) -> Call 
     return judgement.call if verdict.runs == "confined" else None
 
 
-def _run_confined(confined: ConfinedCall, argv: Sequence[str], command: WrappedCommand) -> int:
+def _run_confined(confined: ConfinedCall, argv: Sequence[str], command: WrappedCommand, start: Starter) -> int:
     # The host's own shell has read the start-up files. Read again, they would bring back the secrets that they set.
     argv = (argv[0], "-f", *argv[1:]) if "zsh" in os.path.basename(argv[0]) else argv
-    os.environ.pop("BASH_ENV", None)
     confinement = confined.confinement()
     with _made_for_command(command.result_file, confinement.roots) as extra:
         confinement = replace(confinement, roots=(*confinement.roots, *extra))
         with default_sandbox().wrap(argv, os.getcwd(), confinement) as launch:
+            env = {name: value for name, value in launch.env.items() if name != "BASH_ENV"}
             # The sandbox would withhold the variable if the line seems to hold a secret.
-            status, output = run_in_foreground(replace(launch, env=launch.env | {_TEXT: _without_secrets(command)}))
+            status, output = start.confined(replace(launch, env=env | {_TEXT: _without_secrets(command)}))
     if why := confined.explain_failure(status, output):
         print(*(f"gatepost: {visible(line)}" for line in (*why.split("\n"), _HOW_TO_LEAVE)), sep="\n", file=sys.stderr)
     return status

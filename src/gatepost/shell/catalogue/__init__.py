@@ -1,6 +1,6 @@
 """What commands do with their arguments: entries in `data/`, read by one option parser. See docs/catalogue.md.
 
-A hook is a new process for each call, so only the entries that a line needs are parsed.
+Only the entries that a line needs are parsed.
 """
 
 from __future__ import annotations

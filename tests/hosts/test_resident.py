@@ -1,0 +1,363 @@
+"""The resident process: it answers as the hook does by itself, whatever happens to it."""
+
+import json
+import os
+import random
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hosts.test_hook import Host, assert_blocked, read
+from hosts.test_wrapper import WHERE, Installed
+from support import require
+
+import gatepost
+from gatepost import Gate, policy
+from gatepost.cli import main
+from gatepost.hosts.hooks.installation import launcher
+from gatepost.sandbox import end_session
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a resident")
+PACKAGE = Path(gatepost.__file__).parent
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+class Resident:
+    """The resident of this test's scratch home, with its workers."""
+
+    def __init__(self, home):
+        self._mark = f"HOME={home}\0".encode()
+
+    def processes(self):
+        found = {}
+        for process in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError):
+                words = Path(f"/proc/{process}/cmdline").read_bytes()
+                if b"gatepost.resident" in words and self._mark in Path(f"/proc/{process}/environ").read_bytes():
+                    found[int(process)] = os.fsdecode(words).split("\0")[4]
+        return found
+
+    def workers(self):
+        with suppress(ProcessLookupError):
+            return [process for process in self.processes() if os.getsid(process) != process]
+        return []
+
+    def send(self, number, processes=None):
+        for process in processes or self.processes():
+            with suppress(ProcessLookupError):
+                os.kill(process, number)
+
+
+@pytest.fixture
+def resident(top, monkeypatch):
+    monkeypatch.delenv("GATEPOST_RESIDENT")
+    monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
+    yield (resident := Resident(top / "home"))
+    while processes := resident.processes():
+        resident.send(signal.SIGKILL)
+        for address in set(processes.values()):
+            Path(address).unlink(missing_ok=True)
+
+
+class ClientsHost(Host):
+    launcher = launcher()
+
+    def command(self, *words):
+        return [sys.executable, "-X", "importtime", *self.launcher[1:], "hook", *(words or ["claude-code"])]
+
+    def start(self, call, *words, **fields):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen([*self.launcher, "hook", "claude-code", *words], cwd=self.workspace, **pipes)
+        with process.stdin:
+            process.stdin.write(self.event("claude-code", call, **fields))
+        process.stdin = None
+        return process
+
+    def run(self, data, *words, around=(), **environment):
+        options = {"input": data, "cwd": self.workspace, "env": os.environ | environment, "capture_output": True}
+        return subprocess.run([*around, *self.command(*words)], **options)
+
+    def call(self, line, *words, **options):
+        """The decision, and whether the client judged by itself."""
+        done = self.run(self.event("claude-code", line), *words, **options)
+        assert done.returncode == 0, done.stderr[-2000:]
+        return read(done.stdout)[0], b"msgspec" in done.stderr
+
+    def warm(self):
+        until(lambda: self.call("ls") == ("allow", False))
+        self.log.unlink()
+
+
+@pytest.fixture
+def host(top, workspace, resident):
+    return ClientsHost(top, workspace)
+
+
+def test_the_first_call_starts_it_and_later_ones_load_next_to_nothing(host, resident):
+    assert host.call("cat hr/pay.csv", GATEPOST_RESIDENT="off") == ("deny", True)
+    assert not resident.processes()
+    assert host.call("cat hr/pay.csv") == ("deny", True)
+    host.warm()
+    done = host.run(host.event("claude-code", "cat hr/pay.csv"))
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
+    assert read(done.stdout) == host.ask("cat hr/pay.csv")
+    assert "gatepost.resident.client" in loaded
+    assert not loaded & {"typing", "re", "enum", "collections", "site"}
+    assert_blocked(host.run(b"{"), "not a JSON object")
+    assert_blocked(host.run(b"{}", "claude-code", "--nope"), "unrecognized arguments")
+
+
+def test_a_changed_policy_or_a_new_secret_counts_on_the_next_call(host):
+    (host.workspace / "pkg").mkdir()
+    (host.workspace / "pkg/a.py").touch()
+    host.warm()
+    for effect in ("deny", "ask", "allow", "deny"):
+        host.policy.write_text(f'{effect:5} = ["Bash(make)", "Bash(@known)"]')
+        assert host.call("make") == (effect, False)
+    host.policy.write_text('allow = ["Bash(@known)"]')
+    assert host.call("grep -r KEY pkg") == ("allow", False)
+    (host.workspace / "pkg/.env").write_text("KEY=1")
+    assert host.call("grep -r KEY pkg") == ("ask", False)
+    (host.workspace / ".gatepost/policy.toml").write_text('deny = ["Bash(ls)"]')
+    assert host.call("ls") == ("deny", False)
+
+
+def test_each_call_is_judged_in_its_own_environment(host, top):
+    (managed := top / "managed.toml").write_text('deny = ["Bash(ls)"]')
+    host.warm()
+    for _ in range(2):
+        assert host.call("ls", GATEPOST_MANAGED_POLICY=str(managed)) == ("deny", False)
+        assert host.call("ls") == ("allow", False)
+
+
+def test_what_it_loads_beforehand_reads_no_variable():
+    """That would be the resident's, and not the client's."""
+    code = """if True:
+        import os, sys
+        def read(self, name, read=type(os.environ).__getitem__):
+            frame = sys._getframe(1)
+            while "frozen" in frame.f_code.co_filename:
+                frame = frame.f_back
+            assert "gatepost" not in frame.f_globals["__name__"], (frame, name)
+            return read(self, name)
+        type(os.environ).__getitem__ = read
+        from gatepost.resident.server import preload
+        preload()
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_only_one_module_asks_for_the_hooks_parent():
+    users = [path.name for path in (PACKAGE / "hosts").rglob("*.py") if "getppid" in path.read_text()]
+    assert users == ["attempts.py"]
+
+
+def test_it_sees_the_gemini_that_started_the_client(host, top):
+    (top / "gemini").write_text("import subprocess, sys; subprocess.run(sys.argv[2:])")
+    host.warm()
+    for option, decision in (("-p", "deny"), ("-i", "ask")):
+        done = host.run(host.event("gemini", "git push"), "gemini", around=[sys.executable, top / "gemini", option])
+        assert (read(done.stdout)[0], b"msgspec" in done.stderr) == (decision, False)
+
+
+def test_a_client_with_other_privileges_is_not_served(host, resident, top):
+    require(shutil.which("setpriv"), "setpriv")
+    host.warm()
+    (address,) = set(resident.processes().values())
+    assert not os.stat(os.path.dirname(address)).st_mode & 0o077
+    assert host.call("ls", around=["setpriv", "--no-new-privs"]) == ("allow", True)
+    (other,) = set(resident.processes().values()) - {address}
+    os.symlink(address, top / "link")
+    shutil.move(top / "link", f"{other}-link")
+    os.replace(f"{other}-link", other)
+    assert host.call("ls", around=["setpriv", "--no-new-privs"]) == ("allow", True)
+    until(lambda: set(resident.processes().values()) == {address})  # The other has lost its socket.
+    os.unlink(other)
+
+
+def test_a_hung_resident_is_done_without_and_replaced(host, resident):
+    host.warm()
+    hung = resident.processes()
+    resident.send(signal.SIGSTOP)
+    os.utime(next(iter(hung.values())), (0, 0))
+    assert host.call("cat hr/pay.csv") == ("deny", True)
+    resident.send(signal.SIGCONT, hung)
+    until(lambda: hung.keys().isdisjoint(resident.processes()))
+    assert len(host.events()) == 1
+    host.warm()
+
+
+def waiting(capsys):
+    capsys.readouterr()
+    main(["approvals", "list", "--json"])
+    return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+
+def test_a_wait_for_the_inbox_holds_up_nobody_and_ends_with_its_client(host, capsys):
+    host.warm()
+    client = host.start("git push", "--inbox")
+    until(lambda: waiting(capsys))
+    assert host.call("ls") == ("allow", False)
+    client.terminate()
+    assert (client.communicate()[0], client.returncode) == (b"", 2)
+    until(lambda: not waiting(capsys) and len(host.events()) == 2)
+    assert host.events()[1]["outcome"] == "cancelled"
+
+
+def test_a_worker_that_hangs_in_a_call_blocks_it_at_the_deadline(host, resident):
+    import fcntl
+
+    host.warm()
+    with open(host.log, "w") as log:
+        fcntl.flock(log, fcntl.LOCK_EX)
+        client = host.start("ls", "--deadline=3")
+        time.sleep(1)
+        resident.send(signal.SIGSTOP)
+        output, errors = client.communicate()
+    assert (client.returncode, output, b"deadline of 3 seconds" in errors) == (2, b"", True)
+
+
+def test_a_second_try_audits_the_call_only_if_the_first_did_not(host, monkeypatch):
+    from gatepost.cli import hook, parse
+    from gatepost.hosts.hooks.attempts import Attempt
+
+    monkeypatch.chdir(host.workspace)
+    monkeypatch.setattr(signal, "setitimer", lambda *_: None)  # The timer and its handler are pytest's.
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def events_after(call_id, started):
+        attempt = Attempt(host.event("gemini", "ls"), call_id, started, may_be_recorded=True)
+        assert read(hook.answer(parse(["hook", "gemini"]), attempt).output)[0] in ("allow", "deny")
+        return len(host.events())
+
+    started = time.time()
+    assert [events_after(call_id, started) for call_id in "aaba"] == [1, 1, 2, 2]
+    assert events_after("a", time.time()) == 3  # A host may use an id again.
+    host.policy.write_text('deny = ["Bash(ls)"]')
+    assert events_after("b", started) == 4
+
+
+def test_64_hooks_at_once_while_it_is_killed_again_and_again(host, resident, capsys):
+    kinds = ["touch a{}", "cat hr/pay{}.csv", "git push origin b{}", "cat README.md | head -{}"]
+    lines = [kinds[number % 4].format(number) for number in range(64)]
+    host.warm()
+    chance, kills = random.Random(1), 0
+
+    def decide(line):
+        output, errors = host.start(line, "--deadline", "250").communicate()
+        assert not errors
+        return read(output)[0]
+
+    with ThreadPoolExecutor(len(lines)) as pool:
+        calls = [pool.submit(decide, line) for line in lines]
+        while not all(call.done() for call in calls):
+            # First it dies just after it has recorded a call, and then at any time.
+            if host.log.exists() and resident.processes():
+                resident.send(signal.SIGKILL)
+                kills += 1
+                pool.submit(host.run, host.event("claude-code", ("Read", {"file_path": "README.md"})))
+                time.sleep(chance.uniform(0, 1))
+            time.sleep(0.001)
+    checked = []
+    for line in lines:
+        main(["check", "--host", "claude-code", "--workspace", str(host.workspace), "--json", line])
+        checked.append(json.loads(capsys.readouterr().out)["decision"])
+    assert [call.result() for call in calls] == checked
+    assert Counter(event["input"]["command"] for event in host.events() if event["tool"] == "Bash") == Counter(lines)
+    assert kills > 1
+    assert main(["audit", "verify"]) == 0
+
+
+def test_it_gives_way_to_a_new_version_and_ends_when_idle(host, resident, top):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", top / "venv"], check=True)
+    (libraries,) = top.glob("venv/lib/*/site-packages")
+    copy = shutil.copytree(PACKAGE, libraries / "gatepost")
+    (libraries / "others.pth").write_text("\n".join(path for path in sys.path if path.endswith("site-packages")))
+    host.command = lambda: [
+        top / "venv/bin/python",
+        "-X",
+        "importtime",
+        "-IS",
+        copy / "client.py",
+        "hook",
+        "claude-code",
+    ]
+    host.warm()
+    old, server = resident.processes(), copy / "resident/server.py"
+    server.write_text(server.read_text().replace("IDLE_LIMIT = 900.0", "IDLE_LIMIT = 0.5"))
+    assert host.call("ls") == ("allow", True)
+    until(lambda: not resident.processes())
+    with ThreadPoolExecutor() as pool:
+        pool.submit(host.call, "ls")
+        assert until(resident.processes).keys().isdisjoint(old)
+    until(lambda: not resident.processes())
+    assert not os.path.exists(next(iter(old.values())))
+
+
+def test_an_agent_may_not_send_the_client_an_event(workspace):
+    line = f"echo {{}} | {shlex.join(launcher())} hook claude-code"
+    assert Gate(workspace, policy(default="allow")).check("bash", {"command": line}).decision == "deny"
+
+
+@pytest.fixture
+def installed(top, workspace, resident, monkeypatch):
+    require(shutil.which("bwrap"), "bubblewrap")
+    monkeypatch.chdir(workspace)
+    installed = Installed("claude-code", top, workspace)
+    until(lambda: installed.hook("true") and resident.workers())
+    yield installed
+    end_session(f"claude-code {top}")
+
+
+def test_a_confined_command_sees_no_new_secret_and_no_resident(installed, resident, workspace):
+    (address,) = set(resident.processes().values())
+    (workspace / "job.sh").write_text(f"{WHERE}; cat src/.env; test -e {address} && echo found; exit 7")
+    for _ in range(3):
+        installed.hook("sh job.sh")
+        assert "No such file" in installed.prefixed("sh job.sh").stdout
+    (workspace / "src/.env").write_text("KEY=hunter2")
+    installed.hook("sh job.sh")
+    done = installed.prefixed("sh job.sh")
+    assert (done.returncode, done.stdout) == (7, "confined\ncat: src/.env: Permission denied\n")
+    assert "gatepost outside" in done.stderr
+    installed.hook(line := f"git push; {WHERE}")
+    assert installed.prefixed(line).stdout.endswith("outside\n")
+
+
+@pytest.mark.parametrize("killed", ["client", "resident"])
+def test_a_confined_command_ends_with_its_client_and_outlives_the_resident(installed, resident, workspace, killed):
+    (workspace / "job.sh").write_text("echo started; read line; cat .env 2>&1; exit 7")
+    installed.hook("sh job.sh")
+    text = f"eval 'sh job.sh' && pwd -P >| {installed.top}/cwd"
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([installed.wrapper, text], env=installed.environment, **pipes) as client:
+        assert client.stdout.readline() == b"started\n"
+        assert "msgspec" not in Path(f"/proc/{client.pid}/maps").read_text()
+        if killed == "resident":
+            resident.send(signal.SIGKILL)
+            assert (client.communicate(b"\n")[0], client.returncode) == (b"cat: .env: Permission denied\n", 7)
+        else:
+            client.kill()
+            until(lambda: not is_read(client.stdin))
+
+
+def is_read(pipe):
+    try:
+        return os.write(pipe.fileno(), b" ")
+    except BrokenPipeError:
+        return False
