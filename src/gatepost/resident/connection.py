@@ -67,7 +67,7 @@ def key_of(value: object) -> bytes:
     return (int.from_bytes(ascii(value).encode()) % _PRIME).to_bytes(KEY_SIZE)
 
 
-def send(connection: socket, *values: object) -> None:
+def send(connection: socket, *values: Any) -> None:
     data = marshal.dumps(values)
     connection.sendall(len(data).to_bytes(_HEADER) + data)
 
