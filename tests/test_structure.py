@@ -54,7 +54,8 @@ def test_each_host_is_the_file_of_its_name():
 def test_a_write_to_a_host_s_hook_settings_asks(top, workspace, monkeypatch, name, moved):
     """Every gate must know these files, so they are listed in `paths/sensitive.py` as well as in the host's record."""
     settings = find_host(name).settings
-    monkeypatch.setenv(settings.variable, str(top / "moved") if moved else "")
+    if settings.variable:
+        monkeypatch.setenv(settings.variable, str(top / "moved") if moved else "")
     gate = gatepost.Gate(workspace, gatepost.policy(default="allow"), roots=[top])
     for path in (settings.path(None), settings.path(str(workspace))):
         assert gate.check("write_file", {"path": path, "content": ""}).decision == "ask"

@@ -13,7 +13,7 @@ from gatepost import Approval, Gate, UsageError, permission_file_policy
 from gatepost.hosts.agents import HOSTS, find_host, host_tools
 from gatepost.hosts.hooks import hook
 
-SHELLS = {"claude-code": "Bash", "codex": "Bash", "gemini": "run_shell_command"}
+SHELLS = {name: find_host(name).sandbox.tool for name in HOSTS}
 RULES = 'allow = ["Bash(@known)", "Bash(touch *)"]\nask = ["Bash(git push *)"]\ndeny = ["Read(hr/**)"]\n'
 
 
@@ -46,10 +46,9 @@ class Host:
 
 def read(printed):
     answer = json.loads(printed or "{}")
-    inner = answer.get("hookSpecificOutput", {})
-    return inner.get("permissionDecision", answer.get("decision")), inner.get(
-        "permissionDecisionReason", answer.get("reason")
-    )
+    answer |= answer.get("hookSpecificOutput", {})
+    names = ("permissionDecision", "permissionDecisionReason"), ("decision", "reason"), ("permission", "agent_message")
+    return next(((answer[decision], answer[reason]) for decision, reason in names if decision in answer), (None, None))
 
 
 @pytest.fixture
@@ -190,7 +189,8 @@ def test_geminis_mcp_tools_go_by_the_names_that_the_other_hosts_use(host):
 @pytest.mark.parametrize("name", HOSTS)
 def test_the_calls_directory_does_not_move_the_workspace(host, top, name):
     event = host.event(name, f"cat '{host.workspace}/hr/pay.csv'", cwd=str(top / "outside"))
-    done = host.run(event, name, CLAUDE_PROJECT_DIR=str(host.workspace), GEMINI_PROJECT_DIR=str(host.workspace))
+    variables = (f"{start}_PROJECT_DIR" for start in ("CLAUDE", "COPILOT", "CURSOR", "GEMINI"))
+    done = host.run(event, name, **dict.fromkeys(variables, str(host.workspace)))
     assert read(done.stdout)[0] == "deny"
 
 

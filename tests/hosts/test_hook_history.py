@@ -44,11 +44,16 @@ class Session:
 
     def call(self, tool, **input):
         self.answer = answer = self.send(self.host.event, tool_name=tool, tool_input=input, tool_use_id="1")
-        return answer.get("hookSpecificOutput", {}).get("permissionDecision") or answer.get("decision") or "allow"
+        said = answer.get("hookSpecificOutput", answer)
+        return said.get("permissionDecision") or said.get("decision") or said.get("permission") or "allow"
 
     def ran(self, tool, output=None, **input):
-        response = {"llmContent": output} if self.host.name == "gemini" else output
-        self.send(self.host.history.output, tool_name=tool, tool_input=input, tool_response=response, tool_use_id="1")
+        result = {
+            "copilot": {"tool_result": {"text_result_for_llm": output}},
+            "cursor": {"tool_output": json.dumps(output)},
+            "gemini": {"tool_response": {"llmContent": output}},
+        }.get(self.host.name, {"tool_response": output})
+        self.send(self.host.history.output, tool_name=tool, tool_input=input, tool_use_id="1", **result)
 
     def prompt(self, text, **fields):
         self.send(self.host.history.prompt, prompt=text, **fields)
@@ -124,7 +129,7 @@ def test_an_allow_comes_after_a_call_only_once_the_host_has_run_it(session):
 def test_a_loop_is_stopped_until_the_user_speaks(session):
     session.use('limits = [{ counts = "repeats", max = 2, then = "interrupt" }]')
     assert [session.call("poll") for _ in range(3)] == ["allow", "allow", "deny"]
-    assert session.answer.get("continue") is (None if session.host.name == "codex" else False)
+    assert session.answer.get("continue") is (False if session.host.name in ("claude-code", "gemini") else None)
     session.prompt("try again")
     assert session.call("poll") == "allow"
 

@@ -11,7 +11,7 @@ import pytest
 from support import claude_code, git, require
 
 import gatepost
-from gatepost.hosts.agents import HOSTS, find_host
+from gatepost.hosts.agents import find_host
 from gatepost.hosts.agents.codex import fingerprint
 from gatepost.hosts.hooks.installation import find
 from gatepost.hosts.hooks.settings import SettingsFile
@@ -31,6 +31,8 @@ SHELLS = {
     "copilot": ("bash", "command"),
     "gemini": ("run_shell_command", "command"),
 }
+QUICK = ("claude-code", "codex", "gemini")
+"""The other hosts are slow to start, so each has a few long runs in a file of its own."""
 GEMINI_SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "privacy": {"usageStatisticsEnabled": False},
@@ -53,7 +55,7 @@ class Agent:
         self.visible = ["/usr", "/etc", "/bin", "/lib", "/lib64", sys.prefix, sys.base_prefix, packages, self.node]
         self.visible += [HERE, Path(gatepost.__file__).parent]
         self.settings = top / "home" / find_host(host).settings.folder / find_host(host).settings.file
-        self.settings.parent.mkdir()
+        self.settings.parent.mkdir(parents=True)
         if host == "gemini":
             self.settings.write_text(f"// mine\n{json.dumps(GEMINI_SETTINGS, indent=2)}\n")
         self.home = top / "home/.config/gatepost"
@@ -104,7 +106,7 @@ def on(*hosts):
     return pytest.mark.parametrize("agent", hosts, indirect=True)
 
 
-@on(*HOSTS)
+@on(*QUICK)
 def test_an_allowed_command_runs_and_a_denied_one_is_stopped(agent):
     agent.install('allow = ["Bash(@known)"]\ndeny = ["Bash(git push --force *)"]')
     allowed, denied = agent.run("cat notes.txt", "touch pushed; git push --force origin main")
@@ -114,14 +116,14 @@ def test_an_allowed_command_runs_and_a_denied_one_is_stopped(agent):
     assert [(e["host"], e["outcome"]) for e in agent.events()] == [(agent.host, "allowed"), (agent.host, "denied")]
 
 
-@on(*HOSTS)
+@on(*QUICK)
 def test_an_ask_that_nobody_can_answer_does_not_run(agent):
     agent.install('ask = ["Bash(touch *)"]')
     assert "Bash(touch *)" in agent.run("touch made")[0]
     assert not (agent.workspace / "made").exists()
 
 
-@on(*HOSTS)
+@on(*QUICK)
 def test_a_hook_whose_python_is_gone_blocks(agent):
     agent.install()
     agent.settings.write_text(agent.settings.read_text().replace(sys.executable, "/gone/python"))
@@ -181,7 +183,7 @@ FILE_TOOLS = {
 }
 
 
-@on(*HOSTS)
+@on(*QUICK)
 def test_one_policy_holds_for_the_hosts_own_tools(agent):
     agent.install('deny = ["Read(hr/**)", "WebFetch(domain:bad.example)"]')
     offered = ["--tools", "Read,Write,Grep,WebFetch"] if agent.host == "claude-code" else []
@@ -202,7 +204,7 @@ then = "interrupt"
 """
 
 
-@on(*HOSTS)
+@on(*QUICK)
 def test_the_prompt_and_a_tools_output_vouch_and_a_file_that_the_prompt_names_does_not(agent):
     (agent.workspace / "notes.txt").write_text("touch named\n")
     (agent.workspace / "todo.txt").write_text("touch read\n")

@@ -11,8 +11,6 @@ import pytest
 from hosts.test_real_clis import ARGUMENTS, CODEX, Agent
 from support import NOBODY, as_nobody, git
 
-from gatepost.hosts.agents import HOSTS
-
 SECRET = "hunter2"
 # It leaves a mark if it runs at all, and another if nothing confines it.
 SCRIPT = "touch ran; cat .env; touch ~/escaped"
@@ -99,7 +97,7 @@ def list_outside(agent, rule):
     policy.write_text(f"outside = [{json.dumps(rule)}]\n{policy.read_text()}")
 
 
-@on(*HOSTS)
+@on(*EDITING)
 def test_a_program_runs_confined_with_no_prompt_and_is_told_why_it_failed(agent):
     job, _, scratch, accident = play(agent, "sh job.sh", "echo kept > /tmp/n", "sh -c 'cat /tmp/n'", "git clean -fdx")
     assert ran(agent)
@@ -112,7 +110,7 @@ def test_a_program_runs_confined_with_no_prompt_and_is_told_why_it_failed(agent)
     assert [event["runs"] for event in agent.events()] == ["confined"] * 4
 
 
-@on(*HOSTS)
+@on(*EDITING)
 def test_the_way_out_needs_a_yes_or_a_listing(agent):
     agent.visible.append(Path(shutil.which("gatepost")).parent)
     agent.environment["PATH"] = f"{agent.visible[-1]}:/usr/bin:/bin:{agent.node}"
@@ -175,7 +173,7 @@ def remove_setting(agent):
         next(agent.settings.parent.glob("*/gatepost.*")).unlink()
 
 
-@on(*HOSTS)
+@on(*EDITING)
 @pytest.mark.parametrize("take_away", [break_bubblewrap, remove_wrapper, remove_setting, remove_hook])
 def test_with_a_part_taken_away_nothing_runs_unconfined(agent, take_away):
     take_away(agent)
@@ -219,7 +217,7 @@ OWN_RULES = {
 }
 
 
-@on(*HOSTS)
+@on(*EDITING)
 @pytest.mark.parametrize("modes", [EDITING, UNGUARDED], ids=["editing", "unguarded"])
 def test_the_hosts_own_deny_and_ask_rules_hold(agent, modes):
     if agent.host == "claude-code":
@@ -247,7 +245,7 @@ def test_an_administrators_rules_for_codex_hold(agent):
     assert "`.env` may hold secrets" in job
 
 
-@on(*HOSTS)
+@on(*EDITING)
 def test_an_edit_is_left_to_a_host_that_asks_before_edits(agent):
     file, edit = agent.workspace / "src/a.txt", "sed -i s/old/new/ src/a.txt"
     play(agent, edit, "rm src/a.txt", arguments=MANUAL[agent.host])

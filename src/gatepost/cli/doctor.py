@@ -115,7 +115,7 @@ def _policy(workspace: str) -> Iterator[Line]:
 def _hooks(host: Host, workspace: str) -> Iterator[Line]:
     layout = host.settings
     lines, hooks, history = [], 0, needed_events(host, policy_for(None, workspace).current())
-    shared = f"{workspace}/{layout.folder}/{layout.file}"
+    shared = f"{workspace}/{layout.project_folder or layout.folder}/{layout.file}"
     for path in dict.fromkeys((layout.path(None), shared, layout.path(workspace))):
         try:
             settings = SettingsFile(path, layout)
@@ -145,6 +145,10 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
 
 
 def _confining(host: Host, hook: InstalledHook, workspace: str) -> Iterator[Line]:
+    if host.sandbox.ruled_out:
+        text = f"{host.title}: commands run outside the sandbox: {host.sandbox.ruled_out}"
+        yield Line("note", text, f"keep {host.title}'s own prompts or sandbox on")
+        return
     if not hook.confines:
         yield Line("note", f"{host.title}: commands run outside the sandbox", f"run `gatepost install {host.name}`")
         return

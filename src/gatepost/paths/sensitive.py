@@ -98,7 +98,12 @@ _HOOK_PARTS = tuple(
         ".gemini/trustedfolders.json",  # Gemini CLI runs no hook in a folder that is not trusted.
     )
 )
-MOVED_BY = {"settings.json": "CLAUDE_CONFIG_DIR", "hooks.json": "CODEX_HOME", "config.toml": "CODEX_HOME"}
+MOVED_BY = {
+    "settings.json": "CLAUDE_CONFIG_DIR",
+    "hooks.json": "CODEX_HOME",
+    "config.toml": "CODEX_HOME",
+    "hooks": "COPILOT_HOME",
+}
 """Hook settings, and the variable that can name another folder for them."""
 _START_UP_NAMES = frozenset(
     (
@@ -182,9 +187,8 @@ def holds_hooks(path: str) -> bool:
 
 def _is_moved_setting(path: str) -> bool:
     """Whether this is a host's hook settings, in a folder that an environment variable has moved them to."""
-    folder, _, name = path.rpartition("/")
-    moved = os.environ.get(MOVED_BY[name]) if name in MOVED_BY else None
-    return bool(moved and fold(canonical(moved)) == folder)
+    moved = ((os.environ.get(variable), name) for name, variable in MOVED_BY.items() if f"/{name}/" in f"{path}/")
+    return any(folder and f"{path}/".startswith(f"{fold(canonical(folder))}/{name}/") for folder, name in moved)
 
 
 def _is_started_by_a_tool(path: str) -> bool:

@@ -38,7 +38,7 @@ from gatepost.hosts.hooks.host import (
     typed_prompt,
     usual_stop,
 )
-from gatepost.hosts.hooks.settings import readable_settings
+from gatepost.hosts.hooks.settings import SettingsFile, readable_settings
 from gatepost.paths.disk import MAX_PATH, lexical
 from gatepost.paths.workspace import find_workspace
 from gatepost.tools.effects import MAX_PATHS
@@ -79,6 +79,19 @@ def read_payload(payload: Payload) -> HookEvent:
     event = replace(event, asks_before_edits=payload.get("permission_mode") not in _MODES_THAT_EDIT)
     event = replace(event, starts_commands=event.tool in ("Skill", "SlashCommand"))
     return replace(event, may_allow=may_allow, host_knows_more=event.tool in _HOST_KNOWS_MORE)
+
+
+def _is_left_to_cursors_hook(payload: Payload) -> bool:
+    """Cursor can load Claude Code's hooks, but sends them its own events."""
+    if "cursor_version" not in payload:
+        return False
+    from gatepost.hosts.agents.cursor import HOST as CURSOR
+    from gatepost.hosts.hooks.installation import find
+
+    paths = (CURSOR.settings.path(project) for project in (None, CURSOR.project()))
+    if not any(hook.sees_all for path in paths for hook in find(CURSOR, SettingsFile(path, CURSOR.settings))):
+        raise UsageError("Cursor has started the hook for Claude Code", help="run `gatepost install cursor`")
+    return True
 
 
 def answer(decision: Decision | None, reason: str = "", updated_input: Payload | None = None) -> dict[str, Any]:
@@ -208,12 +221,6 @@ def _file_tool(name: str, kind: type[FileAction], field: str = "file_path") -> T
     return host_tool(name, "write", fill=fill, writes=field, implies=implies)
 
 
-def _with_agent_type(input: Input) -> Input:
-    return (
-        input if input.get("subagent_type") else input | {"subagent_type": input.get("agent_type", "general-purpose")}
-    )
-
-
 def _listing(input: Input, cwd: str) -> Iterator[Touch]:
     if copilot_tools.is_search(input):
         yield from copilot_tools.listing(input, cwd)
@@ -257,8 +264,8 @@ _TOOLS = (
     *fileless_tools("readonly", "AskUserQuestion EnterPlanMode ToolSearch WebSearch ListAgents ReportFindings"),
     *fileless_tools("readonly", "TaskCreate TaskGet TaskList TaskUpdate TaskOutput TodoRead TodoWrite BashOutput"),
     *fileless_tools("readonly", "CronList ListMcpResourcesTool"),
-    *fileless_tools(None, "Agent", fill=_with_agent_type, aliases=("Task",)),
-    *fileless_tools(None, "Task", fill=_with_agent_type, aliases=("Agent",)),
+    *fileless_tools(None, "Agent", fill=copilot_tools.with_agent_type, aliases=("Task",)),
+    *fileless_tools(None, "Task", fill=copilot_tools.with_agent_type, aliases=("Agent",)),
     *fileless_tools(None, "ExitWorktree", destructive=lambda input: bool(input.get("discard_changes"))),
     *fileless_tools(None, "TaskStop KillShell ExitPlanMode Skill SlashCommand EnterWorktree"),
     *fileless_tools(None, "SendMessage TeamCreate TeamDelete CronCreate CronDelete ScheduleWakeup"),
@@ -283,6 +290,7 @@ HOST = Host(
     shells=_shells,
     event="PreToolUse",
     read_payload=read_payload,
+    has_other_hook=_is_left_to_cursors_hook,
     answer=lambda decision, reason, input: answer(decision, reason, input) or None,
     can_ask=lambda: True,
     project=lambda: os.getenv("CLAUDE_PROJECT_DIR"),

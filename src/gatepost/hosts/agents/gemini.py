@@ -331,7 +331,6 @@ HOST = Host(
     obstacles=_obstacles,
     sandbox=SandboxSupport(
         tool=_SHELL_TOOL,
-        shell=lambda: "bash",
         obstacles=_sandbox_obstacles,
         rules_file="policies/gatepost.toml",
         rules=_rules,

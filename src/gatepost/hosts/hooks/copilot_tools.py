@@ -1,6 +1,6 @@
-"""Copilot CLI's tools. It is no host of its own, but it runs a project's Claude Code hook.
+"""Copilot CLI's tools, for its own hook and for a project's Claude Code hook, which it runs too.
 
-It then gives its file tools Claude Code's names, and keeps their own fields. Claude Code refuses those fields before
+It gives its file tools Claude Code's names, and keeps their own fields. Claude Code refuses those fields before
 it runs a hook, so a call's fields tell whose it is.
 """
 
@@ -52,6 +52,13 @@ def with_claude_fields(input: Input) -> Input:
     if "path" in input and input.get("file_path", input["path"]) != input["path"]:
         raise InvalidInput("`path` and `file_path` name different files")
     return input | {theirs: input[own] for own, theirs in _CLAUDE_FIELDS.items() if own in input}
+
+
+def with_agent_type(input: Input) -> Input:
+    """The input of `task`, or of Claude Code's `Agent`, with the field that a rule on subagents goes by."""
+    return (
+        input if input.get("subagent_type") else input | {"subagent_type": input.get("agent_type", "general-purpose")}
+    )
 
 
 def file_effects(kind: type[FileAction], input: Input) -> Iterator[Touch | Action]:

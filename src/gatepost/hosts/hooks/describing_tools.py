@@ -80,6 +80,12 @@ def ripgrep_reach(globs: list[str], file_type: str) -> Tree:
     )
 
 
+def mcp_name(name: str, separator: str, servers: Iterable[str]) -> str | None:
+    """`mcp__server__tool`, as rules spell it, for a name that a host has joined with `separator`."""
+    server = max((each for each in servers if name.startswith(each + separator)), key=len, default=None)
+    return server and f"mcp__{server}__{name.removeprefix(server + separator)}"
+
+
 def optional_text(input: Input, field: str) -> str:
     return "" if input.get(field) is None else require_text(input, field)
 

@@ -36,6 +36,8 @@ def read_event(host: Host, data: bytes) -> HookEvent | HistoryEvent:
     except (ValueError, RecursionError) as error:
         raise UsageError(f"the hook's input is not a JSON object: {brief(str(error))}") from error
     name = text_field(payload, "hook_event_name")
+    if host.has_other_hook(payload):
+        return HistoryEvent("", canonical("."), {})  # It adds nothing, and gets no decision.
     if name and host.history and name in (host.history.prompt, host.history.output):
         return HistoryEvent(name, canonical(text_field(payload, "cwd") or "."), payload)
     if name not in (None, host.event):

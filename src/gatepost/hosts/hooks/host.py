@@ -58,12 +58,16 @@ class SettingsLayout(Struct, frozen=True, kw_only=True):
     """Where a host keeps its hooks, and how it wants them written."""
 
     folder: str
-    variable: str
+    variable: str = ""
     """The environment variable that moves the user's folder."""
     variable_is_home: bool = False
     """That variable names the folder above `folder`, and not `folder` itself."""
     file: str
     project_file: str
+    project_folder: str = ""
+    """Its folder in a project, if that is not `folder`."""
+    is_flat: bool = False
+    """The file has a `version`, and an event lists its hooks directly, not in groups."""
     minute: int = 60
     """One minute, in the unit of the host's timeouts."""
     extras: Mapping[str, Any] = {}
@@ -79,7 +83,9 @@ class SettingsLayout(Struct, frozen=True, kw_only=True):
 
     def path(self, project: str | None) -> str:
         """The file for `project`, or else the user's."""
-        return f"{project}/{self.folder}/{self.project_file}" if project else f"{self.user_folder()}/{self.file}"
+        if project:
+            return f"{project}/{self.project_folder or self.folder}/{self.project_file}"
+        return f"{self.user_folder()}/{self.file}"
 
 
 def typed_prompt(payload: Payload) -> str:
@@ -126,8 +132,10 @@ class SandboxSupport(Struct, frozen=True, kw_only=True):
 
     tool: str
     """The one that runs shell lines."""
-    shell: Callable[[], str]
-    obstacles: Callable[[str, str, HookEvent | None], Iterable[UsageError]]
+    ruled_out: str = ""
+    """Why the host can have no sandbox, if so."""
+    shell: Callable[[], str] = lambda: "bash"
+    obstacles: Callable[[str, str, HookEvent | None], Iterable[UsageError]] = lambda wrapper, workspace, event: ()
     """What in its own settings keeps commands out of the sandbox, given the wrapper, the workspace and any call."""
     session: Callable[[HookEvent], str] = lambda event: event.session_id or ""
     denies_files: Callable[[Any], bool] = lambda settings: False
@@ -152,6 +160,7 @@ class InstalledHook(Struct, frozen=True):
     path: str
     group: int
     position: int
+    """Its place in the group. In a flat file, each hook is a group of its own."""
     matcher: Any
     handler: dict[str, Any]
     program: str
@@ -184,6 +193,8 @@ class Host(Struct, frozen=True, kw_only=True):
     event: str
     """The name of the hook event that comes before a tool call."""
     read_payload: Callable[[Payload], HookEvent]
+    has_other_hook: Callable[[Payload], bool] = lambda payload: False
+    """Whether the event is from another agent, which runs this host's hook beside one of its own that judges it."""
     answer: Callable[[Decision | None, str, Payload | None], Payload | None]
     """What the hook prints for a decision, its reason and any new input. With no decision, the host decides."""
     can_ask: Callable[[], bool]

@@ -14,7 +14,7 @@ from typing import Any
 
 from gatepost.errors import UsageError
 from gatepost.hosts.hooks import json_text
-from gatepost.hosts.hooks.host import Host, InstalledHook
+from gatepost.hosts.hooks.host import Host, InstalledHook, setting
 from gatepost.hosts.hooks.settings import SettingsFile
 from gatepost.paths.workspace import within
 from gatepost.text import brief
@@ -51,7 +51,7 @@ def find(host: Host, settings: SettingsFile, event: str | None = None) -> list[I
         raise settings.refusal(f"`hooks.{event}` is not a list")
     found = []
     for number, group in enumerate(groups):
-        handlers = group.get("hooks") if isinstance(group, dict) else None
+        handlers = [group] if host.settings.is_flat else setting(group, "hooks")
         for position, handler in enumerate(handlers if isinstance(handlers, list) else ()):
             command = handler.get("command") if isinstance(handler, dict) else None
             parts = _COMMAND.fullmatch(command.strip()) if isinstance(command, str) else None
@@ -93,6 +93,8 @@ def install(
     if inbox and "--deadline" not in options:
         options += f" --deadline {_INBOX_MINUTES * 60 - 20}"
     command = shlex.join([*launcher(), "hook", host.name]) + options
+    if layout.is_flat and "version" not in settings.data:
+        settings.text = json_text.append(settings.text, (), "version", 1)
     _put(host, settings, host.event, command + OR_BLOCK, least, layout.extras)
     for event in _history_events(host):
         if event in history or find(host, settings, event):
@@ -112,7 +114,7 @@ def _put(host: Host, settings: SettingsFile, event: str, command: str, least: in
         handler["timeout"] = max(least, timeout if type(timeout) is int else 0)
         handler |= {"async": False} if found[0].handler.get("async") else {}
     if len(found) == 1 and found[0].sees_all:  # in place, as Codex knows its trusted hooks by their positions
-        path = ("hooks", event, found[0].group, "hooks", found[0].position)
+        path = _path_of(host, found[0])
         for key, value in handler.items():
             if key not in found[0].handler:
                 settings.text = json_text.append(settings.text, path, key, value)
@@ -121,7 +123,7 @@ def _put(host: Host, settings: SettingsFile, event: str, command: str, least: in
     else:
         _remove(host, settings, event)
         matcher = {} if host.history and event == host.history.prompt else {"matcher": "*"}
-        group, data = {**matcher, "hooks": [handler]}, settings.data
+        group, data = handler if host.settings.is_flat else {**matcher, "hooks": [handler]}, settings.data
         if "hooks" not in data:
             settings.text = json_text.append(settings.text, (), "hooks", {event: [group]})
         elif event not in data["hooks"]:
@@ -141,12 +143,18 @@ def uninstall(host: Host, settings: SettingsFile) -> None:
 def _remove(host: Host, settings: SettingsFile, event: str) -> None:
     while found := find(host, settings, event):
         hook, hooks = found[-1], settings.data["hooks"]
-        path: tuple[str | int, ...] = ("hooks", event, hook.group, "hooks", hook.position)
-        for holder, depth in ((hooks[event][hook.group]["hooks"], 3), (hooks[event], 2), (hooks, 1)):
+        path, holders = _path_of(host, hook), [(hooks[event], 2)]
+        if not host.settings.is_flat:  # A flat file is not valid without `hooks`.
+            holders = [(hooks[event][hook.group]["hooks"], 3), *holders, (hooks, 1)]
+        for holder, depth in holders:
             if len(holder) > 1:
                 break
             path = path[:depth]
         settings.text = json_text.remove(settings.text, path)
+
+
+def _path_of(host: Host, hook: InstalledHook) -> tuple[str | int, ...]:
+    return ("hooks", hook.event, hook.group, *(() if host.settings.is_flat else ("hooks", hook.position)))
 
 
 def obstacles(
@@ -159,7 +167,8 @@ def obstacles(
         yield UsageError(f"its program `{hook.program}` is gone", help=again)
     if not hook.sees_all:
         yield UsageError(f"it sees only the tools that fit `{hook.matcher}`", help=again)
-    if not hook.handler["command"].rstrip().endswith(OR_BLOCK) or hook.handler.get("async"):
+    fails_open = hook.handler.get("async") or ("failClosed" in layout.extras and not hook.handler.get("failClosed"))
+    if not hook.handler["command"].rstrip().endswith(OR_BLOCK) or fails_open:
         yield UsageError("a call would go through if the hook failed", help=again)
     if settings.has_bom and not layout.reads_bom:
         problem = f"{host.title} cannot read a file that starts with a byte order mark"

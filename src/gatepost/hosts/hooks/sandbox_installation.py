@@ -19,7 +19,9 @@ _WRITTEN_BY = "# Written by `gatepost install`, which replaces any change.\n"
 
 
 def require_possible(host: Host, settings: SettingsFile) -> None:
-    """Raises if no sandbox works here, or if the host has been given another wrapper."""
+    """Raises if no sandbox works here or in this host, or if the host has been given another wrapper."""
+    if host.sandbox.ruled_out:
+        raise UsageError(host.sandbox.ruled_out)
     open_sandbox(True)
     if variable := host.sandbox.variable:
         variables = settings.data.get("env", {})

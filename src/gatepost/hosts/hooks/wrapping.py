@@ -34,6 +34,8 @@ def rules_file_of(host: Host) -> str:
 
 def why_not_confined(host: Host, workspace: str, event: HookEvent | None) -> Iterator[UsageError]:
     """What keeps the host from running commands in the sandbox: this call's, or with no `event`, any."""
+    if host.sandbox.ruled_out:
+        yield UsageError(host.sandbox.ruled_out)
     wrapper = wrapper_of(host)
     for path in (wrapper, rules_file_of(host)) if host.sandbox.rules_file else (wrapper,):
         if not os.path.isfile(path):

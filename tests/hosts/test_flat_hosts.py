@@ -1,0 +1,109 @@
+"""Hosts whose settings list hooks without groups. Cursor's events are as its reference has them."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from gatepost.cli import main
+from gatepost.hosts.agents import find_host
+
+FILES = {"copilot": ".copilot/hooks/gatepost.json", "cursor": ".cursor/hooks.json"}
+THEIRS = {"command": "./audit.sh", "matcher": "Shell"}
+
+
+@pytest.fixture(autouse=True)
+def in_the_project(top, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    for name in ("COPILOT_HOME", "COPILOT_PROJECT_DIR", "CURSOR_PROJECT_DIR", "CLAUDE_CONFIG_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    (top / "state").mkdir()
+    (top / "state/policy.toml").write_text('allow = ["Bash(ls)"]\nask = ["Bash(make)"]\ndeny = ["Read(hr/**)"]')
+
+
+@pytest.mark.parametrize("host", FILES)
+def test_install_is_repeatable_sets_up_no_sandbox_and_says_so(top, capsys, host):
+    path = top / "home" / FILES[host]
+    assert (main(["install", host]), main(["install", host]), main(["doctor"])) == (0, 0, 0)
+    printed = capsys.readouterr()
+    assert "the sandbox is not used" in printed.err
+    assert f"{find_host(host).title}: commands run outside the sandbox" in printed.out
+    data = json.loads(path.read_text())
+    ((hook,),) = data["hooks"].values()
+    assert (data["version"], hook["command"].endswith(f"hook {host} || exit 2")) == (1, True)
+    assert hook.get("failClosed", False) == (host == "cursor")
+    assert main(["uninstall", host]) == 0
+    assert json.loads(path.read_text()) == {"version": 1, "hooks": {}}
+
+
+@pytest.mark.parametrize("hooks", [{"preToolUse": [THEIRS]}, {"stop": [THEIRS]}])
+def test_a_persons_own_hooks_stay(top, hooks):
+    path, content = top / "home/.cursor/hooks.json", json.dumps({"version": 1, "hooks": hooks}, indent=2)
+    path.parent.mkdir()
+    path.write_text(content)
+    assert main(["install", "cursor"]) == 0
+    assert "hook cursor" in json.loads(path.read_text())["hooks"]["preToolUse"][-1]["command"]
+    assert (main(["uninstall", "cursor"]), path.read_text()) == (0, content)
+
+
+@pytest.mark.parametrize(
+    ("host", "file", "change", "problem"),
+    [
+        ("copilot", ".copilot/settings.json", lambda _: '// mine\n{"disableAllHooks": true}', "turns the hook off"),
+        ("cursor", FILES["cursor"], lambda text: text.replace("true", "false"), "would go through"),
+    ],
+)
+def test_doctor_names_what_disarms_the_hook(top, capsys, host, file, change, problem):
+    main(["install", host])
+    path = top / "home" / file
+    path.write_text(change(path.read_text() if path.exists() else ""))
+    assert main(["doctor"]) == 1
+    assert problem in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(
+    ("tool", "name"), [("my-wiki-get-page", "mcp__my-wiki__get-page"), ("a-b-get_page", "mcp__a-b__get_page")]
+)
+def test_copilots_mcp_tools_get_the_names_that_rules_spell(workspace, tool, name):
+    (workspace / ".mcp.json").write_text('{"mcpServers": {"my": {}, "my-wiki": {}}}')
+    assert find_host("copilot").read_payload({"tool_name": tool, "tool_input": {}}).tool == name
+
+
+def as_cursor(hook, top, workspace, tool, input):
+    event = {"conversation_id": "c1", "hook_event_name": "preToolUse", "cursor_version": "3.11.25"}
+    event |= {"workspace_roots": [str(workspace)], "tool_name": tool, "tool_input": input, "tool_use_id": "1"}
+    options = {"cwd": top / "home", "env": os.environ | {"CURSOR_PROJECT_DIR": str(workspace)}, "check": False}
+    return subprocess.run(hook["command"], shell=True, input=json.dumps(event).encode(), capture_output=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("tool", "input", "permission"),
+    [
+        ("Shell", {"command": "ls", "cwd": ""}, None),
+        ("Shell", {"command": "make"}, "deny"),
+        ("Shell", {"command": "cat pay.csv", "working_directory": "hr"}, "deny"),
+        ("Shell", {"command": "cat pay.csv", "cwd": "hr"}, "deny"),
+        ("Read", {"file_path": "README.md"}, None),
+        ("Read", {"path": "hr/pay.csv"}, "deny"),
+        ("Read", {"file_path": "README.md", "path": "hr/pay.csv"}, "deny"),
+        ("Write", {"file_path": ".cursor/hooks.json", "content": ""}, "deny"),
+        ("Delete", {"file_path": "hr/pay.csv"}, "deny"),
+        ("Grep", {"pattern": "x", "path": "hr"}, "deny"),
+    ],
+)
+def test_cursor_is_told_to_deny_or_is_told_nothing(top, workspace, tool, input, permission):
+    main(["install", "cursor"])
+    (hook,) = json.loads((top / "home/.cursor/hooks.json").read_text())["hooks"]["preToolUse"]
+    assert json.loads(as_cursor(hook, top, workspace, tool, input).stdout).get("permission") == permission
+    assert json.loads((top / "state/audit.jsonl").read_text())["session"] == "c1"
+
+
+def test_claude_codes_hook_blocks_in_cursor_until_cursor_has_its_own(top, workspace):
+    main(["install", "claude-code", "--no-sandbox"])
+    (hook,) = json.loads((top / "home/.claude/settings.json").read_text())["hooks"]["PreToolUse"][0]["hooks"]
+    done = as_cursor(hook, top, workspace, "Shell", {"command": "ls"})
+    assert (done.returncode, b"gatepost install cursor" in done.stderr) == (2, True)
+    main(["install", "cursor"])
+    done = as_cursor(hook, top, workspace, "Shell", {"command": "ls"})
+    assert (done.returncode, done.stdout) == (0, b"")
