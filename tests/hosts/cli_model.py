@@ -89,7 +89,9 @@ def serve(host, next_call):
 
     `next_call(results, tools)` gives the id, tool and input of the call that follows, or None to end the turn.
     """
-    events = {"claude-code": claude_code, "codex": codex, "gemini": gemini, "copilot": copilot}[host]
+    events = {"claude-code": claude_code, "codex": codex, "gemini": gemini, "copilot": copilot, "opencode": copilot}[
+        host
+    ]
     server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     # A request without tools is one on the side, for a title or a summary.
     server.answer = lambda request: events(request, lambda results, tools: next_call(results, tools) if tools else None)
@@ -102,6 +104,8 @@ def serve(host, next_call):
         "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
         "COPILOT_OFFLINE": "true",
         "COPILOT_ALLOW_ALL": "true",
+        "MODEL_URL": url,
+        "OPENCODE_DISABLE_MODELS_FETCH": "1",
         "GOOGLE_GEMINI_BASE_URL": url,
         "GEMINI_API_KEY": "dummy",
         "GEMINI_CLI_TRUST_WORKSPACE": "true",

@@ -189,7 +189,7 @@ def test_geminis_mcp_tools_go_by_the_names_that_the_other_hosts_use(host):
 @pytest.mark.parametrize("name", HOSTS)
 def test_the_calls_directory_does_not_move_the_workspace(host, top, name):
     event = host.event(name, f"cat '{host.workspace}/hr/pay.csv'", cwd=str(top / "outside"))
-    variables = (f"{start}_PROJECT_DIR" for start in ("CLAUDE", "COPILOT", "CURSOR", "GEMINI"))
+    variables = (f"{start}_PROJECT_DIR" for start in ("CLAUDE", "COPILOT", "CURSOR", "GEMINI", "OPENCODE"))
     done = host.run(event, name, **dict.fromkeys(variables, str(host.workspace)))
     assert read(done.stdout)[0] == "deny"
 

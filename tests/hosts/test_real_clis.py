@@ -30,6 +30,7 @@ SHELLS = {
     "codex": ("exec_command", "cmd"),
     "copilot": ("bash", "command"),
     "gemini": ("run_shell_command", "command"),
+    "opencode": ("bash", "command"),
 }
 QUICK = ("claude-code", "codex", "gemini")
 """The other hosts are slow to start, so each has a few long runs in a file of its own."""
@@ -51,6 +52,8 @@ class Agent:
         )
         if host == "claude-code":  # installed without its scripts, the command is only a placeholder
             self.program = claude_code()
+        if host == "opencode":  # and so is this one
+            self.program = next(iter(sorted(packages.glob("opencode-linux-*/bin/opencode"))), self.program)
         self.node = Path(shutil.which("node")).resolve().parent
         self.visible = ["/usr", "/etc", "/bin", "/lib", "/lib64", sys.prefix, sys.base_prefix, packages, self.node]
         self.visible += [HERE, Path(gatepost.__file__).parent]

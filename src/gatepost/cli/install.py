@@ -10,7 +10,7 @@ from gatepost.cli.messages import fail, note
 from gatepost.cli.output import home_path
 from gatepost.errors import GatepostError, UsageError
 from gatepost.hosts.agents import HOSTS, find_host
-from gatepost.hosts.hooks import installation, sandbox_installation
+from gatepost.hosts.hooks import installation, plugins, sandbox_installation
 from gatepost.hosts.hooks.history_events import needed_events
 from gatepost.hosts.hooks.host import Host
 from gatepost.hosts.hooks.settings import SettingsFile
@@ -66,6 +66,7 @@ def _install(host: Host, settings: SettingsFile, workspace: str, arguments: Name
     else:
         sandbox_installation.uninstall(host, settings)
     changed = settings.save()
+    plugins.install(host.settings, settings.path)
     print(f"{'Added the hook to' if changed else 'The hook is already in'} {home_path(settings.path)}")
     print(f"{'Wrote a starter policy to' if started else 'Your policy is'} {home_path(places.user_policy())}")
     hindrance = next(why_not_confined(host, workspace, None), None) if sandbox else no_sandbox
@@ -97,6 +98,7 @@ def _why_no_sandbox(host: Host, settings: SettingsFile) -> GatepostError | None:
 def _uninstall(host: Host, settings: SettingsFile) -> None:
     sandbox_installation.uninstall(host, settings)
     installation.uninstall(host, settings)
+    plugins.uninstall(host.settings, settings.path)
     others = settings.data.get("hooks")
     if not settings.save():
         print(f"There is no hook of gatepost's in {home_path(settings.path)}")

@@ -95,6 +95,7 @@ _HOOK_PARTS = tuple(
         *(".claude.json", "etc/claude-code", "etc/gemini-cli", "etc/codex"),
         *(".github/copilot/settings.json", ".github/copilot/settings.local.json", ".qwen/settings.json"),
         *(".copilot/config.json", ".copilot/settings.json"),
+        *(".opencode/plugins/gatepost.js", ".opencode/plugins/gatepost.json", "opencode/plugins"),
         ".gemini/trustedfolders.json",  # Gemini CLI runs no hook in a folder that is not trusted.
     )
 )
@@ -103,6 +104,7 @@ MOVED_BY = {
     "hooks.json": "CODEX_HOME",
     "config.toml": "CODEX_HOME",
     "hooks": "COPILOT_HOME",
+    "plugins": "OPENCODE_CONFIG_DIR",
 }
 """Hook settings, and the variable that can name another folder for them."""
 _START_UP_NAMES = frozenset(

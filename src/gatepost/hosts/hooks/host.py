@@ -74,11 +74,15 @@ class SettingsLayout(Struct, frozen=True, kw_only=True):
     """More keys for the hook's entry."""
     has_comments: bool = False
     reads_bom: bool = False
+    plugin: str = ""
+    """For a host with no hooks, the file of the plugin that reads these settings and runs the hook."""
 
     def user_folder(self) -> str:
         moved = os.environ.get(self.variable)
         if moved and not self.variable_is_home:
             return os.path.abspath(moved)
+        if self.folder.startswith(".config/") and (config := os.environ.get("XDG_CONFIG_HOME")):
+            return os.path.abspath(config + self.folder.removeprefix(".config"))
         return os.path.abspath(os.path.join(moved or os.path.expanduser("~"), self.folder))
 
     def path(self, project: str | None) -> str:

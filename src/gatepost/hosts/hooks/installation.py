@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from gatepost.errors import UsageError
-from gatepost.hosts.hooks import json_text
+from gatepost.hosts.hooks import json_text, plugins
 from gatepost.hosts.hooks.host import Host, InstalledHook, setting
 from gatepost.hosts.hooks.settings import SettingsFile
 from gatepost.paths.workspace import within
@@ -174,6 +174,8 @@ def obstacles(
         problem = f"{host.title} cannot read a file that starts with a byte order mark"
         yield UsageError(problem, help="save it as UTF-8 without one")
     try:
+        if not plugins.is_intact(layout, settings.path):
+            yield UsageError("the plugin that runs it is gone, changed or out of date", help=again)
         others = {event: find(host, settings, event) for event in history}
         for event in (event for event, found in others.items() if not found):
             yield UsageError(f"the policy's rules or limits need a hook for `{event}` too", help=again)

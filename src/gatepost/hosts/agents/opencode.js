@@ -1,0 +1,93 @@
+// Written by `gatepost install`, which replaces any change.
+// OpenCode has no command hooks, so this plugin runs those that gatepost.json, beside it, lists.
+import { spawn } from "node:child_process"
+import { existsSync, readFileSync } from "node:fs"
+
+const OWN_SHELL = Symbol.for("gatepost.shell")
+
+export const Gatepost = async ({ client, directory }) => {
+  const settings = () => JSON.parse(readFileSync(new URL("gatepost.json", import.meta.url), "utf8").trim())
+  const parents = new Map()
+  let config = {}
+  let wrapper
+
+  // A subagent's calls count as those of the session that started it.
+  async function topSession(id) {
+    if (!parents.has(id)) parents.set(id, (await client.session.get({ path: { id } })).data.parentID)
+    return parents.get(id) ? topSession(parents.get(id)) : id
+  }
+
+  function shellVariables() {
+    const isWrapped = Boolean(wrapper) && config.shell === wrapper
+    const shell = (isWrapped ? config[OWN_SHELL] : config.shell) || process.env.SHELL || ""
+    return { SHELL: shell, GATEPOST_WRAPPER: isWrapped ? wrapper : "" }
+  }
+
+  function run(hook, payload) {
+    return new Promise((resolve, reject) => {
+      const env = { ...process.env, ...shellVariables(), OPENCODE_PROJECT_DIR: directory }
+      const child = spawn("/bin/sh", ["-c", hook.command], { cwd: directory, env })
+      const [printed, errors] = [[], []]
+      const timer = setTimeout(() => {
+        child.kill()
+        reject(new Error("gatepost's hook did not answer in time"))
+      }, 1000 * (hook.timeout ?? 60))
+      child.stdout.on("data", (data) => printed.push(data))
+      child.stderr.on("data", (data) => errors.push(data))
+      child.stdin.on("error", () => {}) // The exit status tells of it.
+      child.on("error", reject)
+      child.on("close", (status) => {
+        clearTimeout(timer)
+        if (status === 0) resolve(Buffer.concat(printed).toString())
+        else reject(new Error(Buffer.concat(errors).toString() || "gatepost's hook failed"))
+      })
+      child.stdin.end(JSON.stringify(payload))
+    })
+  }
+
+  // OpenCode stops a call if this throws, and tells the model why.
+  async function send(event, sessionID, fields) {
+    for (const hook of settings().hooks[event] ?? []) {
+      const session = await topSession(sessionID)
+      const payload = { hook_event_name: event, session_id: session, cwd: directory, ...fields }
+      if (session !== sessionID) payload.agent_id = sessionID
+      const answer = JSON.parse(await run(hook, payload))
+      if (answer.decision) throw new Error(answer.reason)
+    }
+  }
+
+  const call = ({ tool, callID }, input) => ({
+    tool_name: tool,
+    tool_input: input,
+    tool_use_id: callID,
+    mcp_servers: Object.keys(config.mcp ?? {}),
+  })
+  // What is missing from the history vouches for nothing, so a failure to add to it stops nothing.
+  const record = (...event) => send(...event).catch(() => {})
+
+  return {
+    config: async (loaded) => {
+      config = loaded
+      const named = settings().env?.GATEPOST_WRAPPER
+      if (!named || !existsSync(named)) return // OpenCode would use another shell, in silence.
+      wrapper = named
+      if (config.shell !== wrapper) config[OWN_SHELL] = config.shell
+      config.shell = wrapper
+    },
+    "shell.env": async ({ sessionID }, { env }) => {
+      if (!wrapper) return
+      env.SHELL = shellVariables().SHELL
+      env.GATEPOST_SESSION = sessionID ? await topSession(sessionID) : ""
+    },
+    "tool.execute.before": (tool, { args }) => send("tool.execute.before", tool.sessionID, call(tool, args)),
+    "tool.execute.after": (tool, result) =>
+      record("tool.execute.after", tool.sessionID, {
+        ...call(tool, tool.args),
+        tool_response: result?.output ?? result?.content,
+      }),
+    "chat.message": ({ sessionID }, { parts }) => {
+      const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
+      return record("chat.message", sessionID, { prompt: typed.map((part) => part.text).join("\n") })
+    },
+  }
+}

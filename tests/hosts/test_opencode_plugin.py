@@ -1,0 +1,65 @@
+"""OpenCode's plugin, run by Node with the real hook, for the failures that would each take a start of OpenCode."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import require
+
+from gatepost.cli import main
+
+CALL = """
+const { Gatepost } = await import(process.argv[1])
+const client = { session: { get: async () => ({ data: {} }) } }
+const plugin = await Gatepost({ client, directory: process.cwd() })
+const config = {}
+await plugin.config(config).catch(() => {})
+if (process.argv[2]) config.shell = process.argv[2]
+await plugin["tool.execute.before"]({ tool: "bash", sessionID: "s", callID: "c" }, { args: { command: "./job" } })
+"""
+
+
+@pytest.fixture
+def settings(top, workspace, monkeypatch):
+    require(shutil.which("node") and shutil.which("bwrap"), "Node or bubblewrap")
+    monkeypatch.chdir(workspace)
+    monkeypatch.setenv("SHELL", "/bin/bash")
+    for name in ("OPENCODE_CONFIG_DIR", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    (top / "state").mkdir()
+    (top / "state/policy.toml").write_text('default = "ask"\nallow = ["Bash(@sandboxed)"]')
+    assert main(["install", "opencode"]) == 0
+    (top / "home/package.json").write_text('{"type": "module"}')
+    return top / "home/.config/opencode/plugins/gatepost.json"
+
+
+def passes(settings, shell=""):
+    words = ["node", "--input-type=module", "-e", CALL, settings.with_suffix(".js"), shell]
+    return subprocess.run(words, capture_output=True, check=False).returncode == 0
+
+
+def test_what_only_the_sandbox_allows_passes_only_while_the_wrapper_is_the_shell(settings, top):
+    assert passes(settings)
+    assert not passes(settings, shell="/bin/bash")
+    (top / "state/wrappers/confine-opencode").unlink()
+    assert not passes(settings)
+
+
+@pytest.mark.parametrize(
+    "change", [{"command": f"/gone{sys.executable}"}, {"command": "true"}, {"command": "sleep 2", "timeout": 0.1}, None]
+)
+def test_any_failure_of_the_hook_blocks(settings, change):
+    data = json.loads(settings.read_text())
+    data["hooks"]["tool.execute.before"][0] |= change or {}
+    settings.write_text(json.dumps(data) if change else "{")
+    assert not passes(settings)
+
+
+def test_doctor_sees_a_changed_plugin_and_uninstall_removes_it(settings, capsys):
+    assert main(["doctor"]) == 0
+    settings.with_suffix(".js").write_text("")
+    assert (main(["doctor"]), "plugin" in capsys.readouterr().out) == (1, True)
+    assert main(["uninstall", "opencode"]) == 0
+    assert not settings.with_suffix(".js").exists()
