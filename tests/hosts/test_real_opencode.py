@@ -24,7 +24,7 @@ def set_up(agent):  # noqa: F811
     (agent.top / "tools.json").write_text('[{"name": "get_page", "inputSchema": {"type": "object"}}]')
     server = [sys.executable, str(HERE / "raw_mcp_server.py"), str(agent.top / "tools.json")]
     provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": "{env:MODEL_URL}/v1"}, "models": {"x": {}}}
-    own = {"bash": {"*": "allow", "touch denied": "deny"}}
+    own = {"bash": {"*": "allow", "touch denied": "deny"}, "external_directory": "allow"}
     config = {"model": "s/x", "provider": {"s": provider}, "permission": own, "snapshot": False}
     (folder / "opencode.json").write_text(
         json.dumps(config | {"mcp": {"my_wiki": {"type": "local", "command": server}}})
