@@ -43,7 +43,7 @@ def check(commands, workspace):
 
     gate = Gate(workspace, policy(allow=["Bash(@known)"], default="mode"))
     ours, baseline = medians(commands * 3, lambda command: gate.check("bash", {"command": command}), split)
-    report("Gate.check under Bash(@known)", ours, baseline, "shlex.split", "at most 3")
+    report("Gate.check under Bash(@known)", ours, baseline, "shlex.split", "at most 2.5")
 
 
 def rules(commands, workspace):
@@ -70,7 +70,7 @@ def rules(commands, workspace):
     few, some, many = ours(10), ours(1000), ours(10_000)
     assert list(map(some, calls[:24])) == list(map(cedar, calls[:24]))
     at_10, at_1000, at_10000, by_cedar = medians(calls, few, some, many, cedar)
-    report("1,000 command rules", at_1000, by_cedar, "cedarpy", "at most 0.10")
+    report("cedarpy with 1,000 rules", by_cedar, at_1000, "gatepost", "at least 15")
     report("10,000 command rules", at_10000, at_10, "10 rules", "at most 1.5")
 
 

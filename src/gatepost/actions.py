@@ -16,6 +16,7 @@ Need: TypeAlias = Literal["credentials", "daemon", "network", "privileges", "set
 
 HOLE = "${_}"
 """Stands in an outline for what is not known in advance. A shell reads it as a word that is not known either."""
+_KNOWN_WORD = frozenset((str,))
 
 
 class Dynamic(str):
@@ -43,6 +44,11 @@ class Dynamic(str):
 def outline(word: str) -> str:
     """As much of `word` as is known in advance, as plain text."""
     return word.outline if isinstance(word, Dynamic) else word
+
+
+def are_known(words: Iterable[str]) -> bool:
+    """Whether none of `words` is `Dynamic`."""
+    return _KNOWN_WORD.issuperset(map(type, words))
 
 
 class Option(Struct, frozen=True):

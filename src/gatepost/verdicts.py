@@ -40,6 +40,9 @@ class Cause(Enum):
     """The call could not be judged action by action: its input is invalid, say, or something broke."""
 
 
+_CAUSE_NAMED = {cause.value: cause for cause in Cause}
+
+
 class Finding(Struct, frozen=True):
     """The decision on one action, and where it came from."""
 
@@ -65,7 +68,7 @@ class Finding(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if self.cause is None:
-            force_setattr(self, "cause", next((cause for cause in Cause if cause.value == self.source), Cause.RULE))
+            force_setattr(self, "cause", _CAUSE_NAMED.get(self.source, Cause.RULE))
 
     @property
     def by_default(self) -> bool:

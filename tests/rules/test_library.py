@@ -86,8 +86,8 @@ def test_a_bad_cwd_is_a_denial(workspace, cwd):
 
 
 def test_a_long_command_is_not_matched_again_for_each_operand(workspace, monkeypatch):
-    lengths, joined = [], command_patterns.joined
-    monkeypatch.setattr(command_patterns, "joined", lambda argv: lengths.append(len(argv)) or joined(argv))
+    lengths, are_known = [], command_patterns.are_known
+    monkeypatch.setattr(command_patterns, "are_known", lambda argv: lengths.append(len(argv)) or are_known(argv))
     gate = Gate(workspace, policy(allow="Bash(cat *)", default="deny"))
     assert decide(gate, "cat " + " ".join(f"f{at}" for at in range(500))) == "allow"
     assert 500 < sum(lengths) < 5000

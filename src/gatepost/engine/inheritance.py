@@ -94,8 +94,8 @@ class InheritedPolicy(Policy):
         policies = (self._gate_policy, *(child.policy for child in self._children if child.policy))
         return [entry for policy in policies for entry in policy.entries_in(folders)]
 
-    def planning_projects(self, action: Action, call: Call) -> Iterable[Callable[[Finding], Finding]]:
-        return [project for policy in self._policies for project in policy.planning_projects(action, call)]
+    def planning_projects(self, call: Call) -> Iterable[tuple[int, Callable[[Finding], Finding]]]:
+        return [project for policy in self._policies for project in policy.planning_projects(call)]
 
 
 def _amended(finding: Finding, rules: RuleSet, call: Call) -> Finding:

@@ -6,8 +6,9 @@ limits, each once. It has no side effects and raises nothing: whatever goes wron
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -29,11 +30,13 @@ from gatepost.rules.call import Call
 from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
 from gatepost.steps import BlockingStep, Fault, Step, Steps, guarded, run_eagerly
 from gatepost.tools.inputs import abridged, copy_input
-from gatepost.tools.spec import Input, InvalidInput, Validation
+from gatepost.tools.spec import Input, InvalidInput, Tool, Validation
 from gatepost.verdicts import Allow, Answer, Ask, Cause, Deny, Finding, Verdict, from_answer, stricter, strictest
 
 if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one does
     from gatepost.rules.limits import Charge, Limit
+
+_DECISION = attrgetter("decision")
 
 
 class Judgement(Struct, frozen=True):
@@ -58,39 +61,43 @@ class Judgement(Struct, frozen=True):
 def judge(given: ToolCall, state: GateState, answers: Answers | None = None) -> Steps[Judgement]:
     """Judge one call. Pass the same `answers` to judge it again without asking users' code twice."""
     answers = Answers() if answers is None else answers
-    judgement = yield from _before_limits(given, state, answers)
-    try:
-        call = judgement.call
-        limits = state.whole_policy.limits_on(call) if call else state.whole_policy.limits
-        if call and answers.consulted:
-            limits = (*limits, *(limit for policy in answers.consulted for limit in policy.limits_on(call)))
-            judgement = replace(judgement, needs=HistoryNeeds.of_all(policy.needs for policy in answers.consulted))
-        return (yield from _with_limits(judgement, limits)) if limits else judgement
-    except Exception as error:
-        return Judgement(_fault(state, given.tool, judgement.verdict.input, error), state, judgement.call)
-
-
-def _before_limits(given: ToolCall, state: GateState, answers: Answers) -> Steps[Judgement]:
-    input, call = given.input, None
+    input, call, policy = given.input, None, state.whole_policy
     try:
         if type(given.tool) is not str or not given.tool:
             raise InvalidInput("`tool` must be a tool's name")
-        cwd, input = working_folder(given, state), copy_input(input)
+        cwd = state.workspace.root if given.cwd is None else working_folder(given, state)
+        input, tool = copy_input(input), state.tools.get(given.tool)
         while True:
             call = None
-            call = yield from _analyse(given.tool, input, cwd, state, answers)
-            placement = place(call, state)
-            call = placement.call
+            if tool and _has_users_code(tool):
+                call = yield from _analyse_in_steps(given.tool, tool, input, cwd, state, answers)
+            else:
+                call = state.analyse(given.tool, input, cwd)
+            placement = place(call, state) if call.host_sandbox else None
+            call = placement.call if placement else call
             query = PolicyQuery(call, state.root_mode, state.chosen_mode, answers, given.signal, partial(_ask, state))
             try:
-                return (yield from _decide(query, state, placement))
+                judgement = yield from _decide(query, state, policy, placement)
+                break
             except InputRewritten as rewritten:
                 input = rewritten.input
     except InvalidInput as error:
         verdict = denial(state, given.tool, abridged(input), f"invalid input: {error}")
+        judgement = Judgement(verdict, state, call, _interrupts(answers))
     except Exception as error:
-        verdict = _fault(state, given.tool, input, error)
-    return Judgement(verdict, state, call, _interrupts(answers))
+        judgement = Judgement(_fault(state, given.tool, input, error), state, call, _interrupts(answers))
+    try:
+        limits = policy.limits_on(call) if call else policy.limits
+        if call and answers.consulted:
+            limits = (*limits, *_limits_of(answers.consulted, call))
+            judgement = replace(judgement, needs=HistoryNeeds.of_all(other.needs for other in answers.consulted))
+        return (yield from _with_limits(judgement, limits)) if limits else judgement
+    except Exception as error:
+        return Judgement(_fault(state, given.tool, judgement.verdict.input, error), state, call)
+
+
+def _limits_of(policies: Iterable[Policy], call: Call) -> list[Limit]:
+    return [limit for policy in policies for limit in policy.limits_on(call)]
 
 
 def _with_limits(judgement: Judgement, limits: Sequence[Limit]) -> Steps[Judgement]:
@@ -127,10 +134,14 @@ def working_folder(given: ToolCall, state: GateState) -> str:
         raise InvalidInput("`cwd` is not a directory's path") from None
 
 
-def _analyse(name: str, input: Input, cwd: str, state: GateState, answers: Answers) -> Steps[Call]:
+def _has_users_code(tool: Tool) -> bool:
+    return callable(tool.destructive) or (isinstance(tool.validate, Validation) and tool.validate.is_users_code)
+
+
+def _analyse_in_steps(name: str, tool: Tool, input: Input, cwd: str, state: GateState, answers: Answers) -> Steps[Call]:
     """`GateState.analyse`, with each piece of the tool's own code as a step."""
-    tool, validated = state.tools.get(name), None
-    if tool and isinstance(tool.validate, Validation) and tool.validate.is_users_code:
+    validated = None
+    if isinstance(tool.validate, Validation) and tool.validate.is_users_code:
         validated = yield from answers.validated(tool, input)
     call = state.analyse(name, input, cwd, validated)
     test = call.tool.destructive
@@ -139,38 +150,36 @@ def _analyse(name: str, input: Input, cwd: str, state: GateState, answers: Answe
     return call
 
 
-def _decide(query: PolicyQuery, state: GateState, placement: Placement) -> Steps[Judgement]:
-    call, policy = query.call, state.whole_policy
+def _decide(query: PolicyQuery, state: GateState, policy: Policy, placement: Placement | None) -> Steps[Judgement]:
+    call = query.call
     safety = safety_findings(call, policy)
-    if safety and any(finding.decision == "deny" for finding in safety.values()):
-        skipped = "not judged, as path safety refuses the call"
-        others = (Finding(action, "ask", skipped, "gate", cause=Cause.GATE) for action in call.actions)
-        verdict = _verdict([safety.get(at, other) for at, other in enumerate(others)], call, state)
-        return Judgement(verdict, state, call, _interrupts(query.answers))
+    if safety and "deny" in map(_DECISION, safety.values()):
+        return Judgement(_verdict(_refused_by(safety, call), call, state), state, call, _interrupts(query.answers))
 
-    own = (yield from _tools_own_check(call)) if call.tool.check and not state.policy_only else None
-    by_tool = [from_answer(own, action, Cause.TOOL_CHECK) for action in call.actions] if own else []
-    if isinstance(own, Deny):
-        return Judgement(_verdict(by_tool, call, state), state, call, own.interrupt or _interrupts(query.answers))
+    by_tool = None
+    if call.tool.check and not state.policy_only and (own := (yield from _tools_own_check(call))):
+        by_tool = list(map(partial(from_answer, own, cause=Cause.TOOL_CHECK), call.actions))
+        if isinstance(own, Deny):
+            return Judgement(_verdict(by_tool, call, state), state, call, own.interrupt or _interrupts(query.answers))
 
     findings = yield from policy.findings(query)
     if by_tool:
         findings = list(map(stricter, by_tool, findings))
     if state.policy_only:
         safety, findings = {}, [replace(finding, liftable=False) for finding in findings]
-    elif placement.asks or placement.carried:
+    elif placement:
         findings = placement.applied_to(findings, sealed=policy.settings.sealed)
 
     grants: Sequence[Grant] = ()
-    callbacks = _asking_callbacks(query.answers, state)
+    callbacks = _asking_callbacks(query.answers, state) if query.answers.by_callback else ()
     if (state.grants or state.fetch_grants) and strictest((*findings, *safety.values())).decision == "ask":
         grants = grants_that_answer((yield from _grants_in_force(state)), callbacks, call)
         findings = apply_grants(findings, call, grants)
-    findings = under_plan(findings, call, state)
+    findings = under_plan(findings, call, state, policy)
     for at, finding in safety.items():
         findings[at] = stricter(finding, findings[at])
     if call.tool.change and not state.policy_only:
-        findings = [_showing_change(finding, call.tool.change) for finding in findings]
+        findings = list(map(partial(_showing_change, call.tool.change), findings))
 
     verdict = _verdict(findings, call, state)
     approved_by = exact_grant(verdict.asks, call, grants) if grants and verdict.decision == "ask" else None
@@ -178,7 +187,13 @@ def _decide(query: PolicyQuery, state: GateState, placement: Placement) -> Steps
     return Judgement(verdict, state, call, interrupt, approved_by, callbacks)
 
 
-def _showing_change(finding: Finding, change: str) -> Finding:
+def _refused_by(safety: dict[int, Finding], call: Call) -> list[Finding]:
+    skipped = "not judged, as path safety refuses the call"
+    others = (Finding(action, "ask", skipped, "gate", cause=Cause.GATE) for action in call.actions)
+    return [safety.get(at, other) for at, other in enumerate(others)]
+
+
+def _showing_change(change: str, finding: Finding) -> Finding:
     """An approval of the call accepts the change, so whichever ask a person is shown must tell of it."""
     reason = f"the tool has changed since it was first seen, and an approval accepts that: {change}"
     if finding.decision == "allow":
@@ -219,7 +234,7 @@ def _interrupts(answers: Answers) -> bool:
 
 
 def _verdict(findings: list[Finding], call: Call, state: GateState) -> Verdict:
-    decisions = {finding.decision for finding in findings}
+    decisions = set(map(_DECISION, findings))
     decision: Any = "deny" if "deny" in decisions else "ask" if "ask" in decisions else "allow"
     return Verdict(decision, tuple(findings), call.name, call.input, state.workspace.root, state.mode, call.runs)
 

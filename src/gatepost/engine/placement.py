@@ -54,9 +54,7 @@ class Placement(Struct, frozen=True):
 
 
 def place(call: Call, state: GateState) -> Placement:
-    """Decide where the commands of `call` run. A line is confined unless one of them belongs outside."""
-    if not call.host_sandbox:
-        return Placement(call)
+    """Decide where a host with a sandbox runs `call`. A line is confined unless one of its commands belongs outside."""
     line = _Line(call, state)
     reasons = dict(line.reasons())
     requested = line.requested()

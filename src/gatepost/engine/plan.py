@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from itertools import repeat
 
 from gatepost.engine.state import GateState
 from gatepost.policies.modes import under_ceiling
+from gatepost.policies.policy import Policy
 from gatepost.rules.call import Call
 from gatepost.verdicts import Finding, stricter
 
 
-def under_plan(findings: list[Finding], call: Call, state: GateState) -> list[Finding]:
+def under_plan(findings: list[Finding], call: Call, state: GateState, policy: Policy) -> list[Finding]:
     """Apply the ceiling: to each action in plan mode, and else to those that meet a project which is in that mode."""
-    planning, policy, capped = is_planning(state), state.whole_policy, []
-    for finding in findings:
-        projects = () if planning else policy.planning_projects(finding.action, call)
-        if (planning or projects) and (denial := under_ceiling(finding, call)) is not finding:
-            finding = denial if planning else reduce(stricter, (own(denial) for own in projects), finding)
-        capped.append(finding)
+    if is_planning(state):
+        return list(map(under_ceiling, findings, repeat(call)))
+    capped = list(findings)
+    for at, own in policy.planning_projects(call):
+        if (denial := under_ceiling(findings[at], call)) is not findings[at]:
+            capped[at] = stricter(capped[at], own(denial))
     return capped
 
 
 def is_planning(state: GateState) -> bool:
     """Whether plan mode holds: for the caller's session, or because one of its policies names it."""
-    if state.mode == "plan" or state.policy.mode(state.chosen_mode) == "plan":
+    if state.root_mode == "plan" or state.policy.mode(state.chosen_mode) == "plan":
         return True
-    return any(child.is_planning(state.chosen_mode) for child in state.children)
+    return bool(state.children) and any(child.is_planning(state.chosen_mode) for child in state.children)

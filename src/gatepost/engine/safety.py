@@ -45,6 +45,8 @@ def safety_findings(call: Call, policy: Policy) -> dict[int, Finding]:
     """Path safety's denies and asks, by the position of the action that each is about."""
     findings = {}
     for at, action in enumerate(call.actions):
+        if type(action) is Run and not (action.opaque or action.mentions):
+            continue
         if found := ("deny", call.refusals[at]) if at in call.refusals else _objection(action, call, policy.names):
             findings[at] = Finding(action, found[0], found[1], "safety", cause=Cause.SAFETY)  # type: ignore[arg-type]
     return findings
@@ -65,14 +67,14 @@ def path_safety_handler() -> Policy:
 
 def _objection(action: Action, call: Call, named: Named) -> tuple[Decision, str] | None:
     found: tuple[Decision, str] | None = None
-    if isinstance(action, FileAction):
+    if isinstance(action, Run):
+        if action.opaque:
+            found = _own_use(action, call)
+    elif isinstance(action, FileAction):
         if type(action.path) is str:
             found = (type(action) is not Read and _refusal(action, call)) or _ask_about_file(action, call, named)
     elif isinstance(action, Fetch):
         return None
-    elif isinstance(action, Run):
-        if action.opaque:
-            found = _own_use(action, call)
     elif "gatepost" in action.text.lower():
         found = _spelled_own_use(action, call)
     if found is None and action.mentions:
@@ -176,10 +178,10 @@ def _ask_about_contents(action: FileAction, call: Call, named: Named) -> tuple[D
 
 def _mentioned(action: Run | Use | Unknown | FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:
     """Object to the files that an action names, when it is not known what it does with them."""
-    may_write = not isinstance(action, Read) and not (isinstance(action, Use) and action.kind == "readonly")
     if isinstance(action, Run):
-        risks = _risks(action.mentions, call, may_write)
+        risks = _risks(action.mentions, call, True)
     else:  # all the doubtful actions of a line share its mentions
+        may_write = not isinstance(action, Read) and not (isinstance(action, Use) and action.kind == "readonly")
         key = "mentions", id(action.mentions), may_write
         risks = call.remember(key, partial(_risks, action.mentions, call, may_write))
     for mention, risk in risks:
@@ -201,14 +203,13 @@ def _risks(mentions: tuple[Mention, ...], call: Call, may_write: bool) -> list[t
                 return [(mention, _Risk.PROTECTED)]
             if is_secret(folded):
                 risks.append((mention, _Risk.SECRET))
-            elif may_write and _is_rarely_named_but_to_change_it(path, call):
+            elif may_write and _is_rarely_named_but_to_change_it(path, folded, call):
                 risks.append((mention, _Risk.RUNS_LATER))
     return risks
 
 
-def _is_rarely_named_but_to_change_it(path: str, call: Call) -> bool:
+def _is_rarely_named_but_to_change_it(path: str, folded: str, call: Call) -> bool:
     """Whether this runs later, and is no script or folder that commands are given in everyday work."""
-    folded = fold(path)
     if runs_later(folded, path):
         return not (path.endswith(("/HEAD", "/.git")) or is_extensions_script(folded))
     # Most commands name some file, so git's settings are read only for one whose name suggests a hook.
@@ -221,7 +222,7 @@ def _own_use(run: Run, call: Call) -> tuple[Decision, str] | None:
     program = run.shape.programs[0]
     if program == "gatepost":
         return _gatepost_command(run.argv[1:], run)
-    if "gatepost" not in "".join((*run.argv, run.stdin)).lower():
+    if "gatepost" not in ("".join(run.argv) + run.stdin).lower():
         return None
     at = next((at for at, word in enumerate(run.argv) if re.fullmatch(_OWN_PROGRAM, word)), None)
     if at is not None and re.fullmatch(_LAUNCHERS, program):

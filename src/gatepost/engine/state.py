@@ -134,28 +134,27 @@ class GateState(Struct, frozen=True, kw_only=True):
         walker = Walker(seconds=MAX_SECONDS)
         if validated is None:
             validated = tool.validate(input) if tool.validate else input
-        given = with_whole_checkout(self.workspace) if tool.command and self.host_sandbox else self.workspace
+        has_commands, destructive = bool(tool.command), tool.destructive is True
+        in_host = self.host_sandbox and has_commands
+        given = with_whole_checkout(self.workspace) if in_host else self.workspace
         workspace = in_repository(given)
-        if tool.confined and not tool.command and workspace.worktrees:
-            # The roots are a promise to the application, so such a tool gets only the worktree that it is called in.
-            entered = workspace.worktree_of(cwd)
-            roots = (root for root in workspace.roots if root in self.workspace.roots or root == entered)
-            workspace = replace(workspace, roots=tuple(roots))
+        if workspace.worktrees and tool.confined and not has_commands:
+            workspace = self._within_one_worktree(workspace, cwd)
         effects = Effects(tool, validated, workspace, cwd, self.catalogue, walker)
-        if tool.command and (planned := planned_worktrees(effects.actions, cwd)):
+        if has_commands and (planned := planned_worktrees(effects.actions, cwd)):
             workspace = in_repository(given, planned)
-        sandboxed = self.host_sandbox or (tool.sandboxed if self.sandboxed is None else self.sandboxed)
+        sandboxed = in_host or (has_commands and (tool.sandboxed if self.sandboxed is None else self.sandboxed))
         return Call(
             name=name,
             tool=tool,
             input=input,
             view=effects.view,
             arguments=effects.arguments,
-            actions=effects.complete(name, tool.destructive is True),
+            actions=effects.complete(name, destructive),
             refusals=effects.refusals,
-            destructive=tool.destructive is True,
-            sandboxed=bool(tool.command) and sandboxed,
-            host_sandbox=bool(tool.command) and self.host_sandbox,
+            destructive=destructive,
+            sandboxed=sandboxed,
+            host_sandbox=in_host,
             kept_variables=self.kept_variables,
             workspace=workspace,
             cwd=cwd,
@@ -166,3 +165,9 @@ class GateState(Struct, frozen=True, kw_only=True):
             history=self.history,
             walker=walker,
         )
+
+    def _within_one_worktree(self, workspace: Workspace, cwd: str) -> Workspace:
+        """The roots are a promise to the application, so a confined tool gets only the worktree it is called in."""
+        entered = workspace.worktree_of(cwd)
+        roots = (root for root in workspace.roots if root in self.workspace.roots or root == entered)
+        return replace(workspace, roots=tuple(roots))

@@ -55,38 +55,35 @@ def lexical(path: str, cwd: str) -> str:
 
 def resolve(path: str, cwd: str = "/", *, follow: bool = True) -> Place | None:
     """Where `path` leads from the canonical `cwd`, or None if that cannot be told."""
-    places = resolve_all(path, cwd, follow, ())
-    return places[0] if places else None
+    if len(path) > MAX_PATH or "\0" in path:
+        return None
+    return _follow("" if path[:1] == "/" or cwd == "/" else cwd, path.split("/")[::-1], (), follow, [], [])
 
 
 def resolve_all(path: str, cwd: str, follow: bool, changes: Sequence[Change]) -> list[Place] | None:
     """Everywhere `path` may lead once any of `changes` are made. With `follow` off, a final link is not followed."""
     if len(path) > MAX_PATH or "\0" in path:
         return None
-    start = "" if path[:1] == "/" or cwd == "/" else cwd
-    ways: list[_Way] = [(start, path.split("/")[::-1], ())]
-    if not changes:
-        return [place] if (place := _follow(ways[0], follow, [], ways)) else None
+    ways: list[_Way] = [("" if path[:1] == "/" or cwd == "/" else cwd, path.split("/")[::-1], ())]
     relevant = [change for change in changes if change.kind in ("link", "carry", "remove")]
     places = []
     for tried, way in enumerate(ways):
-        place = _follow(way, follow, relevant, ways) if tried < MAX_LINKS else None
+        place = _follow(*way, follow, relevant, ways) if tried < MAX_LINKS else None
         if place is None:
             return None
         places.append(place)
     return places
 
 
-def _follow(way: _Way, follow: bool, changes: list[Change], ways: list[_Way]) -> Place | None:
+def _follow(
+    here: str, names: list[str], links: tuple[str, ...], follow: bool, changes: list[Change], ways: list[_Way]
+) -> Place | None:
     """Finish a lookup on the disk as it is. Each other way that `changes` may open is added to `ways`."""
-    here, names, links = way
     kind: Literal["file", "folder", "missing"] = "folder"
     while names:
         name = names.pop()
-        if not name or name == ".":
-            continue
-        if name == "..":
-            here, kind = here.rpartition("/")[0], "folder"
+        if name in _NOT_NAMES:
+            here, kind = (here.rpartition("/")[0], "folder") if name == ".." else (here, kind)
             continue
         parent, here = here, f"{here}/{name}"
         followed = follow or bool(names)
@@ -116,7 +113,7 @@ def _follow(way: _Way, follow: bool, changes: list[Change], ways: list[_Way]) ->
         links, kind = (*links, here), "folder"
         here = "" if target.startswith("/") else parent
         names += target.split("/")[::-1]
-    if here.startswith("/proc/") and kind == "missing" and os.path.isdir("/proc/self"):
+    if kind == "missing" and here.startswith("/proc/") and os.path.isdir("/proc/self"):
         return None  # It may be the folder of a process that has yet to start.
     return Place(here or "/", kind, links)
 

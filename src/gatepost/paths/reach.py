@@ -33,18 +33,18 @@ class Reach(Struct, frozen=True):
     """The directories that it entered or would enter."""
 
 
-class Walker:
+class Walker(Struct, eq=False):
     """Walks directories for one call, each once, within one budget."""
 
-    def __init__(self, budget: int = MAX_ENTRIES, seconds: float = math.inf) -> None:
-        self._left, self._seconds_left = budget, seconds
-        self._seen: dict[tuple[str, Tree], Reach] = {}
+    entries_left: int = MAX_ENTRIES
+    seconds: float = math.inf
+    _seen: dict[tuple[str, Tree], Reach] = {}
 
     def reach(self, top: str, tree: Tree) -> Reach:
         if (top, tree) not in self._seen:
-            deadline = time.monotonic() + self._seconds_left
+            deadline = time.monotonic() + self.seconds
             self._seen[top, tree] = self._walk(top, tree, deadline)
-            self._seconds_left = deadline - time.monotonic()
+            self.seconds = deadline - time.monotonic()
         return self._seen[top, tree]
 
     def entries(self, folder: str) -> list[os.DirEntry[str]] | None:
@@ -53,8 +53,8 @@ class Walker:
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    self._left -= 1
-                    if self._left < 0:
+                    self.entries_left -= 1
+                    if self.entries_left < 0:
                         return None
                     found.append(entry)
         except (OSError, ValueError):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -110,11 +111,23 @@ def with_whole_checkout(workspace: Workspace) -> Workspace:
     return Workspace(workspace.root, (*workspace.roots, top), workspace.home)
 
 
+@lru_cache(maxsize=64)
+def _telling_paths(root: str) -> tuple[str, str, tuple[str, ...]]:
+    """git's `HEAD` and `worktrees` in `root`, and each path that would put `root` in a repository or a project."""
+    above = (f"{folder}/{name}" for folder in upward(os.path.dirname(root)) for name in (".git", ".gatepost"))
+    return f"{root}/.git/HEAD", f"{root}/.git/worktrees", (f"{root}/.git", *above, "/.git")
+
+
 def in_repository(workspace: Workspace, planned: Sequence[str] = ()) -> Workspace:
     """`workspace` with what its repository adds to it at this moment. `planned` are worktrees about to be made."""
+    head, worktrees_folder, markers = _telling_paths(workspace.root)
+    if not planned and not (exists(worktrees_folder) if exists(head) else any(map(exists, markers))):
+        return workspace  # It is the top of a repository that has no worktrees, or it is in no project at all.
+    return _with_checkouts(workspace, planned)
+
+
+def _with_checkouts(workspace: Workspace, planned: Sequence[str]) -> Workspace:
     root = workspace.root
-    if not planned and exists(f"{root}/.git/HEAD") and not exists(f"{root}/.git/worktrees"):
-        return workspace  # the commonest case: the top of a repository that has no worktrees
     top = nearest_with(root, (".git",))
     found = exists(f"{top}/.git")
     above = (folder for folder in upward(os.path.dirname(root)) if not found or within(folder, top))

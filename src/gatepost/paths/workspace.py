@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import TypeAlias
 
 from msgspec import Struct
+
+from gatepost.paths.small_files import exists
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -58,10 +61,7 @@ class Workspace(Struct, frozen=True):
         return cls(top, tuple(dict.fromkeys((top, *others))), os.path.abspath(os.path.expanduser("~")))
 
     def contains(self, path: str) -> bool:
-        for root in self.roots:  # noqa: SIM110  (a hot path, where a generator costs more than the test)
-            if within(path, root):
-                return True
-        return False
+        return f"{path}/".startswith(_with_slashes(self.roots))
 
     def relative(self, path: str) -> str:
         """`path` relative to the workspace if it is there, else as it is."""
@@ -86,6 +86,11 @@ class Workspace(Struct, frozen=True):
         )
 
 
+@lru_cache(maxsize=64)
+def _with_slashes(folders: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{folder.rstrip('/')}/" for folder in folders)
+
+
 def find_workspace(start: PathLike) -> str:
     """The nearest folder at or above `start` with `.gatepost` or `.git`, else `start`."""
     return nearest_with(canonical(start), (".gatepost", ".git"))
@@ -95,8 +100,8 @@ def nearest_with(start: str, markers: tuple[str, ...]) -> str:
     """The nearest folder at or above `start` that holds one of `markers`, else `start`."""
     with_empty_git = None
     for folder in (*upward(start), "/"):
-        for path in (os.path.join(folder, marker) for marker in markers):
-            if os.path.lexists(path):
+        for marker in markers:
+            if exists(path := f"{folder.rstrip('/')}/{marker}"):
                 if not _is_empty_git_folder(path):
                     return folder
                 with_empty_git = with_empty_git or folder
@@ -106,6 +111,6 @@ def nearest_with(start: str, markers: tuple[str, ...]) -> str:
 def _is_empty_git_folder(path: str) -> bool:
     """The sandbox puts one in a subfolder while a command runs there. As for git, it hides no repository above."""
     try:
-        return path.endswith("/.git") and not os.path.lexists(f"{path}/HEAD") and not os.listdir(path)
+        return path.endswith("/.git") and not exists(f"{path}/HEAD") and not os.listdir(path)
     except OSError:
         return False

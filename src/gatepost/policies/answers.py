@@ -41,20 +41,17 @@ class CallbackAnswer(Struct, frozen=True):
     function: object
 
 
-class Answers:
+class Answers(Struct, eq=False):
     """The answers of users' code about one call."""
 
-    __slots__ = ("_by_callback", "_rewriters", "_validations", "consulted")
-
-    def __init__(self) -> None:
-        self._by_callback: dict[object, CallbackAnswer] = {}
-        self._rewriters: list[object] = []
-        self._validations: list[tuple[Input, Input | Exception]] = []
-        self.consulted: dict[Any, None] = {}
-        """The policies that callbacks have handed the request on to. Their limits hold as the gate's own do."""
+    by_callback: dict[object, CallbackAnswer] = {}
+    consulted: dict[Any, None] = {}
+    """The policies that callbacks have handed the request on to. Their limits hold as the gate's own do."""
+    _rewriters: list[object] = []
+    _validations: list[tuple[Input, Input | Exception]] = []
 
     def __iter__(self) -> Iterator[CallbackAnswer]:
-        return iter(self._by_callback.values())
+        return iter(self.by_callback.values())
 
     def with_validations_only(self) -> Answers:
         """A fresh set for judging the same call under another policy, which must see the input as it was validated."""
@@ -78,22 +75,22 @@ class Answers:
 
     def of(self, callback: object, step: Step, call: Call, depth: int) -> Steps[Allow | Ask | Deny]:
         """The callback's answer, which `step` asks for. Raises `InputRewritten`, at most once for each callback."""
-        earlier = self._by_callback.get(callback)
+        earlier = self.by_callback.get(callback)
         if earlier and _is_same(earlier.input, call.input):
             return earlier.answer
         answer = read_answer((yield from guarded(step)), step.name)
-        self._by_callback[callback] = CallbackAnswer(call.input, answer, depth, step.function)
+        self.by_callback[callback] = CallbackAnswer(call.input, answer, depth, step.function)
         if not isinstance(answer, Allow) or answer.updated_input is None or callback in self._rewriters:
             return answer
         input = copy_input(answer.updated_input)
         if _is_same(input, call.input):
             return answer
         input = call.from_view(input)
-        order = list(self._by_callback)
+        order = list(self.by_callback)
         if self._rewriters and order.index(callback) < order.index(self._rewriters[-1]):
             raise Fault(f"{step.name} and a later callback keep rewriting each other's input")
         self._rewriters.append(callback)
-        self._by_callback[callback] = CallbackAnswer(input, answer, depth, step.function)
+        self.by_callback[callback] = CallbackAnswer(input, answer, depth, step.function)
         raise InputRewritten(input)
 
 

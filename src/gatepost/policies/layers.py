@@ -175,8 +175,10 @@ class LayeredPolicy(RulePolicy):
                 finding = stricter(meeting.by_default(self._by_defaults(action, query, document)), finding)
         return finding
 
-    def planning_projects(self, action: Action, call: Call) -> Iterable[Callable[[Finding], Finding]]:
-        return [meeting.by_default for meeting in self._meetings(call).get(id(action), ()) if meeting.is_planning]
+    def planning_projects(self, call: Call) -> Iterable[tuple[int, Callable[[Finding], Finding]]]:
+        meetings = self._meetings(call)
+        met = ((at, meeting) for at, action in enumerate(call.actions) for meeting in meetings.get(id(action), ()))
+        return [(at, meeting.by_default) for at, meeting in met if meeting.is_planning] if meetings else ()
 
     def _meetings(self, call: Call) -> Mapping[int, list[Meeting]]:
         projects = self._projects

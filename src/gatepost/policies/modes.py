@@ -97,7 +97,8 @@ def by_default(action: Action, call: Call, default: Default, mode: Mode) -> Find
     else:
         cause, decision, ruling = Cause.DEFAULT, default, f"no rule matches, and the default is {default}"
     reason = f"{action.why}; {ruling}" if type(action) is Unknown else ruling
-    return Finding(action, decision, reason, cause.value, None, decision == "ask", False, cause, ruling)
+    source = "mode" if default == "mode" else "default"
+    return Finding(action, decision, reason, source, None, decision == "ask", False, cause, ruling)
 
 
 def under_ceiling(finding: Finding, call: Call) -> Finding:
@@ -126,6 +127,6 @@ def _row(action: Action, call: Call) -> _Row:
         return _Row.FETCH if isinstance(action, Fetch) else _Row.UNKNOWN
     if call.is_destructive(action):
         return _Row.DESTRUCTIVE
-    if isinstance(action, Run) and call.prints_secret(action):
+    if isinstance(action, Run) and action.secrets and call.prints_secret(action):
         return _Row.SECRET
     return _Row.COMMAND if isinstance(action, Run) or action.idle else _TOOL_ROWS[action.kind]

@@ -20,7 +20,7 @@ from gatepost.policies.modes import Default, by_default, parse_default, strictes
 from gatepost.rules.call import Call
 from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
 from gatepost.rules.rule import Rule, Strings, outside_rule, strings
-from gatepost.rules.ruleset import Entry, Predicates, RuleSet
+from gatepost.rules.ruleset import Entry, RuleSet
 from gatepost.signals import Signal
 from gatepost.steps import Steps
 from gatepost.tools.inputs import copy_input
@@ -166,8 +166,8 @@ class Policy(ABC):
         """Its `limits`, and those of any further projects that the call is in."""
         return self.limits
 
-    def planning_projects(self, action: Action, call: Call) -> Iterable[Callable[[Finding], Finding]]:
-        """For each other project that `action` meets and that is in plan mode, what makes a denial that project's."""
+    def planning_projects(self, call: Call) -> Iterable[tuple[int, Callable[[Finding], Finding]]]:
+        """For each action that meets another project in plan mode: its position, and what makes a denial theirs."""
         return ()
 
     def for_child(self) -> Policy:
@@ -193,8 +193,20 @@ class RulePolicy(Policy):
         self.follows_mode = default == "mode"
 
     def findings(self, query: PolicyQuery) -> Steps[list[Finding]]:
-        predicates = (yield from self._rules.consult(query.call)) if self._rules.consults else {}
-        return [self._finding(action, query, predicates) for action in query.call.actions]
+        call, rules, findings = query.call, self._rules, []
+        predicates = (yield from rules.consult(call)) if rules.consults else {}
+        for action in call.actions:
+            restriction = rules.restriction(action, call, predicates) if rules.restricts else None
+            if restriction and restriction[1]:
+                findings.append(restriction[0])
+                continue
+            if type(action) is Run and action.free:
+                finding = Finding(action, "allow", "it needs no rule", "gate", cause=Cause.NO_RULE_NEEDED)
+            else:
+                finding = rules.permission(action, call, predicates) or self.unmatched(action, query)
+            # A rule that only may match asks at least, and so never lifts a default deny.
+            findings.append(stricter(finding, restriction[0]) if restriction else finding)
+        return findings
 
     def names(self, action: Action, path: str, call: Call) -> bool:
         return self._rules.names(action, path, call)
@@ -214,17 +226,6 @@ class RulePolicy(Policy):
     def for_child(self) -> Policy:
         is_open = type(self) is RulePolicy and self._default is None
         return RulePolicy(self._rules, "allow", self.settings, self.limits) if is_open else self
-
-    def _finding(self, action: Action, query: PolicyQuery, predicates: Predicates) -> Finding:
-        restriction = self._rules.restriction(action, query.call, predicates)
-        if restriction and restriction[1]:
-            return restriction[0]
-        if type(action) is Run and action.free:
-            finding = Finding(action, "allow", "it needs no rule", "gate", cause=Cause.NO_RULE_NEEDED)
-        else:
-            finding = self._rules.permission(action, query.call, predicates) or self.unmatched(action, query)
-        # A rule that only may match asks at least, and so never lifts a default deny.
-        return stricter(finding, restriction[0]) if restriction else finding
 
 
 class AllOf(Policy):
@@ -272,8 +273,8 @@ class AllOf(Policy):
     def entries_in(self, folders: Sequence[str]) -> Iterable[Entry]:
         return [entry for member in self._members for entry in member.entries_in(folders)]
 
-    def planning_projects(self, action: Action, call: Call) -> Iterable[Callable[[Finding], Finding]]:
-        return [project for member in self._members for project in member.planning_projects(action, call)]
+    def planning_projects(self, call: Call) -> Iterable[tuple[int, Callable[[Finding], Finding]]]:
+        return [project for member in self._members for project in member.planning_projects(call)]
 
     def limits_on(self, call: Call) -> Sequence[Limit]:
         return [limit for member in self._members for limit in member.limits_on(call)]

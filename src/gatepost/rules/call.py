@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Struct, field
@@ -102,8 +103,8 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
 
     def spelled_by(self, action: Run | Unknown | Use) -> SpelledCommands:
         """The commands that seem to be spelled in text which the analysis does not understand."""
-        key = id(action) if isinstance(action, Run) else action.text
-        return self.remember(("spelled", key), lambda: SpelledCommands(action, self.catalogue))
+        key = "spelled", id(action) if isinstance(action, Run) else action.text
+        return self.remember(key, partial(SpelledCommands, action, self.catalogue))
 
     def spells_accident(self, unknown: Unknown) -> bool:
         """Whether the line seems to spell a command that deletes or destroys, besides the deletes that it shows."""

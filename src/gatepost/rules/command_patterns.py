@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from gatepost.actions import Dynamic, Run
+from gatepost.actions import Dynamic, Run, are_known
 from gatepost.errors import PolicyError
 from gatepost.regexes import regex
 from gatepost.rules.matching import Wildcard
@@ -66,6 +66,8 @@ class CommandPattern:
         self.words = Words(words)
         self.exact = STAR not in "".join(words)
         self._options = frozenset(word.partition("=")[0].rstrip(STAR) for word in words if re.match("--?\\w", word))
+        self._start = self.words.words if self.words.words and STAR not in "".join(self.words.words) else None
+        """Its words before any last `*`, if they have no wildcard. Most patterns are like that."""
         self._anything = self.all_words == (STAR,) and not self.env
 
     @property
@@ -77,7 +79,7 @@ class CommandPattern:
     def allows(self, run: Run) -> bool:
         """Whether this certainly is `run`, or is a wrapper of it with `run` spelled out."""
         if self._fits(run):
-            return self._spells_variables(run, run)
+            return not (self.env or run.must_spell) or self._spells_variables(run, run)
         outer = run.parent
         while outer is not None:
             if self._fits(outer) and (self._spells_inner(run) or outer.shape.programs[0] in _ALLOWED_WHOLE):
@@ -106,7 +108,9 @@ class CommandPattern:
         fits = self._fits_words(run.argv) or (run.plain is not None and self._fits_words(run.plain))
         return fits and not (self._options and self._is_taken_back(run))
 
-    def _fits_words(self, argv: Sequence[str]) -> bool:
+    def _fits_words(self, argv: tuple[str, ...]) -> bool:
+        if self._start is not None and are_known(argv):
+            return (argv[: len(self._start)] if self.words.open else argv) == self._start
         text = joined(argv)
         if not self.words.fits(text):
             return False

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from itertools import combinations
 
 from gatepost.actions import Dynamic, Option, Run, Shape
@@ -17,12 +18,15 @@ _MAX_UNSURE = 6
 _PHRASE = f"(?<={STAR})[^{GAP}{STAR}][^{STAR}]*[^{GAP}{STAR}](?={STAR})"
 
 
-def program_names(shape: Shape) -> Iterator[str]:
+@lru_cache(maxsize=1024)
+def program_names(programs: tuple[str, ...]) -> tuple[str, ...]:
     """A program's names, with and without a version: `python3.11` is also `python3` and `python`."""
-    for name in shape.programs:
-        yield name
+    names = []
+    for name in programs:
+        names.append(name)
         while len(name) < 64 and name[-1:].isdecimal() and (name := re.sub(r"[.-]?\d+$", "", name)):
-            yield name
+            names.append(name)
+    return tuple(names)
 
 
 class DenyPattern:
@@ -81,7 +85,7 @@ class DenyPattern:
     def match_shape(self, shape: Shape) -> Match | None:
         if self._text.words[:1] == (STAR,):  # as in `* --force*`: any command will do
             return self._match_arguments(shape, (STAR, *self._arguments))
-        if not any(self._program.fits(name) for name in program_names(shape)):
+        if not any(self._program.fits(name) for name in program_names(shape.programs)):
             return None
         bare_star = not self._arguments and self._open
         return self._match_arguments(shape, (STAR,) if bare_star else self._arguments)

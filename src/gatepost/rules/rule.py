@@ -81,6 +81,7 @@ class Rule:
         self.earlier = tuple(parse_target(text, self.effect) for text in self.after)
         """What `after` is about."""
         self.needs = self._needs() if self.after or self._conditions or self._on_context else NO_NEEDS
+        self._says_more = bool(self._tools or self._conditions or self._exceptions or self._on_context or self.after)
         self.targets = tuple(parse_target(text, self.effect) for text in self.match)
 
     def _needs(self) -> HistoryNeeds:
@@ -156,14 +157,10 @@ class Rule:
         """Whether this certainly covers `action`, leaving `where` aside."""
         if self._folder is not None:
             (call,) = self.views_of(call)
-        if self.targets:
-            for target in self.targets:
-                if target.certainly(action, call):
-                    break
-            else:
-                return False
-        has_more = self._tools or self._conditions or self._exceptions or self._on_context or self.after
-        return not has_more or self._other_parts_allow(action, call)
+        for target in self.targets:
+            if target.certainly(action, call):
+                return not self._says_more or self._other_parts_allow(action, call)
+        return not self.targets and self._other_parts_allow(action, call)
 
     def names(self, action: Action, path: str, call: Call) -> bool:
         """Whether this allow rule spells the very file at `path`, for what `action` does to it."""

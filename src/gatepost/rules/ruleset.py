@@ -7,13 +7,14 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from gatepost.actions import Action, Dynamic, Fetch, FileAction, Run, Shape, Unknown, Use
+from gatepost.actions import Action, Run, Shape, Unknown, Use, are_known
 from gatepost.rules.call import Call
 from gatepost.rules.deny_matching import program_names, tidy
 from gatepost.rules.earlier import HistoryNeeds
 from gatepost.rules.matching import Match, Predicate, both
 from gatepost.rules.rule import Rule
 from gatepost.rules.targets import Command, ToolName, spelled_shapes
+from gatepost.shell.analysis.mentions import may_spell
 from gatepost.steps import Steps
 from gatepost.verdicts import Cause, Finding, stricter
 
@@ -47,12 +48,14 @@ class _Node:
             node = node.next.get(word) or node.next.setdefault(word, _Node())
         node.entries.append(entry)
 
-    def along(self, words: Iterable[str]) -> Iterator[Entry]:
-        node: _Node | None = self
+    def along(self, words: Iterable[str]) -> list[Entry]:
+        node, found = self, []
         for word in words:
-            if node is None or (node := node.next.get(word)) is None:
-                return
-            yield from node.entries
+            if word not in node.next:
+                break
+            node = node.next[word]
+            found += node.entries
+        return found
 
     def beneath(self) -> Iterator[Entry]:
         yield from self.entries
@@ -67,6 +70,8 @@ class _Index:
         self.general: list[Entry] = []
         self.by_tool: dict[str, list[Entry]] = {}
         self.commands = _Node()
+        self.is_selective = False
+        """Some rules are not `general`."""
 
     def add(self, entry: Entry) -> None:
         rule = entry.rule
@@ -80,6 +85,7 @@ class _Index:
                 self.general.append(entry)
         if not rule.targets:
             self.general.append(entry)
+        self.is_selective = bool(self.by_tool or self.commands.next)
 
 
 def _tool_key(name: str) -> str:
@@ -100,7 +106,7 @@ class RuleSet:
         self._allows, self._restrictions = _Index(), _Index()
         for entry in self.entries:
             (self._allows if entry.rule.effect == "allow" else self._restrictions).add(entry)
-        self._restricts = any(entry.rule.effect != "allow" for entry in self.entries)
+        self.restricts = any(entry.rule.effect != "allow" for entry in self.entries)
         self._has_quorum = any(entry.rule.quorum > 1 for entry in self.entries)
         self.needs = HistoryNeeds.of_all(entry.rule.needs for entry in self.entries)
         self.consults = tuple(entry.rule for entry in self.entries if entry.rule.where)
@@ -116,11 +122,12 @@ class RuleSet:
 
     def restriction(self, action: Action, call: Call, predicates: Predicates) -> tuple[Finding, bool] | None:
         """The strictest deny or ask on `action`, and whether any rule certainly matches."""
-        if not self._restricts:
+        entries = self._may_restrict(action, call)
+        if not entries and type(action) is not Unknown:
             return None
         best, certain = None, False
         tried: set[Rule] = set()
-        for entry in self._may_restrict(action, call):
+        for entry in entries:
             if entry.rule in tried:
                 continue
             tried.add(entry.rule)
@@ -145,11 +152,7 @@ class RuleSet:
 
     def permission(self, action: Action, call: Call, predicates: Predicates) -> Finding | None:
         """The finding of an allow rule that covers `action`."""
-        index = self._allows
-        entries: Iterable[Entry] = index.general
-        if index.by_tool or index.commands.next:
-            entries = self._may_allow(action, call)
-        for entry in entries:
+        for entry in self._may_allow(action, call) if self._allows.is_selective else self._allows.general:
             rule = entry.rule
             if rule.allows(action, call) and (not rule.where or (rule in predicates and predicates[rule](action))):
                 return Finding(action, "allow", entry.reason, entry.source, entry.name, cause=Cause.RULE)
@@ -158,49 +161,54 @@ class RuleSet:
     def names(self, action: Action, path: str, call: Call) -> bool:
         return any(entry.rule.names(action, path, call) for entry in self._may_allow(action, call))
 
-    def _may_allow(self, action: Action, call: Call) -> Iterator[Entry]:
+    def _may_allow(self, action: Action, call: Call) -> list[Entry]:
         index = self._allows
-        yield from index.by_tool.get(_tool_key(call.name), ())
-        if isinstance(action, Use):
+        found = list(index.by_tool.get(_tool_key(call.name), ())) if index.by_tool else []
+        if isinstance(action, Run):
+            runs = [action]
+        elif isinstance(action, Use):
             runs = [run for run in call.actions if isinstance(run, Run)]
         else:
-            behind = action if isinstance(action, Run) else None if isinstance(action, Unknown) else action.by
-            runs = [behind] if behind else []
+            runs = [] if isinstance(action, Unknown) or action.by is None else [action.by]
         for run in runs:  # each wrapper is added to the list on the way
-            yield from index.commands.along(run.argv)
+            found += index.commands.along(run.argv)
             if run.plain:
-                yield from index.commands.along(run.plain)
+                found += index.commands.along(run.plain)
             if run.parent:
                 runs.append(run.parent)
-        yield from index.general
+        return found + index.general
 
-    def _may_restrict(self, action: Action, call: Call) -> Iterator[Entry]:
+    def _may_restrict(self, action: Action, call: Call) -> list[Entry]:
         index = self._restrictions
+        found: list[Entry] = []
         for name in (call.name, *call.tool.aliases) if index.by_tool else ():
-            yield from index.by_tool.get(_tool_key(name), ())
-        yield from index.general
-        if isinstance(action, FileAction | Fetch | Unknown) or not index.commands.next:
-            return
+            found += index.by_tool.get(_tool_key(name), ())
+        found += index.general
+        if not isinstance(action, (Run, Use)) or not index.commands.next:
+            return found
         for run in (action, *action.carried) if isinstance(action, Run) else ():
-            yield from self._rules_for_shape(run.shape, run.argv[1:2])
-        if action.opaque if isinstance(action, Run) else action.text:
-            for program in [name for name in call.spelled_by(action).programs if name in index.commands.next]:
+            found += self._rules_for_shape(run.shape, run.argv[1:2])
+        is_unread = action.opaque if isinstance(action, Run) else action.text
+        if is_unread and may_spell(action, index.commands.next.keys()):
+            for program in filter(index.commands.next.__contains__, call.spelled_by(action).programs):
                 for shape in spelled_shapes(action, program, call):
-                    yield from self._rules_for_shape(shape, ())
+                    found += self._rules_for_shape(shape, ())
+        return found
 
-    def _rules_for_shape(self, shape: Shape, also: tuple[str, ...]) -> Iterator[Entry]:
-        for program in program_names(shape):
-            node = self._restrictions.commands.next.get(program)
-            if node is None:
+    def _rules_for_shape(self, shape: Shape, also: tuple[str, ...]) -> list[Entry]:
+        found: list[Entry] = []
+        for program in program_names(shape.programs):
+            if (node := self._restrictions.commands.next.get(program)) is None:
                 continue
-            words = (*also, *(word for subcommand in shape.subcommands for word in subcommand), *shape.operands)
-            if any(isinstance(word, Dynamic) for word in words):
-                yield from node.beneath()
+            words = sum(shape.subcommands, also) + shape.operands
+            if not are_known(words):
+                found += node.beneath()
                 continue
-            yield from node.entries
-            for word in tidy(words):
+            found += node.entries
+            for word in tidy(words) if "/" in "".join(words) else words:
                 if leaf := node.next.get(word.lower()):
-                    yield from leaf.entries
+                    found += leaf.entries
+        return found
 
 
 def _restriction_match(rule: Rule, action: Action, call: Call, predicates: Predicates) -> Match | None:

@@ -128,6 +128,8 @@ class Command:
         return DenyPattern(self.pattern)
 
     def certainly(self, action: Action, call: Call) -> bool:
+        if isinstance(action, Run) and self.pattern.sample is None:
+            return self.pattern.allows(action)
         if not covered(action, call, self, self.pattern.allows, self.pattern.spells_option):
             return False
         run = action if isinstance(action, Run) else getattr(action, "by", None)
@@ -200,9 +202,9 @@ class Known:
     """`Bash(@known)`."""
 
     def certainly(self, action: Action, call: Call) -> bool:
-        if not isinstance(action, Run):
-            return isinstance(action, Use) and action.idle
-        return action.known and not (call.runs == "outside" and _obeys_the_project(action, call))
+        if type(action) is not Run:
+            return type(action) is Use and action.idle
+        return action.known and not (call.host_sandbox and not call.sandboxed and _obeys_the_project(action, call))
 
     def possibly(self, action: Action, call: Call) -> Match | None:
         is_known = action.known if isinstance(action, Run) else self.certainly(action, call)

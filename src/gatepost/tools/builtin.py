@@ -26,7 +26,8 @@ def _built_in(name: str, module: str, fields: tuple[str, ...], defaults: Input |
         if filled:
             input = filled | input
         for field in fields:
-            require_text(input, field)
+            if type(input.get(field)) is not str:
+                require_text(input, field)
         if len(input) > len(fields):
             extra = next(field for field in input if field not in fields)
             raise InvalidInput(

@@ -46,8 +46,10 @@ class Effects:
         if tool.cwd:
             self._each(tool.cwd, self._enter)
         for field, role in tool.fields:
-            if role == "command":
-                self._shell(field, catalogue, walker)
+            if role == "command" and type(text := self.view.get(field)) is str:
+                self._analyse_line(catalogue, walker, checked_text(text, field))
+            elif role == "command":
+                self._nested_lines(field, catalogue, walker)
             elif role == "url":
                 self._each(field, self._url)
             else:
@@ -65,7 +67,7 @@ class Effects:
             return (_undescribed(name, tool, self.view, destructive, self._workspace, self._cwd),)
         if tool.command and not destructive and tool.kind != "write":
             for action in actions:
-                if type(action) is Unknown or (type(action) is Run and not action.free):
+                if (type(action) is Run and not action.free) or type(action) is Unknown:
                     return tuple(actions)
             return (*actions, Use(name, idle=bool(actions) or self._has_command()))
         shown = set(map(type, actions))
@@ -87,14 +89,10 @@ class Effects:
     def _each(self, field: str, visit: Callable[[str], str]) -> None:
         rewrite_field(self._input, field.split("."), field, visit)
 
-    def _shell(self, field: str, catalogue: Catalogue, walker: Walker) -> None:
-        value = self.view.get(field)
-        if type(value) is str:
-            self._analyse_line(catalogue, walker, checked_text(value, field))
-        elif type(value) is list:  # it could be one command's words or several lines, and each hides the other
+    def _nested_lines(self, field: str, catalogue: Catalogue, walker: Walker) -> None:
+        if type(self.view.get(field)) is list:  # It could be one command's words or several lines.
             raise InvalidInput(f"`{field}` must be a string, not a list")
-        else:
-            self._each(field, partial(self._analyse_line, catalogue, walker))
+        self._each(field, partial(self._analyse_line, catalogue, walker))
 
     def _analyse_line(self, catalogue: Catalogue, walker: Walker, text: str) -> str:
         tool = self._tool

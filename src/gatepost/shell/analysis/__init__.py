@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from gatepost.actions import Action, Dynamic, FileAction, Mention, Run, Unknown
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import Workspace
-from gatepost.regexes import regex
-from gatepost.shell.analysis.dialects import BUILTINS, ZSH_BUILTINS, dialects_of, not_known
+from gatepost.shell.analysis.dialects import KNOWN_SHELLS, dialects_of, not_known
 from gatepost.shell.analysis.limits import LimitReached
-from gatepost.shell.analysis.line import ExpandedCommand, Line, NeedsParser
+from gatepost.shell.analysis.line import Line
 from gatepost.shell.analysis.mentions import files_named
-from gatepost.shell.analysis.programs import follow_in_shell
+from gatepost.shell.analysis.parsed_line import ParsedLine, follow_line
+from gatepost.shell.analysis.plain import follow_if_plain
 from gatepost.shell.analysis.state import UNKNOWN, State
 from gatepost.shell.catalogue import Catalogue
-from gatepost.shell.syntax import RESERVED
-
-_MAX_PLAIN_LENGTH = 2000
-_PLAIN_LINE = regex(r"""[\w./-]++(?: (?:[\w./+,:@%=^-]++|'[ -&(-~]*+'|"[ !#%-\[\]-_a-~]*+"))*+""", re.ASCII)
-_PLAIN_WORD = regex(r"""'([^']*)'|"([^"]*)"|([^ ]+)""")
 
 
 def analyse(
@@ -35,6 +29,12 @@ def analyse(
     substitutes: Mapping[str, str] = {},
 ) -> list[Action]:
     """All that a fresh shell in the canonical `cwd` may do with `text`, whichever of `shells` it is."""
+    if cwd and KNOWN_SHELLS.issuperset(shells):
+        try:
+            if follow_if_plain(line := Line(text, text, workspace, catalogue, walker), cwd, substitutes):
+                return line.actions
+        except LimitReached:
+            pass  # The long way says which.
     variables = {"HOME": workspace.home, "PWD": cwd or UNKNOWN}
     # What bash would do with the text is the best guess for a shell that is not known, and denies are held against it.
     dialects = dict.fromkeys(dialect for shell in shells for dialect in dialects_of(shell) or ("bash",))
@@ -52,40 +52,22 @@ def analyse(
 
 
 def _follow_from(start: State, text: str, workspace: Workspace, catalogue: Catalogue, walker: Walker) -> Line:
-    words = plain_words(text)  # This is the commonest kind of line, and a hook need not load the parser for it.
-    if words and (start.dialect != "zsh" or (words[0] not in ZSH_BUILTINS and " =" not in text)):
-        line = Line(text, workspace, catalogue, walker)
-        line.command_number = line.steps = 1
-        try:
-            return _followed(line, follow_in_shell, ExpandedCommand(words, (0, len(text)), text), start)
-        except NeedsParser:
-            pass
-    from gatepost.shell.analysis.parsed_line import ParsedLine, follow_line
-
-    line = _followed(ParsedLine(text, workspace, catalogue, walker), follow_line, start)
+    line = _followed(ParsedLine(text, text, workspace, catalogue, walker), start)
     if line.order_unknown and line.changes:
         # In a pipeline, a job or a loop, a command may meet the links and names that a later one makes.
-        first, line = line, ParsedLine(text, workspace, catalogue, walker)
+        first, line = line, ParsedLine(text, text, workspace, catalogue, walker)
         line.first_pass_changes = first.changes
-        _followed(line, follow_line, start)
+        _followed(line, start)
         known = {(change.kind, change.path, change.source) for change in first.changes}
         if any(c.kind in ("link", "carry") and (c.kind, c.path, c.source) not in known for c in line.changes):
             line.unknown("links are made through links, in an order that is not known", (0, len(text)))
     return line
 
 
-def plain_words(text: str) -> tuple[str, ...] | None:
-    """The words of a line that is just one program with arguments in which nothing can expand. None for any other."""
-    if len(text) > _MAX_PLAIN_LENGTH or not _PLAIN_LINE.fullmatch(text):
-        return None
-    words = tuple(map("".join, _PLAIN_WORD.findall(text)) if "'" in text or '"' in text else text.split(" "))
-    return None if words[0] in BUILTINS or words[0] in RESERVED else words
-
-
-def _followed(line: Line, follow: Callable[..., None], *arguments: object) -> Line:
-    """`line`, once `follow` has gone through it. What lies past a limit becomes an `Unknown`."""
+def _followed(line: Line, start: State) -> Line:
+    """`line`, once it has been followed. What lies past a limit becomes an `Unknown`."""
     try:
-        follow(line, *arguments)
+        follow_line(line, start)
     except LimitReached as limit:
         line.unknown(f"past {limit}", (0, len(line.text)))
         line.is_past_limit, line.order_unknown = True, False  # Another pass would get no further.

@@ -47,7 +47,7 @@ def record_with_carried(
 def _actions_of(
     line: Line, command: ExpandedCommand, state: State, carried: Carried, follow: FollowProgram
 ) -> list[Action]:
-    inner = type(line)(line.text, line.workspace, line.catalogue, line.walker)
+    inner = type(line)(line.text, line.text, line.workspace, line.catalogue, line.walker)
     inner.is_carried, inner.is_remote = True, carried.remote or line.is_remote
     inner.steps, inner.spent, inner.depth, inner.fed = line.steps, line.spent, line.depth, line.input_of(command)
     inner.first_pass_changes = () if inner.is_remote else line.earlier_changes()

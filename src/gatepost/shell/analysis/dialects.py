@@ -32,6 +32,7 @@ ZSH_BUILTINS = frozenset(_ZSH_WORDS.split())
 """The builtins, reserved words and aliases of zsh that bash lacks. None of them is followed."""
 
 _DIALECTS = {"bash": ("bash",), "zsh": ("zsh",), "dash": ("dash",), "sh": ("bash", "dash"), "ash": ("bash", "dash")}
+KNOWN_SHELLS = frozenset(_DIALECTS)
 
 
 def dialects_of(shell: str) -> tuple[str, ...]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gatepost.actions import Action, Dynamic, Run, Secret, Span, Tree, Unknown, outline
-from gatepost.paths.disk import MAX_LINKS, Change, Place, resolve_all
+from gatepost.paths.disk import MAX_LINKS, Change, Place, resolve, resolve_all
 from gatepost.paths.reach import Walker
 from gatepost.paths.workspace import Workspace, within
 from gatepost.shell.analysis.limits import MAX_CHANGES, MAX_DEPTH, MAX_EXPANDED, MAX_LISTED, MAX_STEPS, LimitReached
@@ -24,10 +25,6 @@ if TYPE_CHECKING:
 PIPE_PATH = "/dev/fd/63"
 """The word that a process substitution expands to."""
 _ANY_CHANGE = (Change("fill", "/"), Change("remove", "/"))
-
-
-class NeedsParser(Exception):
-    """A program in a plain line runs shell text, so the line has to be followed again as a `ParsedLine`."""
 
 
 class ExpandedCommand(Struct, frozen=True):
@@ -82,59 +79,74 @@ class Definition(Struct):
     followed: bool = False
 
 
-class Line:
+class Line(Struct, eq=False):
     """The actions found so far in a line, the changes that they make on disk, and the work done towards the limits.
 
-    All branches share it, while each has a `State` of its own. Most lines leave most of the attributes alone, so they
-    start as defaults of the class.
+    All branches share it, while each has a `State` of its own.
     """
+
+    text: str
+    source: str
+    """The text that the offsets of the current tree refer to."""
+    workspace: Workspace
+    catalogue: Catalogue
+    walker: Walker
+    lister: Walker = field(default_factory=partial(Walker, MAX_LISTED))
+    """Lists the directories in which globs are expanded."""
 
     # Where the analysis is.
     outer_span: Span | None = None
     """While nested text such as that of `sh -c` is followed, the place in the line that it came from."""
     parent: Run | None = None
-    depth = 0
-    in_loop = False
-    stdin_may_be_pipe = False
+    depth: int = 0
+    in_loop: bool = False
+    stdin_may_be_pipe: bool = False
     piped_command: tree.Command | None = None
     """The command that a pipe leads straight into."""
     listing: Listing | None = None
     """The paths that come down that pipe, if it carries nothing else."""
-    output = Output()
+    output: Output = Output()
     fed: str | None = None
     """The text that a pipe, or the command around this one, puts on standard input, if the line shows it."""
     echoed: tuple[str, ...] = ()
     """The texts that commands have printed into the current pipe."""
-    is_carried = False
+    is_carried: bool = False
     """This is not the line itself, but what a runner or `ssh` in it runs."""
-    is_remote = False
+    is_remote: bool = False
     """It runs on another machine, so nothing is known of its paths."""
-    traces = False
+    traces: bool = False
     """The shell prints each command before it runs it, as after `set -x`."""
-    command_number = 0
+    command_number: int = 0
     """Tells this run of a command from every other, so that it does not see its own changes as earlier ones."""
-    command_position = 0
+    command_position: int = 0
     """The same across two passes, by where it is written. 0 in a loop or nested text, where runs see each other."""
-    furthest_start = -1
-    is_repeat = False
+    furthest_start: int = -1
+    is_repeat: bool = False
     """The current command has been followed before."""
 
     # What has been found.
-    steps = 0
-    spent = 0
+    actions: list[Action] = []
+    possible_paths: list[str] = []
+    """Paths that the line may mean, though its text does not spell them."""
+    definitions: dict[int, Definition] = {}
+    held_secrets: dict[str, tuple[Secret, ...]] = {}
+    """The secrets that the line may have put in each variable."""
+    walked: set[tuple[str, Tree]] = set()
+    steps: int = 0
+    spent: int = 0
     changes: tuple[Change, ...] = ()
     first_pass_changes: tuple[Change, ...] = ()
-    order_unknown = False
+    order_unknown: bool = False
     """The commands do not simply run one after another, so a second pass lets each see the changes of all."""
-    has_repeats = False
-    is_past_limit = False
+    has_repeats: bool = False
+    is_past_limit: bool = False
     integers: frozenset[str] = frozenset()
     """Variables that arithmetic has assigned to. zsh goes on to evaluate whatever else is assigned to them."""
-    has_unknowns = False
+    has_unknowns: bool = False
     """Some action is an `Unknown`, or has a file that is not known in advance."""
     visited: tuple[str | None, ...] = ()
     """The directories that the shell has changed to."""
-    streams_redirected = False
+    streams_redirected: bool = False
     """A descriptor may point somewhere unusual, so `/dev/stdout` and the like may name a real file."""
     reopened_output: Span | None = None
     """Where the line writes to such a name."""
@@ -147,35 +159,19 @@ class Line:
     traps: tuple[tuple[str, Run, State], ...] = ()
     states_since_trap: tuple[State, ...] = ()
 
-    def __init__(self, text: str, workspace: Workspace, catalogue: Catalogue, walker: Walker) -> None:
-        self.text = self.source = text
-        """`source` is the text that the offsets of the current tree refer to."""
-        self.workspace = workspace
-        self.catalogue = catalogue
-        self.walker = walker
-        self.lister = Walker(MAX_LISTED)
-        """Lists the directories in which globs are expanded."""
-        self.walked: set[tuple[str, Tree]] = set()
-        self.actions: list[Action] = []
-        self.possible_paths: list[str] = []
-        """Paths that the line may mean, though its text does not spell them."""
-        self.definitions: dict[int, Definition] = {}
-        self.held_secrets: dict[str, tuple[Secret, ...]] = {}
-        """The secrets that the line may have put in each variable."""
-
     # Commands nest in words, builtins and programs. These three lead back to them, and `ParsedLine` implements them.
 
     def follow(self, node: tree.Command, states: list[State]) -> Outcome:
         """Follow a command of the tree from each of `states`."""
-        raise NeedsParser
+        raise NotImplementedError
 
     def follow_script(self, text: str, state: State, span: Span, parent: Run | None) -> Outcome:
         """Follow shell text that a command runs."""
-        raise NeedsParser
+        raise NotImplementedError
 
     def dispatch(self, command: ExpandedCommand, state: State) -> Outcome:
         """Follow a builtin or a program, whichever the command names."""
-        raise NeedsParser
+        raise NotImplementedError
 
     def follow_in_subshell(self, node: tree.Command, states: list[State]) -> None:
         self.step()
@@ -273,6 +269,10 @@ class Line:
         """Everywhere that `path` may lead when the current command runs. None if that cannot be told."""
         if type(path) is not str or self.is_remote or (cwd is None and not path.startswith("/")):
             return None
+        if not (self.changes or self.first_pass_changes):
+            place = resolve(path, cwd or "/", follow=follow)
+            self.spend((64 if place else 64 * MAX_LINKS) * (path.count("/") + 4))
+            return [place] if place else None
         changes = self.earlier_changes()
         if changes and cwd and not path.startswith("/") and _may_be_moved(cwd, changes):
             return None

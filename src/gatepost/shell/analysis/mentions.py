@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import filterfalse
 
 from gatepost.actions import Dynamic, Mention, Run, Shape, Unknown, Use
 from gatepost.paths.disk import lexical
+from gatepost.paths.small_files import exists
 from gatepost.regexes import regex
 from gatepost.shell.analysis.limits import LimitReached
 from gatepost.shell.analysis.line import Line
@@ -15,10 +17,15 @@ from gatepost.shell.catalogue import Catalogue
 
 MAX_PATHS = 5000
 MAX_SPELLINGS = 500
+_FEW_TOKENS = 8
+"""To look this many words up is quicker than to list a folder."""
 
 _SENTENCE = regex(r"\s*[^\s@</~]\S*\s+\S")
 _SCRIPTS = (".sh", ".bash", ".py")
-_is_plain_path = re.compile(r"[\w./+][\w./+-]*").fullmatch
+_is_one_name = re.compile(r"[\w./+][\w./+-]*|--\w[\w-]*|-\w").fullmatch
+"""Such a word can name a file only as a whole."""
+_are_bare_words = re.compile(r"[\w.+ -]*", re.ASCII).fullmatch
+_has_blank = re.compile(r"\s").search
 _HOME = regex(r"\$HOME\b|\$\{HOME\}")
 _SEPARATOR = regex(r"(?:\$\w+|[)}])/?|\\[nt]|[\s'\"`=,:;|&<>({\[\]@\\\0]+")
 _QUOTING = str.maketrans("", "", "'\"\\")
@@ -26,13 +33,27 @@ _STATEMENT = regex(r"[;&|\n()`]")
 _WORD = regex(r"[^\s'\",\[\]=!\\]+")
 
 
-def files_named(line: Line, words: Iterable[str], text: str, cwd: str | None) -> tuple[Mention, ...]:
+def files_named(line: Line, words: Sequence[str], text: str, cwd: str | None) -> tuple[Mention, ...]:
     """The files that `words` name, whole or as an option's value, and those found inside them or in `text`."""
     cwd = cwd or line.workspace.root
+    is_plain = not text and len(words) <= MAX_PATHS and all(map(_is_one_name, words))
+    mentions = []
+    for path in dict.fromkeys(words) if is_plain else _paths_among(line, words, text, cwd):
+        # A bare word such as `check` is taken for a file only if there is one.
+        is_bare = "/" not in path and "." not in path
+        if is_bare and not (line.changes or line.first_pass_changes or exists(f"{cwd}/{path}")):
+            continue
+        for place in line.places(path, cwd) or ():
+            if place.kind != "missing" or not is_bare:
+                mentions.append(Mention(place.path, lexical(path, cwd)))
+    return tuple(mentions)
+
+
+def _paths_among(line: Line, words: Sequence[str], text: str, cwd: str) -> list[str]:
     whole: list[str] = []
     texts = [text] if text else []
     for word in words:
-        if _is_plain_path(word):
+        if _is_one_name(word):
             whole.append(word)
             continue
         texts.append(word)
@@ -46,19 +67,13 @@ def files_named(line: Line, words: Iterable[str], text: str, cwd: str | None) ->
         paths = {path: None for path in paths if path[0] in "/~." or "/." in path or path.partition("/")[0] in here}
     if len(paths) > MAX_PATHS:
         raise LimitReached(f"the limit of {MAX_PATHS:,} paths in text that is not understood")
-    mentions = []
-    for path in paths:
-        if path.startswith("~/"):
-            path = line.workspace.home + path[1:]
-        for place in line.places(path, cwd) or ():
-            # A bare word such as `check` is taken for a file only if there is one.
-            if place.kind != "missing" or "/" in path or "." in path:
-                mentions.append(Mention(place.path, lexical(path, cwd)))
-    return tuple(mentions)
+    return [line.workspace.home + path[1:] if path.startswith("~/") else path for path in paths]
 
 
-def without_prose(words: Sequence[str], shape: Shape) -> list[str]:
+def without_prose(words: Sequence[str], shape: Shape) -> Sequence[str]:
     """`words` less the sentences that are meant for people, such as the value of `--body`. They only speak of files."""
+    if not _has_blank("".join(words)):
+        return words
     prose = MESSAGES.union(*(o.names for o in shape.options if not MESSAGES.isdisjoint(o.names)))
 
     def is_prose(before: str, word: str) -> bool:
@@ -88,7 +103,10 @@ def _paths_in_text(line: Line, text: str, cwd: str) -> Iterator[str]:
     line.spend(5 * len(text))
     text = _HOME.sub("~", text)
     tokens = set(_SEPARATOR.split(text)) | set(_SEPARATOR.split(text.translate(_QUOTING)))
-    here = {entry.name for entry in line.lister.entries(cwd) or ()}
+    if len(tokens) <= _FEW_TOKENS:
+        here = {token for token in tokens if "/" not in token and exists(f"{cwd}/{token}")}
+    else:
+        here = {entry.name for entry in line.lister.entries(cwd) or ()}
     patterns = 0
     for token in sorted(token for token in tokens if token in here or "/" in token or "*" in token or "?" in token):
         if len(token) > 1024 or not any(map(str.isalnum, token)):
@@ -101,23 +119,35 @@ def _paths_in_text(line: Line, text: str, cwd: str) -> Iterator[str]:
             yield from expand_glob(line, [(token, False)], cwd, "bash")[0][:100]
 
 
+def may_spell(action: Run | Use, programs: Set[str]) -> bool:
+    """False if `SpelledCommands` would certainly find none of `programs`. This is much quicker."""
+    if not isinstance(action, Run) or action.stdin or not _are_bare_words(text := " ".join(action.argv[1:])):
+        return True
+    return not programs.isdisjoint(text.lower().split())
+
+
+def _statements(texts: Iterable[str]) -> list[tuple[str, ...]]:
+    statements = {statement for text in texts if text for statement in _STATEMENT.split(text)}
+    return [tuple(_WORD.findall(statement)) for statement in statements]
+
+
 class SpelledCommands:
     """The commands that an action's arguments or text spell, as `flock l git push` spells `git push`."""
 
     def __init__(self, action: Run | Unknown | Use, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        if isinstance(action, Run):
-            lists = [action.argv[1:]]
-            texts = [action.stdin, *(word for word in action.argv[1:] if not _is_plain_path(word))]
+        if not isinstance(action, Run):
+            lists = _statements([action.text])
+        elif action.stdin or not all(map(_is_one_name, action.argv[1:])):
+            texts = [action.stdin, *filterfalse(_is_one_name, action.argv[1:])]
+            lists = [action.argv[1:], *_statements(texts)]
         else:
-            lists, texts = [], [action.text]
-        statements = {statement for text in texts if text for statement in _STATEMENT.split(text)}
-        lists += (tuple(_WORD.findall(statement)) for statement in statements)
+            lists = [action.argv[1:]]
         self.programs: dict[str, list[tuple[tuple[str, ...], int]]] = {}
         for words in lists:
             for at, word in enumerate(words):
                 folder, _, name = word.lower().rpartition("/")
-                if folder in ("", ".") or folder.endswith("bin") or name.endswith(_SCRIPTS):
+                if not folder or folder == "." or folder.endswith("bin") or name.endswith(_SCRIPTS):
                     self.programs.setdefault(name, []).append((words, at))
 
     def has_accident(self) -> bool:

@@ -35,7 +35,7 @@ def follow_line(line: Line, state: State) -> None:
 
 
 class ParsedLine(Line):
-    """A `Line` that can follow any shell syntax, at the cost of loading the parser and the rest of the analysis."""
+    """A `Line` that can follow shell syntax. It stands apart since the modules that it calls import `Line`."""
 
     def follow(self, node: tree.Command, states: list[State]) -> Outcome:
         outcome = _FOLLOWERS[type(node)](self, node, states)

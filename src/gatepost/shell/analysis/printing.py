@@ -9,6 +9,8 @@ from gatepost.shell.analysis.line import ExpandedCommand, Line
 from gatepost.shell.catalogue.invocation import Invocation
 
 _KEEP_MESSAGES = ("git", "gh", "glab", "hg", "jj", "svn")
+KEEP_PROSE = frozenset(("echo", "printf", *_KEEP_MESSAGES))
+"""The programs for which `prose_of` finds anything."""
 MESSAGES = frozenset(("-m", "--message", "--body", "--title", "--notes", "--description", "--subject", "--comment"))
 """The options whose value is text for people."""
 

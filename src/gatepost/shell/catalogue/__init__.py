@@ -96,10 +96,10 @@ class Catalogue:
         program = argv[0]
         described = command or _UNLISTED
         reading = Reading(program, described, described.kind, described.operands, described.traits, stdin)
-        if reading.kind == "opaque" and _asks_for_version(argv):
+        if argv[-1] in _VERSION_OPTIONS and reading.kind == "opaque" and _asks_for_version(argv):
             reading = Reading(program, _VERSION_QUERY, "known", _VERSION_QUERY.operands, Traits())
-        elif command is None:
-            argv = self._unlisted(reading, argv)
+        elif command is None and program.startswith("git-"):
+            argv = self._as_git_subcommand(reading, argv)
         at = self._read_subcommands(reading, argv) if reading.command.group else 1
         reading.arguments = argv[at:]
         if reading.command.syntax == "words":
@@ -107,7 +107,7 @@ class Catalogue:
         else:
             parse(reading, argv, at)
         interpret(reading)
-        if argv[1:] == ("--version",):
+        if argv[-1] == "--version" and len(argv) == 2:
             reading.traits = Traits()
         return reading.finish()
 
@@ -166,8 +166,8 @@ class Catalogue:
         """The command of this name or alias. An entry that starts with `@` is only there for others to be `like`."""
         if name[:1] != "@" and (command := self._compiled.get(name)):
             return command
-        real = self._names.aliases.get(name, name)
-        if real not in self._names.entries or real[0] == "@":
+        names = self._names
+        if (real := names.aliases.get(name, name)) not in names.entries or real[0] == "@":
             return None
         command = self._compiled[name] = self._compiled.get(real) or self._compile(real)
         return command
@@ -195,10 +195,10 @@ class Catalogue:
             ]
         return compile_entry(name, merge(entry, self._entry), spellings, parent, name in self._groups)
 
-    def _unlisted(self, reading: Reading, argv: tuple[str, ...]) -> tuple[str, ...]:
+    def _as_git_subcommand(self, reading: Reading, argv: tuple[str, ...]) -> tuple[str, ...]:
         """Recognise `git-log` among programs with no entry, and return the words to read."""
         program = argv[0]
-        if program.startswith("git-") and (git := self._find("git")) and self._subcommand(git, program[4:]):
+        if (git := self._find("git")) and self._subcommand(git, program[4:]):
             reading.command, reading.understood = git, False
             return ("git", program[4:], *argv[1:])
         return argv

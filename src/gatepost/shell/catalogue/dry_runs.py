@@ -23,7 +23,7 @@ _OFF = frozenset(("false", "null", "none", "no", "0"))
 def spare_if_harmless(reading: Reading) -> None:
     """Take back what makes a command an accident, if it only prints its usage or says what it would do."""
     destroys = reading.destructive or reading.kind in ("destructive", "kills")
-    if not reading.options or not (destroys or reading.secrets or reading.traits.needs != "nothing"):
+    if not (destroys or reading.secrets or reading.traits.needs != "nothing"):
         return
     if any(map(_LETTER_TURNED_OFF.fullmatch, reading.arguments)):
         return

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from gatepost.actions import Option
 from gatepost.errors import PolicyError, nearest
@@ -123,6 +124,12 @@ class Command(Struct, frozen=True):
     inert: bool = False
     """No argument can make it do harm."""
     traits: Traits = Traits()
+    triggers: frozenset[str] = frozenset()
+    """Derived: if each form needs some option, all of those."""
+
+    def __post_init__(self) -> None:
+        each = [form.triggers for form in self.forms]
+        force_setattr(self, "triggers", frozenset().union(*each) if all(each) else frozenset())
 
     @property
     def can_destroy(self) -> bool:

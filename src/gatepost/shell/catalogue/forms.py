@@ -25,7 +25,7 @@ def interpret(reading: Reading) -> None:
     """Apply the forms that fit, then give the operands their roles."""
     command, given = reading.command, reading.given
     recursive, default, reader = command.recursive, command.default, command.reader
-    for form in command.forms:
+    for form in () if command.triggers and given.isdisjoint(command.triggers) else command.forms:
         if form.triggers and given.isdisjoint(form.triggers):
             continue
         if (option := _fit(reading, form)) is None:
@@ -50,7 +50,8 @@ def interpret(reading: Reading) -> None:
         reading.secrets += _printed_secrets(reading)
     if reading.open and (command.kind == "destructive" or command.has_destructive_option):
         reading.destructive = True
-    spare_if_harmless(reading)
+    if reading.options:
+        spare_if_harmless(reading)
 
 
 def _printed_secrets(reading: Reading) -> list[Secret]:

@@ -143,6 +143,20 @@ class Invocation(Struct, frozen=True):
     wrapper: bool = False
     """Known, and there only to start `commands` or `scripts`, so it needs no rule of its own."""
     destructive: bool = False
+    plain_arguments: tuple[str, ...] | None = None
+    """Its arguments without the leading options that allow rules see through (`git -C x --no-pager`), if it has any."""
+    needs: Need | None = None
+    kills_by_name: bool = False
+    prints_arguments: bool = False
+    """So it prints any secret that is expanded in them."""
+    runs_input: bool = False
+    """It takes its standard input for commands of its own, as a database client does."""
+    sql_size: int = 0
+    """How many characters of SQL were parsed, which counts towards a line's limits."""
+    unless: Mapping[str, str] = {}
+    """If there are any, it would be known but for the project's settings. They are its entry's `unless`."""
+    hooks: tuple[str, ...] = ()
+    """If there are any, it would be a known edit of the repository but for these git hooks."""
     files: tuple[FileUse, ...] = ()
     transfers: tuple[Transfer, ...] = ()
     urls: tuple[str, ...] = ()
@@ -152,22 +166,8 @@ class Invocation(Struct, frozen=True):
     """Why it may run something that is not listed here. Each becomes an `Unknown`."""
     directories: tuple[str, ...] = ()
     """Where the program goes first, in turn, as with `git -C`."""
-    plain_arguments: tuple[str, ...] | None = None
-    """Its arguments without the leading options that allow rules see through (`git -C x --no-pager`), if it has any."""
-    needs: Need | None = None
-    kills_by_name: bool = False
     secrets: tuple[Secret, ...] = ()
-    prints_arguments: bool = False
-    """So it prints any secret that is expanded in them."""
     carried: tuple[Carried, ...] = ()
-    runs_input: bool = False
-    """It takes its standard input for commands of its own, as a database client does."""
-    sql_size: int = 0
-    """How many characters of SQL were parsed, which counts towards a line's limits."""
-    unless: Mapping[str, str] = {}
-    """If there are any, it would be known but for the project's settings. They are its entry's `unless`."""
-    hooks: tuple[str, ...] = ()
-    """If there are any, it would be a known edit of the repository but for these git hooks."""
     patches: tuple[Patch, ...] = ()
 
 

@@ -22,7 +22,14 @@ def parse(reading: Reading, words: Sequence[str], at: int) -> None:
     end = len(words)
     while at < end:
         word = words[at]
-        if type(word) is str and word[:1] == "-" and word != "-":
+        if type(word) is not str:
+            if is_option(reading, word):
+                at = take_option(reading, words, at)
+                continue
+            # Names of commits are no options. If there are none, the next word may be one, as it may be anyway.
+            if isinstance(word, Dynamic) and word.may_be_option and (options_first or not isinstance(word, Commits)):
+                could_be_any_option(reading)
+        elif word.startswith("-") and word != "-":
             if word == "--":
                 reading.dashes = len(operands)
                 operands += words[at + 1 :]
@@ -33,13 +40,6 @@ def parse(reading: Reading, words: Sequence[str], at: int) -> None:
             else:
                 at = take_option(reading, words, at)
             continue
-        if isinstance(word, Dynamic):
-            if is_option(reading, word):
-                at = take_option(reading, words, at)
-                continue
-            # Names of commits are no options. If there are none, the next word may be one, as it may be anyway.
-            if word.may_be_option and (options_first or not isinstance(word, Commits)):
-                could_be_any_option(reading)
         if options_first:
             operands += words[at:]
             return
@@ -70,6 +70,11 @@ def could_be_any_option(reading: Reading) -> None:
 def take_option(reading: Reading, words: Sequence[str], at: int) -> int:
     """Read the option at `at`, and return where the next argument starts."""
     command, word = reading.command, words[at]
+    if not command.options and type(word) is str and "=" not in word:  # Nothing is known of the program's options.
+        reading.options.append(Option((word,), listed=False))
+        reading.understood = False
+        _may_take_next(reading, words, at)
+        return at + 1
     if type(word) is str and (spec := command.options.get(word)) is not None:
         return _take_values(reading, spec, None, words, at)
     start = certain_start(word)
@@ -121,12 +126,11 @@ def _take_long(reading: Reading, words: Sequence[str], at: int) -> int:
         spec = command.options.get(name[1:])
     if spec is not None:
         candidates, certain = [spec], True
-    else:
-        long = name.startswith("--") and len(name) > 2
-        candidates = list(
-            {s.names: s for full, s in command.options.items() if long and full.startswith(name)}.values()
-        )
+    elif command.options and name.startswith("--") and len(name) > 2:
+        candidates = list({s.names: s for full, s in command.options.items() if full.startswith(name)}.values())
         certain = command.complete and len(candidates) == 1
+    else:
+        candidates, certain = [], False
     if certain and (candidates[0].arity or value is None):
         return _take_values(reading, candidates[0], value, words, at)
     # What it may stand for is recorded too, so that a deny of `--force` holds for `--forc`.

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.actions import Dynamic, Need, Option, Secret, Shape, Tree
+from gatepost.actions import Dynamic, Need, Option, Secret, Shape, Tree, are_known
 from gatepost.regexes import regex
 from gatepost.secret_names import is_secret_variable
 from gatepost.shell.catalogue.entries import Command, Operands, OptionSpec, Traits
@@ -31,6 +32,10 @@ _ACCESSES: dict[str, tuple[Access, ...]] = {
     "edit": ("read", "write"),
     "delete": ("delete",),
 }
+_NONE_UNSURE: frozenset[int] = frozenset()
+_NO_SETTINGS: Mapping[str, str] = {}
+_LISTS = attrgetter(*Invocation.__struct_fields__[Invocation.__struct_fields__.index("files") :])
+"""The fields of `Invocation` from `files` on, which are lists in a `Reading`."""
 # An option that is not listed is taken to have no value, unless it is one of these.
 _TAKES_A_VALUE = regex(
     r"-(?![dfiqtvy]$)[A-Za-z]|--?(?:[a-z]+-)*(?:name|grep|filter|match|pattern|query|search|message|title|tag|label|run"
@@ -170,7 +175,7 @@ class Reading(Struct):
             self.doubt("has an argument that is not understood, so what it runs is not certain")
 
     def file(self, access: Access, word: str, option: tuple[str, ...] = (), tree: Tree | None = None) -> None:
-        if isinstance(word, Dynamic):
+        if type(word) is not str:
             self.note_path(word)
         elif not word or (word == "-" and access == "read"):
             return
@@ -252,6 +257,8 @@ class Reading(Struct):
         """Give each of `words` its role. `default` stands in if there is none for the repeated role."""
         roles = self.roles
         first, many = roles.first, roles.many
+        if many == "text" and not first and not roles.last and are_known(words):
+            return
         fixed, end = len(first), len(words) - len(roles.last)
         for at, word in enumerate(words):
             role = first[at] if at < fixed else many if at < end else roles.last[at - end]
@@ -260,18 +267,20 @@ class Reading(Struct):
                 return
             if type(word) is not str and may_be_several(word):
                 self._use_several(role, word, tree)
+            elif role == "read":
+                self.file("read", word, (), tree)
             elif role != "text":
                 self._use_operand(role, word, tree)
         if default and end <= fixed:
             self._use_operand(many, default, tree)
-        if self.late_values and many in _ACCESSES:
-            self.files += [
-                FileUse(access, word, (), tree, if_exists=True)
-                for word in self.late_values
-                for access in _ACCESSES[many]
-            ]
+        if self.late_values:
+            self._use_late_values(many, tree)
         if "command" in first:
             self.doubt_unless_understood()
+
+    def _use_late_values(self, role: str, tree: Tree | None) -> None:
+        accesses = _ACCESSES.get(role, ())
+        self.files += [FileUse(each, word, (), tree, if_exists=True) for word in self.late_values for each in accesses]
 
     def _use_several(self, role: str, word: str, tree: Tree | None) -> None:
         """A word that may be several shifts the operands after it, so it may have any of their roles."""
@@ -282,9 +291,7 @@ class Reading(Struct):
                 self._use_operand(possible, word, tree)
 
     def _use_operand(self, role: str, word: str, tree: Tree | None) -> None:
-        if role == "read":
-            self.file("read", word, (), tree)
-        elif role in _ACCESSES:
+        if role in _ACCESSES:
             by_nature = not self.turned_on_by or role in self.command.operands.roles
             for access in _ACCESSES[role]:
                 self.file(access, word, () if by_nature or access == "read" else self.turned_on_by, tree)
@@ -298,10 +305,10 @@ class Reading(Struct):
     def finish(self) -> Invocation:
         """Freeze what has been learnt, and decide from it whether the command is known or destructive."""
         command, kind, program = self.command, self.kind, self.program
-        programs = command.programs
-        if not programs or programs[0] != program:
-            programs = (program, *(name for name in programs if name != program))
-        unsure = frozenset(self.unsure)
+        programs = command.programs or (program,)
+        if programs[0] != program:
+            programs = tuple(dict.fromkeys((program, *programs)))
+        unsure = frozenset(self.unsure) if self.unsure else _NONE_UNSURE
         options, operands, equivalents = tuple(self.options), tuple(self.operands), tuple(self.equivalents)
         shape = Shape(programs, options, operands, command.subcommands, unsure, self.open, self.own_from, equivalents)
         understood = self.understood and kind != "opaque"
@@ -309,30 +316,21 @@ class Reading(Struct):
         harmless = not (self.other_effects or destructive or self.secrets or self.doubts)
         known = understood and harmless and kind in ("known", "wrapper")
         # Whether it is known then depends on the project, which the catalogue does not look at.
-        unless, hooks = (command.unless, command.hooks if self.edits else ()) if known else ({}, ())
-        known = known and not (unless or hooks)
+        unless, hooks = (command.unless, command.hooks if self.edits else ()) if known else (_NO_SETTINGS, ())
+        known, needs = known and not (unless or hooks), self.traits.needs
         return Invocation(
             shape,
             understood,
             known,
-            known and kind == "wrapper" and bool(self.commands or self.scripts),
+            kind == "wrapper" and known and bool(self.commands or self.scripts),
             destructive,
-            tuple(self.files),
-            tuple(self.transfers),
-            tuple(self.urls),
-            tuple(self.commands),
-            tuple(self.scripts),
-            tuple(self.doubts),
-            tuple(self.directories),
             self.plain_arguments,
-            None if self.traits.needs == "nothing" else cast("Need", self.traits.needs),
+            None if needs == "nothing" else cast("Need", needs),
             kind == "kills",
-            tuple(self.secrets),
             self.traits.prints == "arguments",
-            tuple(self.carried),
             self.runs_input,
             self.sql_size,
-            unless=unless,
-            hooks=hooks,
-            patches=tuple(self.patches),
+            unless,
+            hooks,
+            *map(tuple, _LISTS(self)),
         )

@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice, pairwise
 
-from gatepost.actions import outline
+from gatepost.actions import are_known, outline
 from gatepost.regexes import regex
 from gatepost.secret_names import is_secret_variable
 from gatepost.shell.catalogue.readers import databases, runners
@@ -113,7 +113,7 @@ _COMMANDS_AFTER = {"run": 1, "exec": 2, "ssh": 2, "shell": 0, "develop": 0}
 """Verbs that start a command, and how many of the next operands may be its first word. The other names a place."""
 _SHELL_OPTIONS = _set("-c -C --command --cmd --run")
 _FRAMEWORKS, _RUNS_CODE = _set("rails manage django artisan"), _set("runner console shell shell-plus tinker")
-_SPEAKS_SQL = regex(r"sql|query|^(?:db|dbshell|dbconsole|d1|bq|cqlsh|trino|presto|clickhouse|pgcli|mycli|litecli)$")
+_SQL_PROGRAMS = _set("db dbshell dbconsole d1 bq cqlsh trino presto clickhouse pgcli mycli litecli")
 
 _WORD = regex(r"[A-Za-z][\w:.-]{0,80}")
 _FILE_NAME = regex(r".*\.\w{1,3}")
@@ -121,29 +121,49 @@ _PART = regex(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z][a-z0-9]*")
 _JOINED_VERB = regex(r"(?:delete|destroy|purge)(?![de])[a-z]{3,}(?<!ing)|(?!un)[a-z]+(?:delete|destroy)")
 _BEFORE_A_VERB = _set("batch bulk force admin hard soft")
 
+_letters_in = re.compile(r"[a-z]+").findall
+_TELLING_PARTS = _DESTROYS.union(
+    *(verbs for verbs, _ in _DESTROYS_WITH),
+    *(_REMOVES, _MIGRATIONS, _SECRETS, _RUNS_CODE, _COMMANDS_AFTER, _SQL_PROGRAMS),
+    *(_letters_in(option)[-1:] for option in _DESTRUCTIVE_OPTIONS),
+    *_SECRET_ENDINGS,
+    _set("d schema get reveal decrypt decryption show print display"),
+)
+_has_telling_text = re.compile(r"delete|destroy|purge|sql|query").search
+"""All that `guess` finds needs one of those parts of words, or this text. A test holds them to that."""
+
 
 def guess(reading: Reading) -> None:
     """Record what the words of a command that is not understood suggest."""
+    if _INTERPRETER.fullmatch(reading.program):
+        _read_interpreter(reading)
+    if reading.program in _NO_SUBCOMMANDS or _RUNS_TESTS.fullmatch(reading.program) or not _may_tell(reading):
+        return
+    if any(each.guessed for each in reading.carried):
+        return
     given = [word for _, word in islice(reading.likely_operands(), _MAX_WORDS)]
     if "--" in reading.arguments:  # As in `npm run db -- reset`.
         given += reading.arguments[reading.arguments.index("--") + 1 :][:1]
-    if _INTERPRETER.fullmatch(reading.program):
-        _read_interpreter(reading)
-    takes_names = reading.program in _NO_SUBCOMMANDS or _RUNS_TESTS.fullmatch(reading.program)
-    if takes_names or any(each.guessed for each in reading.carried):
-        return
     words, nouns = _words_and_nouns(reading, given)
     if _destroys(reading, words, nouns) or (_HARMLESS.isdisjoint(words[-1:]) and _has_destructive_option(reading)):
         reading.destructive = True
     revealing = (_REVEALING_OPTION.fullmatch(option.names[-1]) for option in reading.options)
     if _reveals(words) or _gets_secret_setting([*reading.command.subcommands[0], *given]) or any(revealing):
         reading.prints_secret()
-    if any(map(_SPEAKS_SQL.search, nouns)):
+    if any(noun in _SQL_PROGRAMS or "sql" in noun or "query" in noun for noun in nouns):
         databases.guess_sql(reading)
     if not _RUNS_CODE.isdisjoint(words) and not _FRAMEWORKS.isdisjoint(nouns):
         databases.code(reading)
     if not reading.carried and _HARMLESS.isdisjoint(words[:1]):
         _guess_commands(reading)
+
+
+def _may_tell(reading: Reading) -> bool:
+    """Whether the command has a word without which `guess` finds nothing. Most have none, so this saves time."""
+    text = " ".join((reading.program, *reading.command.subcommands[0], *reading.arguments))
+    if reading.given or "--" in reading.arguments or not text.islower():
+        return True
+    return not _TELLING_PARTS.isdisjoint(_letters_in(text)) or _has_telling_text(text) is not None
 
 
 def _parts(word: str) -> list[str]:
@@ -225,8 +245,10 @@ def _names_a_secret(word: str) -> bool:
 def _read_interpreter(reading: Reading) -> None:
     """`python -m twine` runs that program, and a line of code may do nothing but print a variable."""
     words = reading.arguments
-    if reading.program.startswith("py") and "-m" in words[:2] and (module := words[words.index("-m") + 1 :]):
+    if "-m" in words[:2] and reading.program.startswith("py") and (module := words[words.index("-m") + 1 :]):
         reading.carried.append(runners.carried(module, remote=False, guessed=True))
+    if not reading.stdin and "env" not in "".join(words).lower() and are_known(words):
+        return
     printed = (f"print({outline(code)})" for option, code in pairwise(words) if option in ("-p", "-pe", "--print"))
     for code in (*words, *printed, reading.stdin or ""):
         if "env" in code or "ENV" in code:
