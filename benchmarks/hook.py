@@ -3,7 +3,8 @@
 Usage: python benchmarks/hook.py [--runs 60] [--files 200000]
 The lines below are only judged. The one command that runs is `true`. Linux only.
 
-Processor time is that of the process which the host starts, with its children, and of the resident with its workers.
+Processor time is that of the process which the host starts, with its children, and of the resident, its workers and
+the sandbox's keeper. The starter policy makes /tmp a root, so each secret or repository in it adds to a command's cost.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from pathlib import Path
 from statistics import mean, median
 
 FILES_PER_FOLDER = 10
+RESIDENT, KEEPER = b"gatepost.resident", b"programs.keeper"
 LINES = [
     "git status --short",
     "cat src/module_{n}.py | head -40",
@@ -39,12 +41,18 @@ class Host:
     def __init__(self, top):
         self.top, self.home = top, top / "home"
         self.home.mkdir()
-        self.env = {"HOME": str(self.home), "PATH": os.defpath, "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
-        self.env["CLAUDE_CODE_SESSION_ID"] = top.name
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": f"{os.defpath}:{self.home}/bin",
+            "SHELL": "/bin/bash",
+            "LANG": "C.UTF-8",
+        }
+        self.env |= {"SHELL": "/bin/bash", "LANG": "C.UTF-8", "CLAUDE_CODE_SESSION_ID": top.name}
         self.run([sys.executable, "-m", "gatepost", "install", "claude-code"], top)
         settings = json.loads((self.home / ".claude/settings.json").read_text())
         self.env |= settings["env"]
         self.hook_command = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
+        self.result_file = Path(f"/tmp/claude-{top.name}-cwd")
         self.policy, self.calls = self.home / ".config/gatepost/policy.toml", 0
 
     def run(self, argv, folder, input="", **variables):
@@ -61,24 +69,29 @@ class Host:
         return self.run(argv, folder, json.dumps(event), CLAUDE_PROJECT_DIR=str(folder), **variables)
 
     def shell_text(self, line):
-        return f"eval {shlex.quote(line)} < /dev/null && pwd -P >| {self.top}/cwd-{os.urandom(4).hex()}"
+        return f"eval {shlex.quote(line)} < /dev/null && pwd -P >| {self.result_file}"
 
     def confined(self, line, folder):
         assert '"allow"' in self.hook(line, folder)
-        return self.run([self.env["CLAUDE_CODE_SHELL_PREFIX"], self.shell_text(line)], folder)
+        return self.shell([self.env["CLAUDE_CODE_SHELL_PREFIX"]], line, folder)
 
-    def residents(self):
+    def shell(self, start, line, folder):
+        output = self.run([*start, self.shell_text(line)], folder)
+        self.result_file.unlink()
+        return output
+
+    def processes(self, *names):
         for process in filter(str.isdigit, os.listdir("/proc")):
             with suppress(OSError):
-                is_resident = b"gatepost.resident" in Path(f"/proc/{process}/cmdline").read_bytes()
-                if is_resident and f"HOME={self.home}\0".encode() in Path(f"/proc/{process}/environ").read_bytes():
+                is_named = any(name in Path(f"/proc/{process}/cmdline").read_bytes() for name in names)
+                if is_named and bytes(self.home) in Path(f"/proc/{process}/environ").read_bytes():
                     yield int(process)
 
     def processor_time(self):
         seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        for process in self.residents():
+        for process in self.processes(RESIDENT, KEEPER):
             with suppress(OSError):
-                seconds += int(Path(f"/proc/{process}/schedstat").read_text().split()[0]) / 1e9
+                seconds += time.clock_gettime(~process << 3 | 2)  # This is what `clock_getcpuclockid` gives.
         return seconds
 
     def measure(self, runs, *works):
@@ -106,7 +119,7 @@ def installed():
             yield host
         finally:
             end_session(f"claude-code {host.top.name}")
-            for process in host.residents():
+            for process in host.processes(RESIDENT):
                 with suppress(ProcessLookupError):
                     os.kill(process, signal.SIGTERM)
 
@@ -147,15 +160,15 @@ def hooks(host, folder, runs):
 
 def confined(host, folder, files, runs):
     def plain(_):
-        host.run(["/bin/bash", "-c", host.shell_text("true")], folder)
+        host.shell(["/bin/bash", "-c"], "true", folder)
 
     def through_gatepost(_):
         host.confined("true", folder)
 
-    # The machine's /tmp would be searched too, and may hold more files than the tree does.
-    host.policy.write_text(host.policy.read_text().replace('roots = ["/tmp"]', ""))
     time.sleep(2.1)
-    host.measure(3, through_gatepost)
+    (first, _), (python, _) = host.measure(1, through_gatepost, host.python)
+    print(f"the first confined `true` among {files:,} files: {first / python:.0f} in wall time ({first:.1f} s)")
+    host.measure(2, through_gatepost)
     ours, without, python = host.measure(runs, through_gatepost, plain, host.python)
     added = [a - b for a, b in zip(ours, without, strict=True)]
     report(f"all that is added to a confined `true` among {files:,} files", added, python, "8")
@@ -170,9 +183,11 @@ def main():
     parser.add_argument("--files", type=int, default=200_000)
     arguments = parser.parse_args()
     with installed() as host:
-        folder = project(host.top, "project", arguments.files)
-        hooks(host, project(host.top, "small", 100), arguments.runs)
-        confined(host, folder, arguments.files, arguments.runs // 2)
+        folders = {files: project(host.top, f"project-{files}", files) for files in (100, arguments.files)}
+        hooks(host, folders[100], arguments.runs)
+        print(f"/tmp holds {sum(len(inner) + len(files) for _, inner, files in os.walk('/tmp')):,} entries")
+        for files, folder in folders.items():
+            confined(host, folder, files, arguments.runs // 2)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
 """A tree that is kept and watched gives what a fresh walk gives."""
 
 import contextvars
+import gc
 import os
 import random
 import shutil
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
-from gatepost.sandbox import search
+from gatepost.sandbox import search, watching
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports changes")
 
@@ -70,3 +72,59 @@ def test_only_changed_folders_are_looked_at_until_events_are_lost(top, found, mo
             os.unlink(top / "tree/b/x")
     (top / "tree/c/.env").touch()
     assert found() == [f"{top}/tree/a/.env", f"{top}/tree/c/.env"]
+
+
+def watches():
+    texts = (path.read_text() for path in list(Path("/proc/self/fdinfo").iterdir()) if path.exists())
+    return sum(text.count("inotify wd:") for text in texts)
+
+
+def test_the_work_does_not_grow_with_the_unchanged_folders(top, found):
+    def lines_run():
+        (top / f"tree/{os.urandom(4).hex()}").touch()
+        lines, before = [], sys.gettrace()
+        sys.settrace(trace := lambda frame, *_: lines.append(frame.f_code.co_filename) or trace)
+        try:
+            found()
+        finally:
+            sys.settrace(before)
+        return lines.count(search.__file__)
+
+    (top / "tree/a").mkdir()
+    found(), found()
+    few = lines_run()
+    for number in range(300):
+        (top / f"tree/a/{number}").mkdir()
+    found()
+    assert 0 < lines_run() < few + 100
+
+
+def test_folders_that_leave_the_tree_give_back_their_watches(top, found):
+    (top / "tree/a/b/c").mkdir(parents=True)
+    found(), found()
+    gc.collect()
+    before = watches()
+    (top / "tree/a").rename(top / "a")
+    found()
+    assert watches() == before - 3
+
+
+def test_all_trees_together_keep_to_their_part_of_the_watches_and_miss_nothing(top, monkeypatch):
+    monkeypatch.setattr(watching, "_most_watches", lambda: 64)
+    monkeypatch.setattr(watching, "scratch_folder", lambda: str(top))
+    folders = [top / f"{tree}/{number}" for tree in "ab" for number in range(50)]
+    for folder in folders:
+        folder.mkdir(parents=True)
+
+    def find():
+        with search.remembering_search() as look:
+            return {path for tree in "ab" for path in look(str(top / tree), "all", lambda path: True)}
+
+    gc.collect()
+    before, context = watches(), contextvars.copy_context()
+    context.run(search.keep_trees)
+    assert context.run(find) == context.run(find) == set()
+    assert watches() == before + 64
+    for folder in folders:
+        (folder / ".env").touch()
+    assert context.run(find) == {f"{folder}/.env" for folder in folders}

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 
 from gatepost.audit import REDACTED, default_redactor
@@ -69,8 +70,12 @@ class BaseSandbox(Sandbox):
         return env
 
     def _passes_on(self, name: str, value: str) -> bool:
-        is_secret = name in _WITHHELD or REDACTED in str(default_redactor({name: value}))
-        return not is_secret or any(fnmatchcase(name, glob) for glob in self.keep_env)
+        return not _is_secret(name, value) or any(fnmatchcase(name, glob) for glob in self.keep_env)
+
+
+@lru_cache(maxsize=1024)
+def _is_secret(name: str, value: str) -> bool:
+    return name in _WITHHELD or REDACTED in str(default_redactor({name: value}))
 
 
 def find_program(name: str, help: str) -> str:

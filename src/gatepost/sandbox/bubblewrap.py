@@ -19,8 +19,9 @@ from gatepost.sandbox.mounts import OWN_FOLDER, FileSystem
 from gatepost.sandbox.programs import OWN_CODE, command_for
 from gatepost.sandbox.programs.files import inside
 from gatepost.sandbox.programs.git import Paths
-from gatepost.sandbox.programs.messages import HOLD_FD, Network, Plan, encode
+from gatepost.sandbox.programs.messages import HOLD_FD, encode
 from gatepost.sandbox.programs.placeholders import Placeholders
+from gatepost.sandbox.programs.plan import Network, Plan
 from gatepost.sandbox.sessions import IDLE_LIMIT, command_folder, end_session, session_folder
 
 _INSTALL = 'install bubblewrap 0.8 or later, as with `apt install bubblewrap`; on macOS use the sandbox "srt"'
@@ -115,7 +116,7 @@ def under_bubblewrap(
                 *("--setenv", "TMPDIR", "/tmp", "--chdir", "/", "--", "/bin/sh", f"{OWN_FOLDER}/start"),
             ]
             plan = Plan(program, options, network, roots, unwritable, hidden, caches, claims, kept_in, idle_limit)
-            Path(own, "plan").write_bytes(encode(tuple(plan)))
+            Path(own, "plan").write_bytes(encode(plan._asdict()))
         defaults = dict(settings_for_copies(env, confinement.workspace)) if caches else {}
         env = defaults | (WITHOUT_NETWORK if network == "session" else {}) | env
         if f"{confinement.workspace}/.git" in placeholders.held:  # Go takes the empty folder for a broken repository.

@@ -11,16 +11,15 @@ import hashlib
 import marshal
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeAlias
+from itertools import takewhile
+from typing import TypeAlias
 
 from gatepost.confinement import FileSearch, SandboxError
 from gatepost.sandbox.base import as_sandbox_errors, scratch_folder
-
-if TYPE_CHECKING:
-    from gatepost.sandbox.watching import FolderWatch
+from gatepost.sandbox.watching import FolderWatch
 
 MAX_ENTRIES = 2_000_000
 """How many directory entries are looked at under one folder."""
@@ -36,6 +35,7 @@ _Folder: TypeAlias = tuple[int, int, int, list[str]]
 """A folder's inode and change time, the number of the search that listed it, and the names of its subfolders."""
 _Answer: TypeAlias = tuple[int, dict[str, list[str]]]
 """The number of the search that last asked a question, and the paths that it found in each folder."""
+_UNSEEN: _Folder = (0, -1, 0, [])
 
 _KEPT: ContextVar[dict[str, _Tree] | None] = ContextVar("_KEPT", default=None)
 
@@ -76,8 +76,9 @@ def _up_to_date(top: str) -> _Tree:
 class _Tree:
     def __init__(self, top: str) -> None:
         name = hashlib.sha256(os.fsencode(top)).hexdigest()[:32]
-        self._top, self._file = top, f"{scratch_folder()}/trees-1/{name}"  # The number is the format's version.
-        self._folders: dict[str, _Folder] = {}
+        self._top, self._file = top, f"{scratch_folder()}/trees-2/{name}"  # The number is the format's version.
+        self._folders: dict[str, _Folder] = {top.rstrip("/"): _UNSEEN}
+        """In the order in which they were last listed."""
         self._answers: dict[str, _Answer] = {}
         self._number = 0
         with suppress(OSError, EOFError, ValueError), open(self._file, "rb") as file:
@@ -86,18 +87,16 @@ class _Tree:
         self._closed: list[str] = []
         self._listed = 0
         self._watch: FolderWatch | None = None
-        self._top_was: object = None
+        self._unwatched: set[str] = set()
 
     def start_watching(self) -> None:
-        from gatepost.sandbox.watching import FolderWatch
-
-        if self._watch is None and os.path.realpath(self._top) == self._top:  # A link may lead to another file system.
-            self._watch = FolderWatch()
+        is_direct = os.path.realpath(self._top) == self._top  # A link may lead to another file system.
+        self._watch = (self._watch or FolderWatch(self._top)) if is_direct else None
 
     def find(self, question: str, wanted: Callable[[str], bool]) -> list[str]:
         asked, found = self._answers.pop(question, (0, {}))
         found = {folder: paths for folder, paths in found.items() if folder in self._folders}
-        for folder in [folder for folder, facts in self._folders.items() if facts[2] > asked]:
+        for folder in takewhile(lambda folder: self._folders[folder][2] > asked, reversed(self._folders)):
             if folder not in self._files:
                 self._list(folder)
             found.pop(folder, None)
@@ -109,7 +108,7 @@ class _Tree:
         return [*(path for paths in found.values() for path in paths), *self._closed]
 
     def save(self) -> None:
-        if self._listed < _WORTH_SAVING:
+        if self._listed < _WORTH_SAVING or self._watch:
             return
         folder = os.path.dirname(self._file)
         os.makedirs(folder, 0o700, exist_ok=True)
@@ -123,45 +122,51 @@ class _Tree:
     def bring_up_to_date(self) -> None:
         self._number += 1
         self._files, self._closed, self._listed = {}, [], 0
-        known, self._folders = self._folders, {}
-        settled, waiting, own = time.time_ns() - _SETTLED_NS, [self._top.rstrip("/")], scratch_folder()
-        unchanged = self._unchanged(known)
+        settled, own = time.time_ns() - _SETTLED_NS, scratch_folder()
+        waiting = sorted(self._may_have_changed())  # A folder comes before those in it.
+        self._unwatched = set()
         for folder in waiting:
-            facts = known.get(folder)
-            if facts is None or folder not in unchanged:
-                facts = None if folder == own else self._look_at(folder, facts, settled)
-            if facts is not None:
-                self._folders[folder] = facts
-                if facts[3]:
-                    waiting += [f"{folder}/{name}" for name in facts[3]]
+            before = self._folders.get(folder)
+            if before is None or (facts := self._look_at(folder, before, settled)) is before:
+                continue
+            for name in set(before[3]).difference(facts[3]):
+                self._forget(f"{folder}/{name}")
+            del self._folders[folder]
+            self._folders[folder] = facts
+            for name in facts[3]:
+                if (inner := f"{folder}/{name}") not in self._folders and inner != own:
+                    self._folders[inner] = _UNSEEN
+                    waiting.append(inner)
 
-    def _unchanged(self, known: dict[str, _Folder]) -> set[str]:
-        if self._watch is None:
-            return set()
-        replaced, unchanged = list(self._watch.catch_up()), self._watch.unchanged
-        was, self._top_was = self._top_was, None
-        with suppress(OSError):  # No event tells of a change above the top.
-            status = os.stat(f"{self._top}/.")
-            self._top_was = status.st_dev, status.st_ino
-        if was is None or was != self._top_was:
-            unchanged.clear()
-        for folder in replaced:
-            unchanged.discard(folder)
-            replaced += [f"{folder}/{name}" for name in known[folder][3]] if folder in known else []
-        return unchanged
+    def _may_have_changed(self) -> Iterable[str]:
+        if (news := self._watch.catch_up() if self._watch else None) is None:
+            return self._folders
+        changed, replaced = news
+        return self._unwatched.union(changed, *map(self._at_and_beneath, replaced))
 
-    def _look_at(self, folder: str, facts: _Folder | None, settled: int) -> _Folder | None:
-        if self._watch:
-            self._watch.add(folder)
+    def _at_and_beneath(self, top: str) -> list[str]:
+        folders = [top]
+        for folder in folders:
+            folders += [f"{folder}/{name}" for name in self._folders.get(folder, _UNSEEN)[3]]
+        return folders
+
+    def _forget(self, top: str) -> None:
+        for folder in self._at_and_beneath(top):
+            self._folders.pop(folder, None)
+            if self._watch:
+                self._watch.remove(folder)
+
+    def _look_at(self, folder: str, facts: _Folder, settled: int) -> _Folder:
+        """Gives `facts` itself if they still hold."""
+        if self._watch and not self._watch.add(folder):
+            self._unwatched.add(folder)
         try:
             status = os.stat(f"{folder}/.")
-        except PermissionError:
-            self._note_closed(folder)
-            return None
-        except OSError:
-            return None
+        except OSError as error:
+            self._note_unlisted(folder, error)
+            return 0, -1, self._number, []
         changed = status.st_ctime_ns
-        if facts is None or facts[1] != changed or facts[0] != status.st_ino:
+        if facts[1] != changed or facts[0] != status.st_ino:
             subfolders = self._list(folder)
             is_sure = changed < settled and subfolders is not None
             return status.st_ino, changed if is_sure else -1, self._number, subfolders or []
@@ -175,10 +180,8 @@ class _Tree:
             with os.scandir(f"{folder}/") as entries:
                 for entry in entries:
                     (subfolders if entry.is_dir(follow_symlinks=False) else files).append(entry.name)
-        except PermissionError:
-            self._note_closed(folder)
-            return None
-        except (FileNotFoundError, NotADirectoryError, ProcessLookupError):
+        except (PermissionError, FileNotFoundError, NotADirectoryError, ProcessLookupError) as error:
+            self._note_unlisted(folder, error)
             return None
         self._listed += len(subfolders) + len(files)
         if self._listed > MAX_ENTRIES:
@@ -188,10 +191,9 @@ class _Tree:
             )
         return subfolders
 
-    def _note_closed(self, folder: str) -> None:
-        """A command could open a folder of the user's own again. It cannot open anyone else's."""
-        if self._watch:
-            self._watch.unchanged.discard(folder)
-        with suppress(OSError):
-            if os.lstat(folder).st_uid == os.geteuid():
+    def _note_unlisted(self, folder: str, error: OSError) -> None:
+        self._files[folder] = []
+        self._unwatched.add(folder)
+        with suppress(OSError):  # A command could open a folder of the user's own again. It cannot open anyone else's.
+            if isinstance(error, PermissionError) and os.lstat(folder).st_uid == os.geteuid():
                 self._closed.append(f"{folder}/")

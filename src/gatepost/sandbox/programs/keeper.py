@@ -18,8 +18,8 @@ from contextlib import ExitStack, suppress
 from . import messages
 from .caches import CacheCopies
 from .files import holding_lock, remove_tree
-from .messages import Plan
 from .namespaces import Namespaces
+from .plan import Plan
 from .ports import Ports
 from .protection import Protection
 

@@ -2,23 +2,31 @@
 
 The command is held back until the session's keeper has mounted over the protected paths. The launcher exits as the
 command did, and if it is killed, so is all that the command started.
+
+Each command waits for this program's start, so it and what it imports do without `typing`, `socket` and the like.
 """
 
 from __future__ import annotations
 
+import _socket as socket
 import fcntl
 import marshal
 import os
-import signal
-import socket
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any, NoReturn
+from types import SimpleNamespace
 
 from . import DOES_NOT_START, command_for, linux, messages
-from .files import holding_lock, read
-from .messages import HOLD_FD, Plan
+from .messages import HOLD_FD
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from collections.abc import Sequence
+    from typing import Any, NoReturn
+
+    from .plan import Plan
+else:
+    import _signal as signal
 
 _CANNOT_START = 126
 _ATTEMPTS = 3
@@ -29,7 +37,9 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        status = _run(Plan(*marshal.loads(read(sys.argv[1]))))
+        with open(sys.argv[1], "rb") as file:
+            plan: Any = SimpleNamespace(**marshal.loads(file.read()))
+        status = _run(plan)
     except OSError as error:
         _fail(error)
     os._exit(status if status >= 0 else 128 - status)
@@ -61,8 +71,10 @@ def _run(plan: Plan) -> int:
     _ask(keeper, messages.PROTECT, fds=[os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)])
     hold.sendall(b"\n")
     status = os.waitstatus_to_exitcode(os.waitpid(bwrap, 0)[1])
-    with suppress(OSError):
+    try:
         _ask(keeper, messages.ENDED)
+    except OSError:  # The session has ended, and the command's processes with it.
+        return status
     return status
 
 
@@ -78,7 +90,8 @@ def _become_bwrap(plan: Plan, namespaces: Sequence[int], held: int, info: int) -
     # Python ignores these signals, and may have added a locale to its own copy of the environment.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    env = dict(entry.split(b"=", 1) for entry in read("/proc/self/environ").split(b"\0") if b"=" in entry[1:])
+    with open("/proc/self/environ", "rb") as file:
+        env = dict(entry.split(b"=", 1) for entry in file.read().split(b"\0") if b"=" in entry[1:])
     os.execve(plan.bwrap, [plan.bwrap, "--info-fd", str(info), *plan.options], env)
 
 
@@ -86,8 +99,10 @@ def _join_session(plan: Plan) -> tuple[socket.socket, list[str], list[int]]:
     """A connection to the session's keeper, the caches that it could not copy, and the namespaces for the command."""
     for _ in range(_ATTEMPTS):
         keeper = _private_keeper() if plan.idle_limit is None else _session_keeper(plan.folder)
-        with suppress(ConnectionError):  # A keeper may end just as we arrive.
-            return keeper, *_ask(keeper, messages.RUN, tuple(plan))
+        try:
+            return keeper, *_ask(keeper, messages.RUN, tuple(vars(plan).values()))
+        except ConnectionError:  # A keeper may end just as we arrive.
+            keeper.close()
     raise OSError("its keeper ends as soon as it starts")
 
 
@@ -101,29 +116,33 @@ def _ask(keeper: socket.socket, kind: str, value: Any = None, fds: Sequence[int]
 
 def _private_keeper() -> socket.socket:
     ours, theirs = socket.socketpair()
-    with theirs:
-        _start_keeper(theirs)
+    _start_keeper(theirs)
     return ours
 
 
 def _session_keeper(folder: str) -> socket.socket:
     connection, address = socket.socket(socket.AF_UNIX), f"{folder}/{messages.SOCKET}"
+    if connection.connect_ex(address) == 0:
+        return connection
+    from .files import holding_lock
+
     with holding_lock(os.path.dirname(folder)):
         if connection.connect_ex(address):
             os.makedirs(folder, 0o700, exist_ok=True)
-            with suppress(FileNotFoundError):
+            if os.path.lexists(address):
                 os.unlink(address)
-            with socket.socket(socket.AF_UNIX) as listener:
-                listener.bind(address)
-                listener.listen(socket.SOMAXCONN)
-                connection.connect(address)
-                _start_keeper(listener)
+            listener = socket.socket(socket.AF_UNIX)
+            listener.bind(address)
+            listener.listen(socket.SOMAXCONN)
+            connection.connect(address)
+            _start_keeper(listener)
     return connection
 
 
 def _start_keeper(its_socket: socket.socket) -> None:
-    """Start a keeper that is no part of this process's tree, and holds none of its files open."""
+    """Start a keeper that is no part of this process's tree, and holds none of its files open. It takes the socket."""
     if child := os.fork():
+        its_socket.close()
         os.waitpid(child, 0)
         return
     try:

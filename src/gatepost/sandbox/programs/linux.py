@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import signal
 
 NAMESPACES = {"user": 0x10000000, "mnt": 0x20000, "ipc": 0x8000000, "pid": 0x20000000, "net": 0x40000000}
 READ_ONLY = 0x1
@@ -12,7 +11,7 @@ REMOUNT = 0x20
 RECURSIVE_BIND = 0x5000
 _CLONE_FS = 0x200
 _DETACH = 2
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _SIGKILL = 1, 9
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -37,7 +36,7 @@ def unmount(target: str) -> None:
 
 
 def die_with_parent() -> None:
-    _check(_LIBC.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL)), "prctl")
+    _check(_LIBC.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(_SIGKILL)), "prctl")
 
 
 def reported_pid(info: int) -> int:

@@ -11,10 +11,14 @@ The keeper may answer `FAILED` with a reason at any point. `CLOSE` in place of `
 
 from __future__ import annotations
 
+import _socket as socket
 import marshal
-import socket
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+import struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
 
 RUN, PROTECT, ENDED, CLOSE, OK, FAILED = "run", "protect", "ended", "close", "ok", "failed"
 SOCKET = "socket"
@@ -27,30 +31,8 @@ HOLD_FD = 9
 """The descriptor on which a command says that bubblewrap is done, and waits for a line that lets it go on."""
 ENTERED = ("user", "mnt", "ipc", "pid", "net")
 """The kinds of the namespaces that the keeper sends, in order."""
-Network = Literal["session", "session and machine", "shared"]
-"""Whose loopback services a command reaches, or that it shares the whole network of whoever launches it."""
 _MARSHAL_VERSION = 4
 _HEADER = 8
-
-
-class Plan(NamedTuple):
-    """All that is needed to confine one command."""
-
-    bwrap: str
-    options: list[str]
-    """bubblewrap's arguments, with the command."""
-    network: Network
-    roots: list[str]
-    unwritable: list[str]
-    unreadable: list[str]
-    caches: dict[str, str]
-    """Each cache, and the folder for the session's copy of it."""
-    claims: str
-    """The folder in which placeholders are tracked."""
-    folder: str
-    """The session's folder."""
-    idle_limit: float | None
-    """For how many seconds the session outlasts its last use. With None it ends with this command."""
 
 
 def encode(value: Any) -> bytes:
@@ -59,13 +41,15 @@ def encode(value: Any) -> bytes:
 
 def send(connection: socket.socket, kind: str, value: Any = None, fds: Sequence[int] = ()) -> None:
     data = encode((kind, value))
-    socket.send_fds(connection, [len(data).to_bytes(_HEADER)], fds)
+    rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack(f"{len(fds)}i", *fds)
+    connection.sendmsg([len(data).to_bytes(_HEADER)], [rights])
     connection.sendall(data)
 
 
 def receive(connection: socket.socket) -> tuple[str, Any, list[int]]:
     """The next message's kind, value and descriptors. Raises `ConnectionError` if the other side has gone."""
-    header, fds, _, _ = socket.recv_fds(connection, _HEADER, len(ENTERED))
+    header, rights, _, _ = connection.recvmsg(_HEADER, socket.CMSG_LEN(len(ENTERED) * struct.calcsize("i")))
+    fds = [fd for _, _, packed in rights for (fd,) in struct.iter_unpack("i", packed)]
     data, size = b"", int.from_bytes(header)
     while len(data) < size and (part := connection.recv(size - len(data))):
         data += part

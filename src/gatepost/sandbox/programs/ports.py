@@ -16,6 +16,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from . import linux
+from .files import read
 from .namespaces import new_network
 
 T = TypeVar("T")
@@ -31,13 +32,20 @@ _ON_LOOPBACK = frozenset((b"100007F", b"1000000", b"FFFF00000100007F", b""))
 def listening_ports() -> dict[int, set[int]]:
     """The TCP ports that answer on this thread's loopback, each with the inodes of its sockets."""
     ports: dict[int, set[int]] = {}
-    for name in ("tcp", "tcp6"):
-        with suppress(FileNotFoundError), open(f"/proc/thread-self/net/{name}", "rb") as table:
+    for version in filter(_may_have_sockets, ("", "6")):
+        with suppress(FileNotFoundError), open(f"/proc/thread-self/net/tcp{version}", "rb") as table:
             for fields in map(bytes.split, table):
                 address, _, port = fields[1].partition(b":")
                 if fields[3] == _LISTENING and address.lstrip(b"0") in _ON_LOOPBACK:
                     ports.setdefault(int(port, 16), set()).add(int(fields[9]))
     return ports
+
+
+def _may_have_sockets(version: str) -> bool:
+    """To list even no sockets takes milliseconds, as the kernel goes through the table that all networks share."""
+    with suppress(FileNotFoundError):
+        return f"TCP{version}: inuse 0".encode() not in read(f"/proc/thread-self/net/sockstat{version}")
+    return True
 
 
 class _Network:

@@ -20,8 +20,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from . import linux
 from .files import ancestors, inside
-from .messages import PARTS, Plan
+from .messages import PARTS
 from .placeholders import Placeholders
+from .plan import Plan
 
 _GONE = (FileNotFoundError, NotADirectoryError)
 
