@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -17,13 +18,16 @@ from pathlib import Path
 import pytest
 from hosts.test_hook import Host, assert_blocked, read
 from hosts.test_wrapper import WHERE, Installed
-from support import require
+from support import BASE_PYTHON, git, require
 
 import gatepost
 from gatepost import Gate, policy
 from gatepost.cli import main
-from gatepost.hosts.hooks.installation import launcher
+from gatepost.engine.grants import Grant
+from gatepost.hosts.hooks.installation import OR_BLOCK, launcher
+from gatepost.paths.small_files import COARSEST_CLOCK
 from gatepost.sandbox import end_session
+from gatepost.stores import open_store
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a resident")
 PACKAGE = Path(gatepost.__file__).parent
@@ -135,6 +139,100 @@ def test_a_changed_policy_or_a_new_secret_counts_on_the_next_call(host):
     assert host.call("grep -r KEY pkg") == ("ask", False)
     (host.workspace / ".gatepost/policy.toml").write_text('deny = ["Bash(ls)"]')
     assert host.call("ls") == ("deny", False)
+
+
+def changes_in_turn(host, call, *steps, **environment):
+    """Each step is a change and the decision after it. Before a change, the resident has had cause to remember."""
+    host.warm()
+    for number, (change, decision) in enumerate(steps):
+        if number:
+            time.sleep(COARSEST_CLOCK + 0.1)
+            host.call(call, **environment)
+        change()
+        assert host.call(call, **environment) == (decision, False), number
+        assert host.call(call, **environment, GATEPOST_RESIDENT="off") == (decision, True), number
+
+
+def test_a_managed_policy_counts_at_once(host, top):
+    managed = top / "managed.toml"
+    steps = (managed.touch, "allow"), (lambda: managed.write_text('deny = ["Bash(ls)"]'), "deny")
+    changes_in_turn(host, "ls", *steps, GATEPOST_MANAGED_POLICY=str(managed))
+
+
+def test_a_policy_that_becomes_a_link_to_nowhere_counts_at_once(host):
+    file = host.workspace / ".gatepost/policy.toml"
+    steps = (file.unlink, "allow"), (lambda: file.symlink_to("gone"), "deny"), (file.unlink, "allow")
+    changes_in_turn(host, "ls", *steps)
+
+
+def trust(folder, *words):
+    assert main(["trust", "--yes", "--workspace", str(folder), *words]) == 0
+
+
+def test_trust_counts_at_once(host):
+    (host.workspace / ".gatepost/policy.toml").write_text('allow = ["Bash(make)"]')
+    steps = (lambda: trust(host.workspace), "allow"), (lambda: trust(host.workspace, "--revoke"), None)
+    changes_in_turn(host, "make", *steps)
+
+
+def test_a_grant_counts_at_once(host, capsys):
+    def revoke():
+        main(["grants", "list", "--json"])
+        assert main(["grants", "revoke", json.loads(capsys.readouterr().out)["id"]]) == 0
+
+    host.policy.write_text('default = "ask"\nallow = ["Bash(ls)"]')
+    grant = Grant(scope="always", rules=("Bash(make)",))
+    changes_in_turn(host, "make", (lambda: open_store().add_grant(grant), "allow"), (revoke, "ask"))
+
+
+def test_a_folder_that_is_given_to_another_repository_loses_the_first_ones_policy(host, top):
+    for name in ("first", "second"):
+        git(top, "init", "-q", name)
+        git(top / name, "commit", "--allow-empty", "-qm", "start")
+    (top / "first/.gatepost").mkdir()
+    (top / "first/.gatepost/policy.toml").write_text('allow = ["Bash(make)"]')
+    trust(top / "first")
+    git(top / "first", "worktree", "add", "--detach", top / "tree")
+    host.workspace = top / "tree"
+
+    def give_away():
+        git(top / "first", "worktree", "remove", top / "tree")
+        git(top / "second", "worktree", "add", "--detach", top / "tree")
+
+    changes_in_turn(host, "make", (lambda: None, "allow"), (give_away, None))
+
+
+def test_a_new_folder_of_git_hooks_counts_at_once(host):
+    def name_it():
+        (host.workspace / ".git/config").write_text("[core]\nhooksPath = tools")
+
+    changes_in_turn(host, "touch tools/check", (lambda: None, "allow"), (name_it, "ask"))
+
+
+def test_a_hosts_new_hook_and_a_new_link_to_it_count_at_once(host, top):
+    def name_it():
+        (top / "home/.claude").mkdir()
+        (top / "home/.claude/settings.json").write_text('{"statusLine": {"command": "sh web/release.sh"}}')
+
+    def move(old, new):
+        (host.workspace / old).rename(host.workspace / new)
+        (host.workspace / old).symlink_to(new)
+
+    steps = (lambda: None, "allow"), (name_it, "ask"), (lambda: move("web", "tools"), "ask")
+    changes_in_turn(host, "touch web/release.sh", *steps[:2])
+    changes_in_turn(host, "touch tools/release.sh", steps[0], steps[2])
+
+
+def test_a_worker_gathers_no_open_files_or_threads(host, resident):
+    def held():
+        (worker,) = resident.workers()
+        return [len(os.listdir(f"/proc/{worker}/{part}")) for part in ("fd", "task")]
+
+    host.warm()
+    before = held()
+    for line in ("ls", "git push", "cat hr/pay.csv", "grep -r x src") * 5:
+        assert host.call(line)[1] is False
+    until(lambda: all(now <= then for now, then in zip(held(), before, strict=True)))
 
 
 def test_each_call_is_judged_in_its_own_environment(host, top):
@@ -283,20 +381,28 @@ def test_64_hooks_at_once_while_it_is_killed_again_and_again(host, resident, cap
     assert main(["audit", "verify"]) == 0
 
 
-def test_it_gives_way_to_a_new_version_and_ends_when_idle(host, resident, top):
+@pytest.fixture
+def copy(host, top):
+    """Another installation of gatepost, which `host` then runs."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", top / "venv"], check=True)
     (libraries,) = top.glob("venv/lib/*/site-packages")
     copy = shutil.copytree(PACKAGE, libraries / "gatepost")
     (libraries / "others.pth").write_text("\n".join(path for path in sys.path if path.endswith("site-packages")))
-    host.command = lambda: [
-        top / "venv/bin/python",
-        "-X",
-        "importtime",
-        "-IS",
-        copy / "client.py",
-        "hook",
-        "claude-code",
-    ]
+    start = [top / "venv/bin/python", "-X", "importtime", "-IS", copy / "client.py"]
+    host.command = lambda: [*start, "hook", "claude-code"]
+    return copy
+
+
+@pytest.mark.parametrize("gone", ["../../../..", ".", "../others.pth", "resident/connection.py"])
+def test_an_installation_that_has_lost_a_part_blocks_though_its_resident_runs(host, copy, top, gone):
+    host.warm()
+    (copy / gone).resolve().rename(top / "elsewhere")
+    line = shlex.join(map(str, host.command())) + OR_BLOCK
+    done = subprocess.run(line, shell=True, input=host.event("claude-code", "ls"), capture_output=True)
+    assert (done.returncode, done.stdout) == (2, b"")
+
+
+def test_it_gives_way_to_a_new_version_and_ends_when_idle(host, resident, copy):
     host.warm()
     old, server = resident.processes(), copy / "resident/server.py"
     server.write_text(server.read_text().replace("IDLE_LIMIT = 900.0", "IDLE_LIMIT = 0.5"))
@@ -324,9 +430,35 @@ def installed(top, workspace, resident, monkeypatch):
     end_session(f"claude-code {top}")
 
 
-def test_a_confined_command_sees_no_new_secret_and_no_resident(installed, resident, workspace):
-    (address,) = set(resident.processes().values())
-    (workspace / "job.sh").write_text(f"{WHERE}; cat src/.env; test -e {address} && echo found; exit 7")
+@pytest.mark.parametrize("roots", ["[]", '["/tmp"]'])
+def test_a_confined_command_cannot_reach_it(resident, monkeypatch, roots):
+    require(shutil.which("bwrap"), "bubblewrap")
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        monkeypatch.setenv("GATEPOST_HOME", f"{folder}/state")
+        (workspace := Path(folder, "project")).mkdir()
+        monkeypatch.chdir(workspace)
+        Path(folder, "home").symlink_to(os.environ["HOME"])
+        installed = Installed("claude-code", Path(folder), workspace)
+        installed.policy.write_text(f'roots = {roots}\nallow = ["Bash(@sandboxed)"]')
+        until(lambda: installed.hook("true") and resident.workers())
+        (process, address), *_ = resident.processes().items()
+        connect = f"import socket; print(socket.socket(socket.AF_UNIX).connect_ex({address!r}) == 0)"
+        script = f"{BASE_PYTHON} -c {shlex.quote(connect)}; grep -qs resident /proc/{process}/cmdline; echo $?"
+        (workspace / "job.sh").write_text(script)
+        assert installed.shell("sh job.sh").stdout == "True\n0\n"
+        installed.hook("sh job.sh")
+        assert installed.prefixed("sh job.sh").stdout == "False\n2\n"
+        end_session(f"claude-code {folder}")
+
+
+def test_a_line_runs_in_a_folder_that_has_been_removed_as_it_does_without_it(installed):
+    installed.hook(line := "git push 2>/dev/null; echo ran")
+    text = shlex.join([installed.wrapper, f"eval {shlex.quote(line)} && pwd -P >| /dev/null"])
+    assert installed.shell(f"mkdir gone && cd gone && rmdir ../gone && {text}").stdout == "ran\n"
+
+
+def test_a_confined_command_sees_no_new_secret(installed, workspace):
+    (workspace / "job.sh").write_text(f"{WHERE}; cat src/.env; exit 7")
     for _ in range(3):
         installed.hook("sh job.sh")
         assert "No such file" in installed.prefixed("sh job.sh").stdout

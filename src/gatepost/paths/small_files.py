@@ -15,6 +15,7 @@ MAX_BYTES = 4_000_000
 COARSEST_CLOCK = 2.0
 """Within this many seconds of a change, a second one may leave a file's times as they are."""
 _MAX_REMEMBERED = 256
+_FORGETTERS: list[Callable[[], None]] = []
 
 
 class Files:
@@ -56,6 +57,7 @@ class Files:
 def until_files_change(read: Callable[[K, Files], T]) -> Callable[[K], T]:
     """Remember what `read` gives for each key, for as long as the files that it read stay as they were."""
     remembered: dict[K, tuple[T, Files]] = {}
+    _FORGETTERS.append(remembered.clear)
 
     def cached(key: K) -> T:
         if (known := remembered.get(key)) and known[1].are_unchanged():
@@ -68,6 +70,12 @@ def until_files_change(read: Callable[[K, Files], T]) -> Callable[[K], T]:
         return result
 
     return cached
+
+
+def forget_files() -> None:
+    """Have all be read again. The files' times do not show that a path which one names has come to lead elsewhere."""
+    for forget in _FORGETTERS:
+        forget()
 
 
 def exists(path: str) -> bool:

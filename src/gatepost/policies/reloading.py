@@ -45,10 +45,12 @@ class WatchedFile:
         return self._versions
 
     def _look(self) -> tuple[int, ...] | None:
+        found = None
         try:
-            found = os.stat(self.path)
+            if stat.S_ISLNK((found := os.lstat(self.path)).st_mode):
+                found = os.stat(self.path)
         except (FileNotFoundError, NotADirectoryError):
-            return None
+            return None if found is None else ()  # A link that leads nowhere is an error, as no file is not.
         return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
     def _load(self, stamp: tuple[int, ...] | None) -> None:

@@ -33,7 +33,7 @@ def main(words: list[str]) -> NoReturn:
     if sys.platform == "linux" and os.environ.get("GATEPOST_RESIDENT", "").strip().lower() != "off":
         if words[:1] == ["hook"] and "--help" not in words and "-h" not in words:
             _hook(words)
-        if words[:1] == ["wrapper"] and (worker := _find_worker("wrapper", _PATIENCE)):
+        if words[:1] == ["wrapper"] and words[2:3] == ["--"] and (worker := _find_worker("wrapper", _PATIENCE)):
             _wrapper(words, worker)
     _find_libraries()
     from gatepost import cli
@@ -118,8 +118,10 @@ def _request(worker: socket.socket, words: list[str], attempt: object) -> None:
 def _find_worker(command: str, patience: float) -> socket.socket | None:
     """A connection to a worker that waits for a request. If there is none, a resident may be started for next time."""
     # A wrapper may be inside a host's sandbox, where a resident would last for only one command.
-    connection, may_start = socket.socket(socket.AF_UNIX), command == "hook"
+    connection, may_start = None, command == "hook"
     try:
+        os.getcwd()  # A worker could not enter a folder that has been removed.
+        connection = socket.socket(socket.AF_UNIX)  # A host's sandbox may forbid even this.
         privileges = terms.privileges_of(os.getpid())
         address = terms.address_for(privileges)
         try:
@@ -134,7 +136,8 @@ def _find_worker(command: str, patience: float) -> socket.socket | None:
                 _start_resident(address)
     except OSError:
         pass
-    connection.close()
+    if connection:
+        connection.close()
     return None
 
 

@@ -21,6 +21,7 @@ from gatepost.cli import hook, wrapper
 from gatepost.cli.exporting import exporting
 from gatepost.confinement import Launch
 from gatepost.hosts.hooks.attempts import HOOKS_PARENT, Attempt
+from gatepost.paths.small_files import forget_files
 from gatepost.resident import connection as terms
 from gatepost.resident.connection import receive, send
 from gatepost.sandbox.search import keep_trees
@@ -56,6 +57,7 @@ def _serve(resident: socket.socket, until_the_end: ExitStack) -> None:
             os.chdir(folder)
             os.umask(umask)
             HOOKS_PARENT.set(parent)
+            forget_files()
             reply = _hook(client, words, Attempt(*attempt)) if attempt else _wrapper(client, words)
             os.chdir("/")
             try:
@@ -84,8 +86,7 @@ def _parsed(words: tuple[str, ...]) -> Namespace:
 
 def _wrapper(client: socket.socket, words: list[str]) -> tuple[object, ...]:
     starter = _ClientStarts(client)
-    _, host, separator, *given = words
-    assert separator == "--"
+    _, host, _, *given = words
     with redirect_stderr(io.StringIO()) as errors:
         status = cli.reporting_errors(lambda: wrapper.run(host, given, starter))
     if starter.to_become:

@@ -9,6 +9,9 @@ from functools import lru_cache
 from gatepost.gate import Gate, QuietGate
 from gatepost.hosts.hooks.host import Host
 from gatepost.paths import places
+from gatepost.paths.repository import checkout_at
+from gatepost.paths.small_files import exists
+from gatepost.paths.workspace import upward
 from gatepost.policies.layers import FilePolicy, permission_file_policy, single_file_policy
 
 
@@ -21,7 +24,11 @@ def kept_policy(file: str | None, workspace: str) -> FilePolicy:
     """The policy of `file`, or else the user's and the project's. It reads a file again when that has changed."""
     warnings.simplefilter("ignore")  # `doctor` shows them
     managed = places.managed_policy()
-    return _policy(file and _absolute(file), workspace, (places.user_policy(), managed and _absolute(managed)))
+    # A worktree has the policy of its main checkout, and its folder may be given to another repository.
+    checkouts = (checkout_at(folder) for folder in upward(workspace) if exists(f"{folder}/.git"))
+    repositories = tuple((checkout.top, checkout.common, checkout.is_linked) for checkout in checkouts)
+    other_files = places.user_policy(), managed and _absolute(managed), repositories
+    return _policy(file and _absolute(file), workspace, other_files)
 
 
 @lru_cache(maxsize=16)
