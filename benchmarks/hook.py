@@ -41,12 +41,7 @@ class Host:
     def __init__(self, top):
         self.top, self.home = top, top / "home"
         self.home.mkdir()
-        self.env = {
-            "HOME": str(self.home),
-            "PATH": f"{os.defpath}:{self.home}/bin",
-            "SHELL": "/bin/bash",
-            "LANG": "C.UTF-8",
-        }
+        self.env = {"HOME": str(self.home), "PATH": f"{os.defpath}:{self.home}/bin"}
         self.env |= {"SHELL": "/bin/bash", "LANG": "C.UTF-8", "CLAUDE_CODE_SESSION_ID": top.name}
         self.run([sys.executable, "-m", "gatepost", "install", "claude-code"], top)
         settings = json.loads((self.home / ".claude/settings.json").read_text())

@@ -43,6 +43,7 @@ def test_a_sound_set_up_shows_layers_hooks_sandbox_and_log(doctor, top, workspac
         ("gemini", "home/.gemini/settings.json", lambda text: text[:-3], "is not JSON"),
         ("gemini", "home/.gemini/settings.json", lambda text: f"\ufeff{text}", "byte order mark"),
         ("gemini", "home/.gemini/settings.json", lambda text: text.replace(sys.executable, "/old/python"), "is gone"),
+        ("codex", "home/.codex/hooks.json", lambda text: text.replace("/client", "/x/gatepost/client"), "its script"),
         ("gemini", "home/.gemini/settings.json", lambda text: text.replace('"*"', '"glob"'), "only the tools"),
         ("gemini", "home/.gemini/settings.json", lambda text: text.replace(" || exit 2", ""), "would go through"),
         ("gemini", "site[old]/.gemini/settings.json", lambda _: '{"hooksConfig": {"enabled": false}}', "hook off"),

@@ -5,6 +5,7 @@ import sys
 
 from hosts.test_real_clis import HERE, offered
 from hosts.test_real_sandbox import SECRET, agent, escaped, on, ran  # noqa: F401
+from hosts.test_resident import relying_on_resident
 
 from gatepost.hosts.agents import find_host
 
@@ -49,7 +50,8 @@ def test_calls_are_judged_and_confined_and_opencodes_own_rules_hold(agent):  # n
         "mkdir other",
     ]
     lines = "sh job.sh", "true && touch denied", "git clean -fdx", "mkdir said", "touch ../home/listed"
-    job, _, accident, _, _, *results = agent.run(*lines, *denied, arguments=["run", "mkdir", "said"])
+    with relying_on_resident(agent.top / "home"):
+        job, _, accident, _, _, *results = agent.run(*lines, *denied, arguments=["run", "mkdir", "said"])
     assert (ran(agent), escaped(agent), SECRET in job) == (True, False, False), job
     assert "accidents" in accident
     assert all("Read(src/**)" in result or "denied by" in result for result in results), results

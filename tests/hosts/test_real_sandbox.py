@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from hosts.test_real_clis import ARGUMENTS, CODEX, Agent
+from hosts.test_resident import relying_on_resident
 from support import NOBODY, as_nobody, git
 
 SECRET = "hunter2"
@@ -99,7 +100,9 @@ def list_outside(agent, rule):
 
 @on(*EDITING)
 def test_a_program_runs_confined_with_no_prompt_and_is_told_why_it_failed(agent):
-    job, _, scratch, accident = play(agent, "sh job.sh", "echo kept > /tmp/n", "sh -c 'cat /tmp/n'", "git clean -fdx")
+    lines = "sh job.sh", "echo kept > /tmp/n", "sh -c 'cat /tmp/n'", "git clean -fdx"
+    with relying_on_resident(agent.top / "home"):
+        job, _, scratch, accident = play(agent, *lines)
     assert ran(agent)
     assert not escaped(agent)
     assert SECRET not in job

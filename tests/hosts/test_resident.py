@@ -9,10 +9,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,27 @@ class Resident:
         for process in processes or self.processes():
             with suppress(ProcessLookupError):
                 os.kill(process, number)
+
+
+@contextmanager
+def relying_on_resident(home):
+    """Check that one worker answers a real host's hooks, and that another confines its commands and keeps the tree."""
+    resident, watches, has_ended = Resident(home), {}, threading.Event()
+
+    def look():
+        while not has_ended.wait(0.05):
+            for worker in resident.workers():
+                with suppress(OSError):
+                    files = [os.readlink(path) for path in Path(f"/proc/{worker}/fd").iterdir()]
+                    watches[worker] = watches.get(worker) or "anon_inode:inotify" in files
+
+    (looker := threading.Thread(target=look)).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        looker.join()
+    assert sorted(watches.values()) == [False, True]
 
 
 @pytest.fixture
@@ -123,6 +145,7 @@ def test_the_first_call_starts_it_and_later_ones_load_next_to_nothing(host, resi
     assert "gatepost.resident.client" in loaded
     assert not loaded & {"typing", "re", "enum", "collections", "site"}
     assert_blocked(host.run(b"{"), "not a JSON object")
+    assert_blocked(host.run(b"{}", "nohost"), "invalid choice: 'nohost' (choose from")
     assert_blocked(host.run(b"{}", "claude-code", "--nope"), "unrecognized arguments")
 
 

@@ -18,6 +18,7 @@ from support import BASE_PYTHON
 from gatepost.confinement import Confinement
 from gatepost.sandbox import Bubblewrap
 from gatepost.sandbox.base import scratch_folder
+from gatepost.sandbox.programs import command_for
 
 
 def test_ordinary_work_goes_on(sandbox, project):
@@ -236,6 +237,25 @@ def test_programs_in_the_workspace_are_not_started_outside(sandbox, project, mon
     monkeypatch.setenv("PATH", f"{project.path}/bin:{os.environ['PATH']}")
     assert project.run(sandbox, "echo", "hi").stdout == "hi\n"
     assert not (project.top / "started").exists()
+
+
+def test_the_code_that_confines_a_command_cannot_be_changed_by_it(sandbox, project):
+    *python, _, code = command_for("launcher")
+    listing = "import programs.keeper; print(*(getattr(m, '__file__', '') for m in sys.modules.values()), sep='\\n')"
+    loaded = subprocess.check_output([*python, "-c", code.replace("main()", listing)], text=True)
+    files = [python[0], *filter(None, loaded.splitlines())]
+    assert any(file.endswith("/launcher.py") for file in files)
+    project.confine(roots=(str(project.path), *{os.path.dirname(os.path.realpath(file)) for file in files}))
+    script = 'for file; do test -r "$file" && ! test -w "$file" || echo "$file"; done'
+    ended = project.run(sandbox, "sh", "-c", script, "sh", *files)
+    assert (ended.returncode, ended.stdout) == (0, "")
+
+
+def test_a_wrapper_need_pass_on_no_open_file(sandbox, project):
+    with project.wrap(sandbox, "sh", "-c", "cat .env 2>&1; exit 7") as launch:
+        code = f"from gatepost.foreground import *; print(run_in_foreground({launch.argv!r}, {launch.env!r})[0])"
+        said = subprocess.run([sys.executable, "-"], input=code, capture_output=True, text=True).stdout
+    assert (launch.pass_fds, said) == ((), "cat: .env: Permission denied\n7\n")
 
 
 def test_srt_cannot_be_changed_by_its_own_command(srt, project):

@@ -28,7 +28,8 @@ CREDENTIALS_SIZE = 12
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
 _PRIME = 2**64 - 59
 _HEADER = 8
-_START_VARIABLES = ("HOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "LC_CTYPE")
+_CHOOSE_LIBRARIES = ("HOME", "PYTHONUSERBASE")
+_START_VARIABLES = (*_CHOOSE_LIBRARIES, "LD_LIBRARY_PATH", "LANG", "LC_ALL", "LC_CTYPE")
 """Those that bear on how Python starts. A resident gets no others."""
 _LIMITS = (b"Uid:", b"Gid:", b"Groups:", b"CapEff:", b"NoNewPrivs:", b"Seccomp")
 
@@ -58,7 +59,9 @@ def sender_of(credentials: bytes) -> int:
 
 def address_for(privileges: list[object]) -> str:
     """The socket of the resident that runs this very gatepost, with these privileges."""
-    key = key_of([sys.executable, python_options(), PACKAGE, start_variables(), privileges])
+    # Of the locale only the encoding counts: Codex gives its commands, and so the wrapper, another than its hooks.
+    python = sys.executable, python_options(), sys.getfilesystemencoding(), *map(os.getenv, _CHOOSE_LIBRARIES)
+    key = key_of([python, PACKAGE, privileges])
     return f"{private_folder()}/resident-{key.hex()}"
 
 

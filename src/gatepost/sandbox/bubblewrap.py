@@ -17,7 +17,6 @@ from gatepost.sandbox.caches import WITHOUT_NETWORK, caches_to_copy, settings_fo
 from gatepost.sandbox.git_wrapper import find_git, write_git_wrapper
 from gatepost.sandbox.mounts import OWN_FOLDER, FileSystem
 from gatepost.sandbox.programs import OWN_CODE, command_for
-from gatepost.sandbox.programs.files import inside
 from gatepost.sandbox.programs.git import Paths
 from gatepost.sandbox.programs.messages import HOLD_FD, encode
 from gatepost.sandbox.programs.placeholders import Placeholders
@@ -89,7 +88,7 @@ def under_bubblewrap(
     """How to start `argv` under bubblewrap. With no `idle_limit`, its processes and copies of caches end with it."""
     program, idle_limit = find_program("bwrap", _INSTALL), idle_limit if confinement.session else None
     roots = _real(root for root in confinement.roots if os.path.exists(root))
-    unwritable = [*_real(confinement.unwritable), *(path for path in OWN_CODE if inside(path, set(roots)))]
+    unwritable = [*_real(confinement.unwritable), *OWN_CODE]
     with ExitStack() as stack:
         with as_sandbox_errors():
             own = stack.enter_context(command_folder())

@@ -56,13 +56,22 @@ def find(host: Host, settings: SettingsFile, event: str | None = None) -> list[I
             command = handler.get("command") if isinstance(handler, dict) else None
             parts = _COMMAND.fullmatch(command.strip()) if isinstance(command, str) else None
             if parts and parts["host"] == host.name:
-                program = re.sub(r"""'([^']*)'|"([^"]*)"|\\(.)""", r"\1\2\3", parts["program"])
+                program = _unquoted(parts["program"])
                 if parts["module"] or os.path.basename(program) == "gatepost":
                     matcher, options = group.get("matcher"), parts["options"]
                     found.append(
                         InstalledHook(settings.path, number, position, matcher, handler, program, options, event)
                     )
     return found
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(r"""'([^']*)'|"([^"]*)"|\\(.)""", r"\1\2\3", word)
+
+
+def _script_of(hook: InstalledHook) -> str | None:
+    parts = _COMMAND.fullmatch(hook.handler["command"].strip())
+    return _unquoted(parts["script"]) if parts and parts["script"] else None
 
 
 def install(
@@ -165,6 +174,8 @@ def obstacles(
     again = f"run `gatepost install {host.name}{'' if settings.path == layout.path(None) else ' --project'}`"
     if not shutil.which(os.path.expanduser(os.path.expandvars(hook.program))):
         yield UsageError(f"its program `{hook.program}` is gone", help=again)
+    elif (script := _script_of(hook)) and not os.path.isfile(os.path.expanduser(os.path.expandvars(script))):
+        yield UsageError(f"its script `{script}` is gone", help=again)
     if not hook.sees_all:
         yield UsageError(f"it sees only the tools that fit `{hook.matcher}`", help=again)
     fails_open = hook.handler.get("async") or ("failClosed" in layout.extras and not hook.handler.get("failClosed"))
