@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import tempfile
 
 from gatepost.errors import UsageError
 
@@ -30,8 +31,6 @@ class EditedFile:
 
     def save(self) -> bool:
         """Put `text` in the file's place, in one step. False if there is nothing to change."""
-        import tempfile  # a hook reads such files, and never saves one
-
         if self.text == self._original:
             return False
         content = (BOM * self.has_bom + self.text).encode()

@@ -8,6 +8,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
+Reply = tuple[int, bytes, bytes]
+"""How the hook's process is to end: its status, its output and its errors."""
 MAX_EVENT = 32_000_000
 """Bytes."""
 DEADLINE = 20.0

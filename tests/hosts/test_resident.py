@@ -363,7 +363,7 @@ def test_a_second_try_audits_the_call_only_if_the_first_did_not(host, monkeypatc
 
     def events_after(call_id, started):
         attempt = Attempt(host.event("gemini", "ls"), call_id, started, may_be_recorded=True)
-        assert read(hook.answer(parse(["hook", "gemini"]), attempt).output)[0] in ("allow", "deny")
+        assert read(hook.answer(parse(["hook", "gemini"]), attempt)[1])[0] in ("allow", "deny")
         return len(host.events())
 
     started = time.time()
@@ -478,6 +478,16 @@ def test_a_line_runs_in_a_folder_that_has_been_removed_as_it_does_without_it(ins
     installed.hook(line := "git push 2>/dev/null; echo ran")
     text = shlex.join([installed.wrapper, f"eval {shlex.quote(line)} && pwd -P >| /dev/null"])
     assert installed.shell(f"mkdir gone && cd gone && rmdir ../gone && {text}").stdout == "ran\n"
+
+
+def test_one_worker_confines_a_sessions_commands_and_gives_each_its_own_variables(installed, resident):
+    (installed.workspace / "job.sh").write_text('echo "${CODEX_TOOL_CALL_ID-none}"')
+    for call in ("a", "b", "none"):
+        installed.hook("sh job.sh")
+        installed.environment |= {"CODEX_TOOL_CALL_ID": call} if call != "none" else {}
+        assert installed.prefixed("sh job.sh").stdout == f"{call}\n"
+        installed.environment.pop("CODEX_TOOL_CALL_ID", None)
+    assert len(resident.workers()) == 2
 
 
 def test_a_confined_command_sees_no_new_secret(installed, workspace):

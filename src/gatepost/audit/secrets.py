@@ -1,7 +1,7 @@
 """Finds secrets in text, by their shape or by the name that they are given. Two rules hold throughout.
 
 The search takes linear time: no pattern backtracks, and no text is scanned again by the next attempt. A pattern is
-compiled only when the text holds its hint, a short fixed string, since most text holds none and a hook starts afresh.
+compiled only when the text holds its hint, a short fixed string, since most text holds none.
 
 A secret never includes shell syntax, or a command could be hidden from the log by making it look like a secret. It
 ends at the first space or operator, unless it lies in quotes that certainly make it plain data.

@@ -33,7 +33,7 @@ def exporting() -> Iterator[None]:
     resource = Resource.create({"service.name": "gatepost"}).merge(OTELResourceDetector().detect())
     spans = TracerProvider(resource=resource, shutdown_on_exit=False)
     spans.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-    # A hook is a new process for each call, so a running total would always be 1.
+    # Many processes answer hooks, some for only one call, so a running total would mean nothing.
     as_changes: dict[type, AggregationTemporality] = dict.fromkeys((Counter, Histogram), AggregationTemporality.DELTA)
     reader = PeriodicExportingMetricReader(OTLPMetricExporter(preferred_temporality=as_changes))
     meters = MeterProvider([reader], resource, shutdown_on_exit=False)

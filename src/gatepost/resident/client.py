@@ -146,7 +146,7 @@ def _greet(connection: socket.socket, address: str, command: str, patience: floa
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
     connection.settimeout(patience)
     connection.connect(address)
-    connection.sendall(terms.key_of([command, sorted(os.environb.items())]))
+    connection.sendall(terms.key_of([command, terms.lasting_variables(os.environb)]))
     data, ancillary, _, _ = connection.recvmsg(len(terms.READY), socket.CMSG_SPACE(terms.CREDENTIALS_SIZE))
     if data != terms.READY or [kind for _, kind, _ in ancillary] != [socket.SCM_CREDENTIALS]:
         raise ConnectionError("it has ended")

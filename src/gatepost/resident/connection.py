@@ -19,6 +19,7 @@ from gatepost.scratch import private_folder
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from _socket import socket
+    from collections.abc import Mapping
     from typing import Any
 
 READY = b"r"
@@ -31,6 +32,8 @@ _HEADER = 8
 _CHOOSE_LIBRARIES = ("HOME", "PYTHONUSERBASE")
 _START_VARIABLES = (*_CHOOSE_LIBRARIES, "LD_LIBRARY_PATH", "LANG", "LC_ALL", "LC_CTYPE")
 """Those that bear on how Python starts. A resident gets no others."""
+_OF_ONE_CALL = frozenset((b"PWD", b"OLDPWD", b"SHLVL", b"_", b"CODEX_TOOL_CALL_ID"))
+"""The variables that differ between the calls of one host's session. Nothing that is remembered depends on them."""
 _LIMITS = (b"Uid:", b"Gid:", b"Groups:", b"CapEff:", b"NoNewPrivs:", b"Seccomp")
 
 
@@ -40,6 +43,11 @@ def python_options() -> str:
 
 def start_variables() -> dict[str, str]:
     return {name: os.environ[name] for name in _START_VARIABLES if name in os.environ}
+
+
+def lasting_variables(environment: Mapping[bytes, bytes]) -> list[tuple[bytes, bytes]]:
+    """What all the clients of one worker have in common."""
+    return sorted(variable for variable in environment.items() if variable[0] not in _OF_ONE_CALL)
 
 
 def privileges_of(process: int) -> list[object]:

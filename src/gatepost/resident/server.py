@@ -1,6 +1,6 @@
 """The resident: it loads gatepost once, and hands each connection to a worker that it has forked.
 
-A worker serves one request at a time, and only clients with the very same environment, as those of one host's session
+A worker serves one request at a time, and only clients with the same environment, as those of one host's session
 have. So nothing that it remembers can come from another's variables, and a slow call holds up no other.
 """
 
@@ -49,6 +49,7 @@ def main() -> None:
 
 def preload() -> None:
     import_module("gatepost.resident.worker")
+    import_module("gatepost.cli.hook_reply")
     for name in _PRELOADED:
         package = import_module(f"gatepost.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):

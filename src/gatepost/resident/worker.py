@@ -46,14 +46,12 @@ def _serve(resident: socket.socket, until_the_end: ExitStack) -> None:
                 return
             client.sendall(terms.READY)
             words, environment, folder, umask, parent, attempt = receive(client)
-            if is_new:
-                os.environb.clear()
-                os.environb.update(environment)
-                is_new = False
-                if attempt:
-                    until_the_end.enter_context(exporting())
-            if environment != dict(os.environb):
+            if not is_new and terms.lasting_variables(environment) != terms.lasting_variables(os.environb):
                 return
+            _take_on(environment)
+            if is_new and attempt:
+                until_the_end.enter_context(exporting())
+            is_new = False
             os.chdir(folder)
             os.umask(umask)
             HOOKS_PARENT.set(parent)
@@ -64,6 +62,12 @@ def _serve(resident: socket.socket, until_the_end: ExitStack) -> None:
                 resident.send(b".")  # This comes first, so that the client's next call finds this worker free.
             finally:
                 send(client, *reply)
+
+
+def _take_on(environment: dict[bytes, bytes]) -> None:
+    for name in os.environb.keys() - environment.keys():
+        del os.environb[name]
+    os.environb.update(environment.items() - os.environb.items())
 
 
 def _hook(client: socket.socket, words: list[str], attempt: Attempt) -> tuple[object, ...]:

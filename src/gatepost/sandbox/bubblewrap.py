@@ -115,7 +115,7 @@ def under_bubblewrap(
                 *("--setenv", "TMPDIR", "/tmp", "--chdir", "/", "--", "/bin/sh", f"{OWN_FOLDER}/start"),
             ]
             plan = Plan(program, options, network, roots, unwritable, hidden, caches, claims, kept_in, idle_limit)
-            Path(own, "plan").write_bytes(encode(plan._asdict()))
+            Path(own, "plan").write_bytes(encode(dict(zip(Plan.__annotations__, plan, strict=True))))
         defaults = dict(settings_for_copies(env, confinement.workspace)) if caches else {}
         env = defaults | (WITHOUT_NETWORK if network == "session" else {}) | env
         if f"{confinement.workspace}/.git" in placeholders.held:  # Go takes the empty folder for a broken repository.
