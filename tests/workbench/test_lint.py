@@ -199,3 +199,12 @@ def test_a_terminal_gets_whole_words_and_a_pipe_gets_whole_lines(cli, write, mon
     assert len(piped.splitlines()) == 3
     assert shown.split() == piped.split()
     assert max(map(len, shown.splitlines())) <= 40
+
+
+@pytest.mark.parametrize(
+    ("name", "is_slip"), [("accidents", False), ("Accidents", True), ("accident", True), ("a rule elsewhere", False)]
+)
+def test_an_exception_with_a_slip_in_its_rules_name(kinds, name, is_slip):
+    rule = 'rules = [{id = "accidents", effect = "ask", match = "Bash(@destructive)"}]\n'
+    text = f'{rule}exceptions = [{{rule = "{name}", match = "Bash(git reset --hard)"}}]'
+    assert kinds(text) == [("exceptions[0]", "never-matches")] * is_slip

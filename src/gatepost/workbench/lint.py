@@ -102,6 +102,7 @@ def lint(status: Status, files: Container[str], state: GateState, more_tools: It
         for at, rule in enumerate(() if "outside" in ignored else document.outside):
             own = [*_never_matches(rule, state, index.overlap), *_lets_anything_out(rule, state)]
             found += ((f"outside[{at}]", each) for each in own)
+        found += _misspelled_exceptions(document, {rule.name for rule in restrictions if rule.effect == "ask"})
         for test in document.tests:
             # Any unknown tool asks, so such a test passes whatever the rules say.
             if test.tool not in tools and not test.tool.startswith("mcp_") and _closest(test.tool, tools):
@@ -123,6 +124,15 @@ def _ignored_in(layer: Layer, status: Status) -> Iterator[tuple[str, _Found]]:
             trust = "" if key == "approvers" else ", or run `gatepost trust`"
             fix = f"move it to your own policy, {user_policy()}{trust}" if movable else "remove it"
             yield key, ("ignored-grant", problem, fix)
+
+
+def _misspelled_exceptions(document: Document, asks: set[str]) -> Iterator[tuple[str, _Found]]:
+    """A name that is like no rule's may be meant for a policy that is not loaded here, so it is left alone."""
+    by_folded = {name.lower(): name for name in asks}
+    for at, (name, _) in enumerate(document.exceptions):
+        if name not in asks and (close := difflib.get_close_matches(name.lower(), by_folded, 1, 0.8)):
+            fix = f"write `{brief(by_folded[close[0]])}`"
+            yield f"exceptions[{at}]", ("never-matches", f"no ask rule is named `{brief(name)}`", fix)
 
 
 def _unknown_tools(rule: Rule, tools: set[str]) -> Iterator[_Found]:
