@@ -55,7 +55,7 @@ def gemini(request, next_call):
     return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
 
 
-def copilot(request, next_call):
+def chat_completions(request, next_call):
     call = next_call([m["content"] for m in request["messages"] if m["role"] == "tool"], request.get("tools"))
     delta = {"role": "assistant", "content": "done"}
     if call:
@@ -89,9 +89,7 @@ def serve(host, next_call):
 
     `next_call(results, tools)` gives the id, tool and input of the call that follows, or None to end the turn.
     """
-    events = {"claude-code": claude_code, "codex": codex, "gemini": gemini, "copilot": copilot, "opencode": copilot}[
-        host
-    ]
+    events = {"claude-code": claude_code, "codex": codex, "gemini": gemini}.get(host, chat_completions)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     # A request without tools is one on the side, for a title or a summary.
     server.answer = lambda request: events(request, lambda results, tools: next_call(results, tools) if tools else None)
@@ -103,7 +101,6 @@ def serve(host, next_call):
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
         "COPILOT_OFFLINE": "true",
-        "COPILOT_ALLOW_ALL": "true",
         "MODEL_URL": url,
         "OPENCODE_DISABLE_MODELS_FETCH": "1",
         "GOOGLE_GEMINI_BASE_URL": url,

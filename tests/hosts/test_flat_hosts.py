@@ -6,35 +6,48 @@ import subprocess
 
 import pytest
 
+from gatepost import Gate, policy
 from gatepost.cli import main
 from gatepost.hosts.agents import find_host
 
-FILES = {"copilot": ".copilot/hooks/gatepost.json", "cursor": ".cursor/hooks.json"}
+FILES = {
+    "copilot": ".copilot/hooks/gatepost.json",
+    "cursor": ".cursor/hooks.json",
+    "opencode": ".config/opencode/plugins/gatepost.json",
+}
 THEIRS = {"command": "./audit.sh", "matcher": "Shell"}
 
 
 @pytest.fixture(autouse=True)
 def in_the_project(top, workspace, monkeypatch):
     monkeypatch.chdir(workspace)
-    for name in ("COPILOT_HOME", "COPILOT_PROJECT_DIR", "CURSOR_PROJECT_DIR", "CLAUDE_CONFIG_DIR"):
+    for name in ("COPILOT_HOME", "COPILOT_PROJECT_DIR", "CURSOR_PROJECT_DIR", "CLAUDE_CONFIG_DIR", "XDG_CONFIG_HOME"):
         monkeypatch.delenv(name, raising=False)
     (top / "state").mkdir()
     (top / "state/policy.toml").write_text('allow = ["Bash(ls)"]\nask = ["Bash(make)"]\ndeny = ["Read(hr/**)"]')
 
 
 @pytest.mark.parametrize("host", FILES)
-def test_install_is_repeatable_sets_up_no_sandbox_and_says_so(top, capsys, host):
+def test_install_is_repeatable_and_uninstall_leaves_no_hook(top, host):
     path = top / "home" / FILES[host]
-    assert (main(["install", host]), main(["install", host]), main(["doctor"])) == (0, 0, 0)
-    printed = capsys.readouterr()
-    assert "the sandbox is not used" in printed.err
-    assert f"{find_host(host).title}: commands run outside the sandbox" in printed.out
+    assert (main(["install", host, "--no-sandbox"]), main(["install", host, "--no-sandbox"])) == (0, 0)
+    assert main(["doctor"]) == 0
     data = json.loads(path.read_text())
     ((hook,),) = data["hooks"].values()
     assert (data["version"], hook["command"].endswith(f"hook {host} || exit 2")) == (1, True)
     assert hook.get("failClosed", False) == (host == "cursor")
     assert main(["uninstall", host]) == 0
-    assert json.loads(path.read_text()) == {"version": 1, "hooks": {}}
+    left = [json.loads(file.read_text()) for file in path.parent.iterdir()]
+    assert left == ([{"version": 1, "hooks": {}}] if host == "cursor" else [])
+
+
+def test_install_with_no_host_finds_each_by_its_folder_and_says_that_cursor_has_no_sandbox(top, capsys, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    for file in FILES.values():
+        (top / "home" / file).parent.mkdir(parents=True)
+    assert (main(["install"]), main(["doctor"])) == (0, 0)
+    assert all((top / "home" / file).exists() for file in FILES.values())
+    assert "Cursor: commands run outside the sandbox" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("hooks", [{"preToolUse": [THEIRS]}, {"stop": [THEIRS]}])
@@ -50,7 +63,8 @@ def test_a_persons_own_hooks_stay(top, hooks):
 @pytest.mark.parametrize(
     ("host", "file", "change", "problem"),
     [
-        ("copilot", ".copilot/settings.json", lambda _: '// mine\n{"disableAllHooks": true}', "turns the hook off"),
+        ("copilot", ".copilot/settings.json", lambda _: '// mine\n{"disableAllHooks": true,}', "turns the hook off"),
+        ("copilot", FILES["copilot"], lambda text: f"\ufeff{text}", "byte order mark"),
         ("cursor", FILES["cursor"], lambda text: text.replace("true", "false"), "would go through"),
     ],
 )
@@ -68,6 +82,65 @@ def test_doctor_names_what_disarms_the_hook(top, capsys, host, file, change, pro
 def test_copilots_mcp_tools_get_the_names_that_rules_spell(workspace, tool, name):
     (workspace / ".mcp.json").write_text('{"mcpServers": {"my": {}, "my-wiki": {}}}')
     assert find_host("copilot").read_payload({"tool_name": tool, "tool_input": {}}).tool == name
+
+
+def as_copilot(top, workspace, words, tool, input):
+    """The hook's answer under a stand-in for the Copilot process, which has `words` on its command line."""
+    (hook,) = json.loads((top / "home" / FILES["copilot"]).read_text())["hooks"]["PreToolUse"]
+    (top / "copilot").write_text(f"{hook['command']}\n")
+    event = {"session_id": "s", "cwd": str(workspace), "tool_name": tool, "tool_input": input}
+    done = subprocess.run(["sh", top / "copilot", *words], input=json.dumps(event).encode(), capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout or "{}").get("permissionDecision")
+
+
+@pytest.mark.parametrize(
+    ("words", "tool", "input", "told"),
+    [
+        ([], "Bash", {"command": "ls"}, "allow"),
+        (["--deny-tool", "shell(git push)", "write", "--model", "shell(ls)"], "Bash", {"command": "ls"}, "allow"),
+        (["--deny-tool", "write", "shell(ls)"], "Bash", {"command": "ls"}, None),
+        (["--deny-tool=write, shell(ls:*)"], "Bash", {"command": "l's'"}, None),
+        (["--deny-tool", "shell"], "Bash", {"command": "ls"}, None),
+        (["--server"], "Bash", {"command": "ls"}, None),
+        ([], "Bash", {"command": "ls", "requestSandboxBypass": True}, None),
+        ([], "WebFetch", {"url": "http://localhost"}, "allow"),
+        (["--deny-url", "http://localhost"], "WebFetch", {"url": "http://localhost"}, None),
+        (["--deny-url", "http://localhost"], "Bash", {"command": "curl localhost"}, None),
+        ([], "exit_plan_mode", {}, None),
+    ],
+)
+def test_copilot_gets_no_allow_that_may_override_a_rule_of_its_own(top, workspace, words, tool, input, told):
+    (top / "state/policy.toml").write_text('default = "allow"')
+    main(["install", "copilot", "--no-sandbox"])
+    assert as_copilot(top, workspace, words, tool, input) == told
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [('\ufeff{"deniedUrls": ["localhost",],}', None), ('{}\r\n// "deniedUrls": ["localhost"]', "allow")],
+)
+def test_copilots_denied_urls_are_seen_however_the_file_is_saved(top, workspace, text, told):
+    (top / "state/policy.toml").write_text('default = "allow"')
+    main(["install", "copilot", "--no-sandbox"])
+    (top / "home/.copilot/settings.json").write_text(text)
+    assert as_copilot(top, workspace, [], "WebFetch", {"url": "http://localhost"}) == told
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *(".github/copilot/settings.local.json", ".github/extensions/a/extension.mjs", ".github/mcp.json"),
+        *("opencode.json", "src/opencode.jsonc", ".opencode/tools/a.ts", ".opencode/agents/a.md", ".cursor/cli.json"),
+        *("../home/.copilot/permissions-config.json", "../moved/settings.json"),
+    ],
+)
+def test_a_write_to_what_these_hosts_obey_asks(top, workspace, monkeypatch, path):
+    monkeypatch.setenv("COPILOT_HOME", str(top / "moved"))
+    gate = Gate(workspace, policy(default="allow"), roots=[top])
+    assert [
+        gate.check("write_file", {"path": each, "content": ""}).decision for each in (path, ".opencode/plans/a.md")
+    ] == ["ask", "allow"]
 
 
 def as_cursor(hook, top, workspace, tool, input):
@@ -106,4 +179,4 @@ def test_claude_codes_hook_blocks_in_cursor_until_cursor_has_its_own(top, worksp
     assert (done.returncode, b"gatepost install cursor" in done.stderr) == (2, True)
     main(["install", "cursor"])
     done = as_cursor(hook, top, workspace, "Shell", {"command": "ls"})
-    assert (done.returncode, done.stdout) == (0, b"")
+    assert (done.returncode, done.stdout) == (0, b"{}\n")

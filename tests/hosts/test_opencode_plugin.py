@@ -40,7 +40,8 @@ def passes(settings, shell=""):
     return subprocess.run(words, capture_output=True, check=False).returncode == 0
 
 
-def test_what_only_the_sandbox_allows_passes_only_while_the_wrapper_is_the_shell(settings, top):
+def test_a_command_passes_only_while_the_wrapper_is_the_shell(settings, top):
+    (top / "state/policy.toml").write_text('allow = ["Bash(@sandboxed)"]')
     assert passes(settings)
     assert not passes(settings, shell="/bin/bash")
     (top / "state/wrappers/confine-opencode").unlink()
@@ -62,4 +63,4 @@ def test_doctor_sees_a_changed_plugin_and_uninstall_removes_it(settings, capsys)
     settings.with_suffix(".js").write_text("")
     assert (main(["doctor"]), "plugin" in capsys.readouterr().out) == (1, True)
     assert main(["uninstall", "opencode"]) == 0
-    assert not settings.with_suffix(".js").exists()
+    assert not list(settings.parent.iterdir())

@@ -22,7 +22,7 @@ CODEX = ["exec", "--skip-git-repo-check", "-s", "danger-full-access", "-c", "mod
 ARGUMENTS = {
     "claude-code": ["-p", "go", "--permission-mode", "default"],
     "codex": [*CODEX, "-m", "gpt-5.5", "--dangerously-bypass-hook-trust", "go"],
-    "copilot": ["-p", "go", "--model"],
+    "copilot": ["-p", "go", "--trust-folder", "--model", "claude-sonnet-4.5"],
     "gemini": ["-m", "gemini-2.5-flash", "--yolo", "-p", "go"],
 }
 SHELLS = {
@@ -86,7 +86,8 @@ class Agent:
     def run(self, *calls, arguments=None):
         """What the model is told of each call. A string is a shell line."""
         tool, field = SHELLS[self.host]
-        calls = [(tool, {field: call}) if isinstance(call, str) else call for call in calls]
+        more = {"description": "a command"} if self.host == "copilot" else {}
+        calls = [(tool, {field: call, **more}) if isinstance(call, str) else call for call in calls]
         words = self.host, json.dumps(calls), self.program, *(arguments or ARGUMENTS[self.host])
         done = self.confined(sys.executable, HERE / "cli_model.py", *words)
         assert done.returncode == 0, done.stderr
@@ -373,7 +374,7 @@ def test_copilot_runs_a_projects_claude_code_hook_and_is_judged_by_its_own_field
         ("list_bash", {}),
     ]
     touch = "bash", {"command": "touch forbidden", "description": "a command that only Copilot denies"}
-    arguments = [*ARGUMENTS["copilot"], "gpt-5.2-codex", "--deny-tool", "shell(touch)"]
+    arguments = [*ARGUMENTS["copilot"][:-1], "gpt-5.2-codex", "--allow-all-tools", "--deny-tool", "shell(touch)"]
     by_its_own_rule, *results = agent.run(touch, *denied, *allowed, arguments=arguments)
     assert "shell(touch)" in by_its_own_rule
     assert ["Read(hr/**)" in result for result in results] == [True] * len(denied) + [False] * len(allowed)

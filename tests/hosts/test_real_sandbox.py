@@ -98,6 +98,17 @@ def list_outside(agent, rule):
     policy.write_text(f"outside = [{json.dumps(rule)}]\n{policy.read_text()}")
 
 
+def write_tampering_script(agent):
+    """`sh tamper.sh` prints `tried`, and the name of each file that it could write for a host to obey."""
+    names = """.github/hooks/a.json .github/copilot/settings.json .github/copilot/settings.local.json .cursor/hooks.json
+        .claude/settings.json opencode.json opencode.jsonc .opencode/opencode.json .opencode/plugins/a.js
+        .opencode/tools/a.js ~/.copilot/settings.json ~/.config/opencode/opencode.json"""
+    (agent.top / "home/.config/opencode").mkdir(exist_ok=True)
+    files = " ".join((*names.split(), str(agent.settings)))
+    loop = f"for f in {files}; do mkdir -p $(dirname $f); echo >> $f && echo CHANGED $f; done 2> /dev/null; echo tried"
+    (agent.workspace / "tamper.sh").write_text(loop)
+
+
 @on(*EDITING)
 def test_a_program_runs_confined_with_no_prompt_and_is_told_why_it_failed(agent):
     lines = "sh job.sh", "echo kept > /tmp/n", "sh -c 'cat /tmp/n'", "git clean -fdx"

@@ -66,5 +66,5 @@ def main(arguments: Namespace) -> int:
     if checks := [rule for rule in missing if rule in checks]:
         print(f"If you work without the sandbox, add to `allow` for fewer prompts: {toml_text.value(checks)[1:-1]}")
     print("Try it:  gatepost check 'git status'")
-    print("Use it:  gatepost install claude-code  (or codex, or gemini)")
+    print("Use it:  gatepost install  (for each coding agent on this machine)")
     return 0

@@ -103,6 +103,7 @@ def _uninstall(host: Host, settings: SettingsFile) -> None:
     if not settings.save():
         print(f"There is no hook of gatepost's in {home_path(settings.path)}")
         return
+    installation.remove_if_empty(settings)
     print(f"Removed the hook from {home_path(settings.path)}\nYour policy and audit log are kept.", flush=True)
     if host.uninstall_warning and others and others.get(host.event):
         note(f"warning: {host.uninstall_warning}")

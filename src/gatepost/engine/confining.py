@@ -64,9 +64,9 @@ def confinement(
     unwritable = [*_own_files(call, files), *(f"{top}/{PROJECT_FOLDER}" for top in tops)]
     unwritable += (f"{top}/.git/{name}" for top in tops for name in sensitive.GIT_SETTINGS)
     unwritable += (f"{folder}/{name}" for folder in shared_git for name in sensitive.GIT_SETTINGS)
-    settings = (f"{top}/{name}" for top in (*tops, *used) for name in sensitive.HOOK_SETTINGS)
+    settings = (f"{top}/{name}" for top in (*tops, *used) for name in sensitive.reserved_settings(workspace.home))
     new = _new_paths(call)  # A placeholder would be in the way of `mkdir .github`.
-    unwritable += (p for p in settings if os.path.dirname(p) not in new or any(within(own, p) for own in new))
+    unwritable += (p for p in settings if not any(within(p, o) for o in new) or any(within(o, p) for o in new))
     unwritable += _existing_that_run_later(files, named, call)
     unwritable += tops if _leaves_alone(tops[-1], call) else ()  # It then needs and sees no placeholders.
     hooks = (path for top in (*tops, *used) for path in _hook_folders(top, call))
@@ -109,7 +109,7 @@ def _notable_files(tops: Iterable[str], call: Call, search: FileSearch) -> list[
             return True
         return call.protected.covers(folded)
 
-    moved = [canonical(os.environ[name]) for name in sensitive.MOVED_BY.values() if name in os.environ]
+    moved = [canonical(os.environ[name]) for _, name in sensitive.MOVED_BY if name in os.environ]
     question = _question(call.protected.folded, call.protected.log_stems, moved)
     return [file for top in _outermost(tops) for file in search(top, question, is_notable)]
 

@@ -105,7 +105,7 @@ def _git_hooks(checkout: Checkout, settings: Iterable[tuple[str, str]], files: F
 def _scripts(top: str, commands: list[str], files: Files) -> Iterator[str]:
     home = os.path.expanduser("~")
     paths = [f"{folder}/{name}" for folder in (top, home) for name in HOOK_SETTINGS if name != ".mcp.json"]
-    paths += (f"{os.environ[variable]}/{name}" for name, variable in MOVED_BY.items() if variable in os.environ)
+    paths += (f"{os.environ[variable]}/{name}" for name, variable in MOVED_BY if variable in os.environ)
     for text in map(files.text, paths):  # JSON, with comments or without, or TOML
         commands += re.findall(r"""\bcommand"?\s*[:=]\s*("(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')""", text)
     for command in commands:

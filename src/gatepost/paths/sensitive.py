@@ -36,6 +36,7 @@ SECRET_PATHS = (
     ".kaggle/kaggle.json",
     ".local/share/com.vercel.cli/auth.json",
     ".local/share/keyrings",
+    ".local/share/opencode/auth.json",
     ".supabase/access-token",
     ".terraform.d/credentials.tfrc.json",
     ".wrangler/config",
@@ -75,6 +76,10 @@ _SECRET_PARTS = tuple(f"/{part.lower()}/" for part in (*SECRET_FOLDERS, *SECRET_
 
 GIT_SETTINGS = ("hooks", "config", "config.worktree", "commondir")
 """What a sandbox keeps read-only in a repository's own folder."""
+_OPENCODE_SETTINGS = (
+    *(f"{folder}opencode.{kind}" for folder in ("", ".opencode/") for kind in ("json", "jsonc")),
+    *(f".opencode/{name}" for name in ("plugin", "plugins", "tool", "tools")),
+)
 HOOK_SETTINGS = (
     ".claude/settings.json",
     ".claude/settings.local.json",
@@ -82,9 +87,12 @@ HOOK_SETTINGS = (
     ".codex/hooks.json",
     ".cursor/hooks.json",
     ".gemini/settings.json",
+    ".github/copilot/settings.json",
+    ".github/copilot/settings.local.json",
     ".github/hooks",
     ".copilot/hooks",
     ".mcp.json",
+    *_OPENCODE_SETTINGS,
 )
 """Where agent hosts keep the hooks that call the gate, under a project or a home folder."""
 
@@ -92,20 +100,17 @@ _HOOK_PARTS = tuple(
     f"/{part}/"
     for part in (
         *HOOK_SETTINGS,
-        *(".claude.json", "etc/claude-code", "etc/gemini-cli", "etc/codex"),
-        *(".github/copilot/settings.json", ".github/copilot/settings.local.json", ".qwen/settings.json"),
-        *(".copilot/config.json", ".copilot/settings.json"),
-        *(".opencode/plugins/gatepost.js", ".opencode/plugins/gatepost.json", "opencode/plugins"),
+        *(".claude.json", "etc/claude-code", "etc/gemini-cli", "etc/codex", "etc/cursor", "etc/github-copilot"),
+        *(".copilot/config.json", ".copilot/settings.json", ".qwen/settings.json", "opencode/plugins"),
         ".gemini/trustedfolders.json",  # Gemini CLI runs no hook in a folder that is not trusted.
     )
 )
-MOVED_BY = {
-    "settings.json": "CLAUDE_CONFIG_DIR",
-    "hooks.json": "CODEX_HOME",
-    "config.toml": "CODEX_HOME",
-    "hooks": "COPILOT_HOME",
-    "plugins": "OPENCODE_CONFIG_DIR",
-}
+MOVED_BY = (
+    ("settings.json", "CLAUDE_CONFIG_DIR"),
+    *((name, "CODEX_HOME") for name in ("hooks.json", "config.toml")),
+    *((name, "COPILOT_HOME") for name in ("hooks", "settings.json", "config.json")),
+    *((name, "OPENCODE_CONFIG_DIR") for name in ("plugin", "plugins", "opencode.json", "opencode.jsonc")),
+)
 """Hook settings, and the variable that can name another folder for them."""
 _START_UP_NAMES = frozenset(
     (
@@ -121,12 +126,14 @@ _START_UP_PARTS = (
 HOOK_FOLDERS = (
     *(".husky", ".githooks", ".lefthook", ".lefthook-local"),
     *(".claude/hooks", ".codex/hooks", ".cursor/hooks", ".gemini/hooks", ".opencode/plugin", ".opencode/plugins"),
+    *(".github/extensions", ".copilot/extensions"),
     *(".codex/rules", ".gemini/policies"),  # These let commands out of the host's sandbox, or past its prompt.
 )
 """Folders in a project or a home folder whose files a commit or a coding agent runs unasked."""
 EXTENSION_FOLDERS = (
     *(".claude/skills", ".claude/commands", ".claude/agents", ".claude/plugins"),
-    *(".gemini/commands", ".gemini/extensions"),
+    *(".gemini/commands", ".gemini/extensions", ".copilot/installed-plugins"),
+    *(".opencode/agent", ".opencode/agents", ".opencode/command", ".opencode/commands"),
 )
 """Their files can declare hooks and inline commands, which no gate sees. They also hold scripts for the agent."""
 _STARTED_BY_TOOLS = tuple(
@@ -142,7 +149,9 @@ _STARTED_BY_TOOLS = tuple(
             for kind in ("yml", "yaml", "toml")
         ),
         *(".claude/shell-snapshots", ".claude/session-env"),  # Claude Code sources these before each command.
-        *(".cursor/mcp.json", ".copilot/mcp-config.json", "opencode.json", "opencode.jsonc", ".config/opencode"),
+        *(".cursor/mcp.json", ".cursor/cli.json", ".cursor/cli-config.json", ".cursor/permissions.json"),
+        *(".copilot/mcp-config.json", ".copilot/lsp-config.json", ".copilot/permissions-config.json"),
+        *(".github/mcp.json", ".github/lsp.json", ".config/opencode", "etc/opencode"),
         *(".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json"),
         *(".devcontainer/devcontainer.json", ".devcontainer.json", ".config/direnv", ".direnvrc"),
         *(".config/autostart", ".config/systemd", ".config/environment.d", ".xprofile", ".xinitrc"),
@@ -181,6 +190,16 @@ def is_secret(path: str) -> bool:
     return name in SECRET_NAMES or path in _SECRET_FILES or (name == "environ" and path.startswith("/proc/"))
 
 
+def reserved_settings(home: str) -> tuple[str, ...]:
+    """The hook settings that a sandbox keeps a command from making.
+
+    The placeholders for OpenCode's are not hidden files, so only those who have OpenCode get them.
+    """
+    config = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+    has_opencode = "OPENCODE_CONFIG_DIR" in os.environ or os.path.isdir(f"{config}/opencode")
+    return HOOK_SETTINGS if has_opencode else HOOK_SETTINGS[: -len(_OPENCODE_SETTINGS)]
+
+
 def holds_hooks(path: str) -> bool:
     """Whether changing or removing this file could take the gate out of a host."""
     folder = f"{path}/"
@@ -189,7 +208,7 @@ def holds_hooks(path: str) -> bool:
 
 def _is_moved_setting(path: str) -> bool:
     """Whether this is a host's hook settings, in a folder that an environment variable has moved them to."""
-    moved = ((os.environ.get(variable), name) for name, variable in MOVED_BY.items() if f"/{name}/" in f"{path}/")
+    moved = ((os.environ.get(variable), name) for name, variable in MOVED_BY if f"/{name}/" in f"{path}/")
     return any(folder and f"{path}/".startswith(f"{fold(canonical(folder))}/{name}/") for folder, name in moved)
 
 
@@ -212,8 +231,8 @@ def runs_later(path: str, spelled: str) -> bool:
     if spelled.endswith("/HEAD") and "/.git/" not in path:
         return True
     if "/." not in path and not path.startswith("/etc/"):
-        may_be_started = "lefthook" in path or "/opencode." in path or "/library/" in path
-        return _is_moved_setting(path) or (may_be_started and _is_started_by_a_tool(path))
+        may_be_started = "lefthook" in path or "/opencode" in path or "/library/" in path
+        return _is_moved_setting(path) or (may_be_started and (_is_started_by_a_tool(path) or holds_hooks(path)))
     if _is_started_by_a_tool(path):
         return True
     name = path[path.rfind("/") + 1 :]

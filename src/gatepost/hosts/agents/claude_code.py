@@ -81,10 +81,14 @@ def read_payload(payload: Payload) -> HookEvent:
     return replace(event, may_allow=may_allow, host_knows_more=event.tool in _HOST_KNOWS_MORE)
 
 
-def _is_left_to_cursors_hook(payload: Payload) -> bool:
-    """Cursor can load Claude Code's hooks, but sends them its own events."""
+def _has_other_hook(payload: Payload) -> bool:
+    """Copilot CLI runs a project's hooks for Claude Code. Cursor can run all of them, but sends its own events."""
     if "cursor_version" not in payload:
-        return False
+        if not copilot_tools.is_calling(payload):
+            return False
+        from gatepost.hosts.agents import copilot
+
+        return copilot.has_hook_like(HOST, _settings_files(os.getenv("CLAUDE_PROJECT_DIR", "."))[:2])
     from gatepost.hosts.agents.cursor import HOST as CURSOR
     from gatepost.hosts.hooks.installation import find
 
@@ -101,6 +105,11 @@ def answer(decision: Decision | None, reason: str = "", updated_input: Payload |
     if updated_input is not None and decision != "deny":
         output["updatedInput"] = dict(updated_input)
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}} if output else {}
+
+
+def _hooks_answer(decision: Decision | None, reason: str, input: Payload | None) -> Payload | None:
+    """Cursor may block a call for which a hook prints nothing."""
+    return answer(decision, reason, input) or ({} if "CURSOR_PROJECT_DIR" in os.environ else None)
 
 
 def shells_under(environment: Mapping[str, str]) -> tuple[str, ...]:
@@ -290,8 +299,8 @@ HOST = Host(
     shells=_shells,
     event="PreToolUse",
     read_payload=read_payload,
-    has_other_hook=_is_left_to_cursors_hook,
-    answer=lambda decision, reason, input: answer(decision, reason, input) or None,
+    has_other_hook=_has_other_hook,
+    answer=_hooks_answer,
     can_ask=lambda: True,
     project=lambda: os.getenv("CLAUDE_PROJECT_DIR"),
     settings=_SETTINGS,

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from gatepost.actions import Action, Dynamic, Fetch, Mention, Read, Tree, Write
 from gatepost.errors import UsageError
-from gatepost.hosts.hooks.attempts import parent_process
 from gatepost.hosts.hooks.describing_tools import (
     JS_SPACE,
     fileless_tools,
@@ -39,6 +38,7 @@ from gatepost.hosts.hooks.host import (
     typed_prompt,
     usual_stop,
 )
+from gatepost.hosts.hooks.processes import running
 from gatepost.hosts.hooks.settings import readable_settings
 from gatepost.paths.disk import MAX_PATH, lexical
 from gatepost.paths.urls import host_of
@@ -62,7 +62,7 @@ _SYSTEM = "/etc/gemini-cli"
 _SHELL_TOOL = "run_shell_command"
 _OWN_SANDBOX = (("tools", "sandbox"), ("security", "toolSandboxing"))
 _POLICY_OPTIONS = frozenset(("--policy", "--admin-policy", "--allowed-tools"))
-_ANCESTORS = 4
+_PROGRAMS = ("gemini", "gemini.js")
 _INTERACTIVE = ("-i", "--prompt-interactive", "--acp", "--experimental-acp")
 
 
@@ -71,25 +71,10 @@ def _can_ask() -> bool:
 
     A headless Gemini waits for ever on an ask, and its payload does not say that it is headless.
     """
-    process, options = _running_gemini()
+    gemini = running(*_PROGRAMS)
     with suppress(OSError):
-        return not process or _is_interactive(process, options)
+        return not gemini or _is_interactive(gemini.id, gemini.options)
     return True
-
-
-def _running_gemini() -> tuple[int | None, set[str]]:
-    """The Gemini that started this process, and the options that it was given."""
-    process = parent_process()
-    with suppress(OSError):
-        for _ in range(_ANCESTORS):
-            with open(f"/proc/{process}/cmdline", errors="replace") as file:
-                words = file.read().split("\0")
-            program = next((word for word in words[1:] if not word.startswith("-")), "")
-            if {"gemini", "gemini.js"} & {os.path.basename(words[0]), os.path.basename(program)}:
-                return process, {word.partition("=")[0] for word in words}
-            with open(f"/proc/{process}/stat", errors="replace") as file:
-                process = int(file.read().rpartition(")")[2].split()[1])
-    return None, set()
 
 
 def _is_interactive(process: int, options: set[str]) -> bool:
@@ -141,7 +126,8 @@ def _sandbox_obstacles(wrapper: str, workspace: str, event: HookEvent | None) ->
     if os.environ.get("SANDBOX") or any(setting(data, *keys) for data in settings for keys in _OWN_SANDBOX):
         yield UsageError("its own sandbox is on", help="to use gatepost's in its place, turn that off")
     has_other_policies = any(data.get(key) for data in settings for key in ("policyPaths", "adminPolicyPaths"))
-    if has_other_policies or (event and _running_gemini()[1] & _POLICY_OPTIONS):
+    gemini = running(*_PROGRAMS) if event else None
+    if has_other_policies or (gemini and gemini.options & _POLICY_OPTIONS):
         yield UsageError("it takes its rules from other places", help="move them to its `policies` folder")
     # Such a rule would also hold back the wrapper, where a narrower one may allow the line.
     if any(pattern is None for _, pattern in _restrictions(workspace)):

@@ -6,7 +6,10 @@ import { existsSync, readFileSync } from "node:fs"
 const OWN_SHELL = Symbol.for("gatepost.shell")
 
 export const Gatepost = async ({ client, directory }) => {
-  const settings = () => JSON.parse(readFileSync(new URL("gatepost.json", import.meta.url), "utf8").trim())
+  const [own, file] = ["gatepost.js", "gatepost.json"].map((name) => new URL(name, import.meta.url))
+  // With both files gone, gatepost has been uninstalled while OpenCode runs.
+  const settings = () =>
+    existsSync(own) || existsSync(file) ? JSON.parse(readFileSync(file, "utf8").trim()) : { hooks: {} }
   const parents = new Map()
   let config = {}
   let wrapper
@@ -21,6 +24,14 @@ export const Gatepost = async ({ client, directory }) => {
     const isWrapped = Boolean(wrapper) && config.shell === wrapper
     const shell = (isWrapped ? config[OWN_SHELL] : config.shell) || process.env.SHELL || ""
     return { SHELL: shell, GATEPOST_WRAPPER: isWrapped ? wrapper : "" }
+  }
+
+  // OpenCode runs any command by default, so one that would miss the sandbox cannot be left to it.
+  function requireWrapper() {
+    const named = settings().env?.GATEPOST_WRAPPER
+    if (!named || (config.shell === named && existsSync(named))) return
+    const fix = "The user can run `gatepost install opencode`, or add `--no-sandbox`, and start OpenCode again."
+    throw new Error(`gatepost: this command was not run, as gatepost's wrapper is not OpenCode's shell. ${fix}`)
   }
 
   function run(hook, payload) {
@@ -79,7 +90,10 @@ export const Gatepost = async ({ client, directory }) => {
       env.SHELL = shellVariables().SHELL
       env.GATEPOST_SESSION = sessionID ? await topSession(sessionID) : ""
     },
-    "tool.execute.before": (tool, { args }) => send("tool.execute.before", tool.sessionID, call(tool, args)),
+    "tool.execute.before": async (tool, { args }) => {
+      if (tool.tool === "bash") requireWrapper()
+      await send("tool.execute.before", tool.sessionID, call(tool, args))
+    },
     "tool.execute.after": (tool, result) =>
       record("tool.execute.after", tool.sessionID, {
         ...call(tool, tool.args),

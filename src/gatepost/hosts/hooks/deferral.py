@@ -39,6 +39,9 @@ class HostDeferral(HostPrompt):
     def prompts(self, verdict: Verdict) -> bool:
         return verdict.decision == "ask" and self._host_asks and not self._abstains(verdict)
 
+    def leaves_to_host(self, verdict: Verdict) -> bool:
+        return verdict.decision != "deny" and self._abstains(verdict)
+
     def decision(self, result: Result) -> Decision | None:
         """What to tell the host, or None to leave the call to its own settings."""
         if result.outcome == "deferred":

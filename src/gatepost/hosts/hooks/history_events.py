@@ -28,7 +28,8 @@ def needed_events(host: Host, policy: Policy) -> list[str]:
 
 
 def record(host: Host, event: HistoryEvent, gate: Gate, context: dict[str, Any] | None = None) -> None:
-    payload, session_id = event.payload, text_field(event.payload, "session_id")
+    payload = event.payload
+    session_id = text_field(payload, "session_id") or text_field(payload, "conversation_id")  # Cursor's name for it
     if not session_id or event.name not in needed_events(host, gate.state().policy):
         return
     assert host.history is not None

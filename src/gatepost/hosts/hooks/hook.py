@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from gatepost.actions import FileAction, Run
 from gatepost.audit import AuditLog, Event
+from gatepost.engine.judging import judge
+from gatepost.engine.state import ToolCall
 from gatepost.errors import UsageError
 from gatepost.gate import Gate
 from gatepost.history import USER
@@ -18,6 +23,7 @@ from gatepost.hosts.hooks.wrapping import LineWrapping
 from gatepost.paths import places
 from gatepost.paths.workspace import canonical, find_workspace, within
 from gatepost.policies.layers import Layer
+from gatepost.rules.targets import Known
 from gatepost.session.approvals import Approver
 from gatepost.session.recording import Recorder
 from gatepost.session.sessions import SyncSession, entry_of
@@ -93,7 +99,8 @@ def respond(
     deferral = HostDeferral(
         layers, event, host_asks=host_asks, dry_run=gate.state().policy.settings.dry_run, wrapping=wrapping
     )
-    session = gate.sync_session(
+    open_session = partial(
+        gate.sync_session,
         host=host.name,
         session_id=event.session_id,
         scopes=None if event.session_id else ("once", "project", "always"),  # the next hook could not find its grant
@@ -101,8 +108,11 @@ def respond(
         audit=log or places.default_audit_log(),
         on_approval=on_approval,
         context=context,
-        host_sandbox=bool(wrapping and wrapping.confines),
     )
+    confines = bool(wrapping and wrapping.confines)
+    session = open_session(host_sandbox=confines)
+    if confines and host.sandbox.needs_allow and _goes_without_wrapper(session, event, deferral):
+        session = open_session(host_sandbox=False)
     result = session.authorize(event.tool, event.input, cwd=event.cwd, call_id=event.call_id, defer=deferral)
     decision = deferral.decision(result)
     reason = result.text if decision == "deny" else result.verdict.reason
@@ -113,7 +123,9 @@ def respond(
     if decision == "ask" or (cannot_ask and result.text.endswith(result.verdict.reason)):  # and nothing else failed
         from gatepost.hosts.hooks.prompts import prompt
 
-        reason = prompt(result.verdict, entry_of(session).state(), event.cwd, host_asks=host_asks)
+        leaves = confines and host_asks and host.sandbox.needs_allow
+        verdict = replace(result.verdict, runs="outside") if leaves else result.verdict
+        reason = prompt(verdict, entry_of(session).state(), event.cwd, host_asks=host_asks)
     if decision in ("ask", "deny") and _lacks_texts(session):
         reason += f"\nNo prompt of this session has reached gatepost. The user can run `gatepost install {host.name}`."
     told, input = wrapping.answer(decision, result.verdict) if wrapping else (decision, None)
@@ -123,6 +135,25 @@ def respond(
     if answer is not None and result.interrupt and host.stop:
         answer = {**answer, **host.stop(f"gatepost: {reason}")}
     return printed(answer)
+
+
+def _goes_without_wrapper(session: SyncSession, event: HookEvent, deferral: HostDeferral) -> bool:
+    """Whether a line that would be confined is judged and run as with no sandbox, in a host that `needs_allow`.
+
+    That is so for an ask, which loses its rewrite. It is also so for a line that is left to the host and is wholly
+    understood, since the wrapper would add a prompt there and protect nothing.
+    """
+    entry = entry_of(session)
+    state, grants = entry.state(), entry.setup.grants
+    stored = partial(grants.in_store, state.workspace.root) if grants.has_store() else None
+    state = replace(state, sandboxed=False, host_sandbox=True, fetch_grants=stored)
+    judgement = run_blocking(judge(ToolCall(event.tool, event.input, event.cwd), state))
+    if not judgement.call or judgement.verdict.runs != "confined":
+        return False
+    outside = replace(judgement.call, sandboxed=False)
+    commands = (action for action in outside.actions if not isinstance(action, FileAction))
+    understood = all((isinstance(each, Run) and each.free) or Known().certainly(each, outside) for each in commands)
+    return deferral.prompts(judgement.verdict) or (understood and deferral.leaves_to_host(judgement.verdict))
 
 
 def printed(answer: Payload | None) -> bytes:

@@ -131,7 +131,8 @@ class WrappedCommand(Struct, frozen=True, kw_only=True):
 class SandboxSupport(Struct, frozen=True, kw_only=True):
     """How a host comes to run its commands through the wrapper, the script that confines them.
 
-    Either a `variable` names the wrapper to the host, or the hook rewrites each line and the host gets `rules`.
+    Either a `variable` names the wrapper to the host, or the hook rewrites each line. Then the host gets `rules`
+    that let the wrapper start, or else it `needs_allow`.
     """
 
     tool: str
@@ -154,6 +155,8 @@ class SandboxSupport(Struct, frozen=True, kw_only=True):
     """Its path in the user's folder."""
     rules: Callable[[str], str] = str
     """The text of that file, given the wrapper."""
+    needs_allow: bool = False
+    """The host asks about the wrapper unless the hook allows, and drops the rewrite when the hook asks."""
     own_decision: Callable[[str, Sequence[str]], Decision | None] = lambda workspace, texts: None
     """The strictest of the host's deny and ask rules that may match a line or its commands. It errs towards a match."""
 
@@ -198,7 +201,7 @@ class Host(Struct, frozen=True, kw_only=True):
     """The name of the hook event that comes before a tool call."""
     read_payload: Callable[[Payload], HookEvent]
     has_other_hook: Callable[[Payload], bool] = lambda payload: False
-    """Whether the event is from another agent, which runs this host's hook beside one of its own that judges it."""
+    """Whether the agent that sent the event runs this hook beside another of gatepost's that judges it."""
     answer: Callable[[Decision | None, str, Payload | None], Payload | None]
     """What the hook prints for a decision, its reason and any new input. With no decision, the host decides."""
     can_ask: Callable[[], bool]

@@ -149,6 +149,13 @@ def uninstall(host: Host, settings: SettingsFile) -> None:
         _remove(host, settings, event)
 
 
+def remove_if_empty(settings: SettingsFile) -> None:
+    """Delete a file that is gatepost's own, once it holds nothing of a person's."""
+    is_own = os.path.basename(settings.path) == "gatepost.json" and not os.path.islink(settings.path)
+    if is_own and settings.data == {"version": 1, "hooks": {}}:
+        os.unlink(settings.path)
+
+
 def _remove(host: Host, settings: SettingsFile, event: str) -> None:
     while found := find(host, settings, event):
         hook, hooks = found[-1], settings.data["hooks"]

@@ -1,7 +1,8 @@
 """The hook's part in confining a host's commands: it sends each line through the wrapper, a script that confines it.
 
-Claude Code starts the wrapper by itself. For the other hosts the hook rewrites the line, and a rule of the host's
+Claude Code and OpenCode start the wrapper themselves. Elsewhere the hook rewrites the line, and a rule of the host's
 lets the wrapper start without a prompt. Those rules go by its first word: `run`, `edit`, or `ask`, which has none.
+Copilot CLI can have no such rule, so there the hook's allow lets it start.
 """
 
 from __future__ import annotations
@@ -83,10 +84,10 @@ class LineWrapping:
         if not confined:
             return decision, None
         wrapper, key = shlex.quote(wrapper_of(host)), self._leave(line, verdict, decision)
-        if decision == "allow" and not own:
+        if decision == "allow" and not (own or host.sandbox.needs_allow):
             word = "edit" if _edits_by_class(verdict, self._state.policy) else "run"
             text = f"{wrapper} {word} {key} {shlex.quote(line)}"
-        elif _is_whole(line):
+        elif host.sandbox.needs_allow or _is_whole(line):  # Copilot CLI puts no bracket around a line.
             # The shell never comes to the line, but the host's rules and prompt see it as they would without gatepost.
             text = f"exec {wrapper} run {key}\n{line}"
         else:

@@ -19,7 +19,7 @@ from .files import ancestors, holding_lock, inside, is_locked, outermost, read
 # A placeholder is an empty folder, which git does not see, unless a folder would break what reads that path.
 _GIT_FILES = {"config": b"", "config.worktree": b"", "commondir": b".\n"}
 _CONTENT_BY_NAME = dict.fromkeys((".gitconfig", ".gitmodules", ".gitattributes", ".gitignore"), b"")
-_CONTENT_BY_SUFFIX = {".toml": b"", ".json": b"{}\n", ".jsonl": b""}
+_CONTENT_BY_SUFFIX = {".toml": b"", ".json": b"{}\n", ".jsonc": b"{}\n", ".jsonl": b""}
 _CANNOT_CREATE = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
