@@ -139,7 +139,7 @@ def test_install_adds_only_the_events_that_the_policy_needs(session, top, capsys
 
     def events(*command):
         assert main([*command, host.name]) == 0
-        return set(json.loads(path.read_text()).get("hooks", ())) - {host.event}
+        return set(json.loads(path.read_text()).get("hooks", ()) if path.exists() else ()) - {host.event}
 
     session.use('rules = [{ effect = "deny", tool = "mail", after = "WebFetch" }]')
     assert events("install") == set()

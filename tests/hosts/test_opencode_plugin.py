@@ -17,6 +17,7 @@ const plugin = await Gatepost({ client, directory: process.cwd() })
 const config = {}
 await plugin.config(config).catch(() => {})
 if (process.argv[2]) config.shell = process.argv[2]
+for (const file of process.argv.slice(3)) (await import("node:fs")).unlinkSync(file)
 await plugin["tool.execute.before"]({ tool: "bash", sessionID: "s", callID: "c" }, { args: { command: "./job" } })
 """
 
@@ -35,8 +36,8 @@ def settings(top, workspace, monkeypatch):
     return top / "home/.config/opencode/plugins/gatepost.json"
 
 
-def passes(settings, shell=""):
-    words = ["node", "--input-type=module", "-e", CALL, settings.with_suffix(".js"), shell]
+def passes(settings, shell="", deleted=()):
+    words = ["node", "--input-type=module", "-e", CALL, settings.with_suffix(".js"), shell, *deleted]
     return subprocess.run(words, capture_output=True, check=False).returncode == 0
 
 
@@ -56,6 +57,12 @@ def test_any_failure_of_the_hook_blocks(settings, change):
     data["hooks"]["tool.execute.before"][0] |= change or {}
     settings.write_text(json.dumps(data) if change else "{")
     assert not passes(settings)
+
+
+def test_a_running_opencode_goes_on_once_both_files_are_removed(settings):
+    assert not passes(settings, deleted=[settings])
+    assert main(["install", "opencode"]) == 0
+    assert passes(settings, deleted=[settings, settings.with_suffix(".js")])
 
 
 def test_doctor_sees_a_changed_plugin_and_uninstall_removes_it(settings, capsys):

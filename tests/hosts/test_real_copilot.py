@@ -168,7 +168,8 @@ def test_with_a_part_taken_away_nothing_runs(copilot, take_away):
 def test_a_call_is_judged_once_beside_a_projects_hooks(copilot):
     for host in ("claude-code", "copilot"):
         assert copilot.gatepost("install", host, "--project").returncode == 0
-    job, _ = play(copilot, "sh job.sh", ("view", {"path": "job.sh"}))
+    job, _ = play(copilot, "sh job.sh; ls", ("view", {"path": "job.sh"}))
+    assert ("src" in job, "opencode" in job) == (True, False)  # Without OpenCode, its settings get no placeholders.
     assert (ran(copilot), escaped(copilot), SECRET in job) == (True, False, False)
     assert [event["host"] for event in copilot.events()] == ["copilot"] * 2
 
