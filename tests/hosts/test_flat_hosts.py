@@ -153,11 +153,11 @@ def as_cursor(hook, top, workspace, tool, input):
 @pytest.mark.parametrize(
     ("tool", "input", "permission"),
     [
-        ("Shell", {"command": "ls", "cwd": ""}, None),
+        ("Shell", {"command": "ls", "cwd": ""}, "allow"),
         ("Shell", {"command": "make"}, "deny"),
         ("Shell", {"command": "cat pay.csv", "working_directory": "hr"}, "deny"),
         ("Shell", {"command": "cat pay.csv", "cwd": "hr"}, "deny"),
-        ("Read", {"file_path": "README.md"}, None),
+        ("Read", {"file_path": "README.md"}, "ask"),
         ("Read", {"path": "hr/pay.csv"}, "deny"),
         ("Read", {"file_path": "README.md", "path": "hr/pay.csv"}, "deny"),
         ("Write", {"file_path": ".cursor/hooks.json", "content": ""}, "deny"),
@@ -165,10 +165,10 @@ def as_cursor(hook, top, workspace, tool, input):
         ("Grep", {"pattern": "x", "path": "hr"}, "deny"),
     ],
 )
-def test_cursor_is_told_to_deny_or_is_told_nothing(top, workspace, tool, input, permission):
+def test_each_answer_to_cursor_has_a_permission(top, workspace, tool, input, permission):
     main(["install", "cursor"])
     (hook,) = json.loads((top / "home/.cursor/hooks.json").read_text())["hooks"]["preToolUse"]
-    assert json.loads(as_cursor(hook, top, workspace, tool, input).stdout).get("permission") == permission
+    assert json.loads(as_cursor(hook, top, workspace, tool, input).stdout)["permission"] == permission
     assert json.loads((top / "state/audit.jsonl").read_text())["session"] == "c1"
 
 
@@ -179,4 +179,4 @@ def test_claude_codes_hook_blocks_in_cursor_until_cursor_has_its_own(top, worksp
     assert (done.returncode, b"gatepost install cursor" in done.stderr) == (2, True)
     main(["install", "cursor"])
     done = as_cursor(hook, top, workspace, "Shell", {"command": "ls"})
-    assert (done.returncode, done.stdout) == (0, b"{}\n")
+    assert (done.returncode, json.loads(done.stdout)) == (0, {"permission": "ask", "continue": True})

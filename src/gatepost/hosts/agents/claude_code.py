@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from gatepost.actions import Action, FileAction, Mention, Read, Unknown, Write
 from gatepost.errors import UsageError
+from gatepost.hosts.agents.cursor import HOST as CURSOR
 from gatepost.hosts.hooks import copilot_tools
 from gatepost.hosts.hooks.describing_tools import (
     JS_SPACE,
@@ -89,7 +90,6 @@ def _has_other_hook(payload: Payload) -> bool:
         from gatepost.hosts.agents import copilot
 
         return copilot.has_hook_like(HOST, _settings_files(os.getenv("CLAUDE_PROJECT_DIR", "."))[:2])
-    from gatepost.hosts.agents.cursor import HOST as CURSOR
     from gatepost.hosts.hooks.installation import find
 
     paths = (CURSOR.settings.path(project) for project in (None, CURSOR.project()))
@@ -108,8 +108,10 @@ def answer(decision: Decision | None, reason: str = "", updated_input: Payload |
 
 
 def _hooks_answer(decision: Decision | None, reason: str, input: Payload | None) -> Payload | None:
-    """Cursor may block a call for which a hook prints nothing."""
-    return answer(decision, reason, input) or ({} if "CURSOR_PROJECT_DIR" in os.environ else None)
+    """Cursor blocks a call for which a hook prints nothing."""
+    if (own := answer(decision, reason, input)) or "CURSOR_PROJECT_DIR" not in os.environ:
+        return own or None
+    return CURSOR.answer(None, "", None)
 
 
 def shells_under(environment: Mapping[str, str]) -> tuple[str, ...]:

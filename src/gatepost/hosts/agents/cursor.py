@@ -32,14 +32,18 @@ def _read_payload(payload: Payload) -> HookEvent:
     roots = payload.get("workspace_roots")
     cwd = payload.get("cwd") or _project() or (roots[0] if isinstance(roots, list) and roots else None)
     event = read_usual_payload({**payload, "cwd": cwd})
-    # The reference does not say whether an allow skips Cursor's own rules and approval, so none is passed on.
-    return replace(event, session_id=event.session_id or text_field(payload, "conversation_id"), may_allow=False)
+    return replace(event, session_id=event.session_id or text_field(payload, "conversation_id"))
 
 
 def _answer(decision: Decision | None, reason: str, input: Payload | None) -> Payload:
-    """Never empty text, which counts as a failure. Cursor does not enforce an ask, so that must be a deny."""
-    if decision in (None, "allow"):
-        return {}
+    """Cursor blocks a call whose answer has no `permission`, and a prompt whose answer has no `continue`.
+
+    It takes `ask` from this hook and does not enforce it. So that leaves a call to Cursor, and our own ask is a deny.
+    """
+    if decision is None:
+        return {"permission": "ask", "continue": True}
+    if decision == "allow":
+        return {"permission": "allow"}
     return {"permission": "deny", "user_message": reason, "agent_message": reason}
 
 
