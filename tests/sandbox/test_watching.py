@@ -99,6 +99,22 @@ def test_the_work_does_not_grow_with_the_unchanged_folders(top, found):
     assert 0 < lines_run() < few + 100
 
 
+def test_in_a_folder_that_keeps_changing_only_new_and_wanted_names_are_asked_about(top):
+    (tree := top / "tree").mkdir()
+    context = contextvars.copy_context()
+    context.run(search.keep_trees)
+
+    def after_making(name):
+        (tree / name).touch()
+        asked = []
+        with search.remembering_search() as look:
+            found = look(str(tree), "secrets", lambda path: asked.append(path) or path.endswith("/.env"))
+        return found, sorted(map(os.path.basename, asked))
+
+    *_, last = (context.run(after_making, name) for name in ("a", "b", ".env", "c"))
+    assert last == ([f"{tree}/.env"], [".env", "c"])
+
+
 def test_folders_that_leave_the_tree_give_back_their_watches(top, found):
     (top / "tree/a/b/c").mkdir(parents=True)
     found(), found()

@@ -88,6 +88,8 @@ class _Tree:
         self._listed = 0
         self._watch: FolderWatch | None = None
         self._unwatched: set[str] = set()
+        self._unwanted: dict[str, dict[str, set[str]]] = {}
+        """The names that each question last turned down, as a folder such as /tmp changes between any two commands."""
 
     def start_watching(self) -> None:
         is_direct = os.path.realpath(self._top) == self._top  # A link may lead to another file system.
@@ -96,15 +98,20 @@ class _Tree:
     def find(self, question: str, wanted: Callable[[str], bool]) -> list[str]:
         asked, found = self._answers.pop(question, (0, {}))
         found = {folder: paths for folder, paths in found.items() if folder in self._folders}
+        unwanted, self._unwanted[question] = self._unwanted.get(question, {}), {}
         for folder in takewhile(lambda folder: self._folders[folder][2] > asked, reversed(self._folders)):
             if folder not in self._files:
                 self._list(folder)
             found.pop(folder, None)
-            if paths := [path for name in self._files[folder] if wanted(path := f"{folder}/{name}")]:
-                found[folder] = paths
+            names = set(self._files[folder])
+            if hits := [name for name in names.difference(unwanted.get(folder, ())) if wanted(f"{folder}/{name}")]:
+                found[folder] = [f"{folder}/{name}" for name in sorted(hits)]
+            if self._watch:
+                self._unwanted[question][folder] = names.difference(hits)
         self._answers[question] = self._number, found
         if len(self._answers) > _MAX_QUESTIONS:
-            del self._answers[next(iter(self._answers))]
+            del self._answers[oldest := next(iter(self._answers))]
+            self._unwanted.pop(oldest, None)
         return [*(path for paths in found.values() for path in paths), *self._closed]
 
     def save(self) -> None:
