@@ -138,3 +138,16 @@ def test_a_script_that_a_hook_links_to_or_a_setting_names_is_guarded(repository)
 def test_a_damaged_configuration_is_no_fault(repository, content):
     (repository / ".git/config").write_bytes(content)
     assert writes(Gate(repository, policy()), "app.py") == ["allow"]
+
+
+@pytest.mark.parametrize("old", ["web", "ci"])
+def test_a_gate_that_lasts_sees_a_named_folder_become_a_link(repository, monkeypatch, old):
+    monkeypatch.setattr(small_files, "COARSEST_CLOCK", 0)  # so that what was read is remembered
+    git(repository, "config", "core.hooksPath", "ci/hooks")
+    git(repository, "config", "core.pager", "sh web/hooks/pre-push")
+    (repository / old / "hooks").mkdir(parents=True)
+    gate = Gate(repository, policy())
+    assert writes(gate, f"{old}/hooks/pre-push", "tools/hooks/pre-push") == ["ask", "allow"]
+    (repository / old).rename(repository / "tools")
+    (repository / old).symlink_to("tools")
+    assert writes(gate, "tools/hooks/pre-push") == ["ask"]

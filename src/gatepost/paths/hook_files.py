@@ -76,10 +76,9 @@ class HookFiles:
 @until_files_change
 def _named_in(key: tuple[str, tuple[tuple[str, str], ...]], files: Files) -> _Named:
     """`key` is a checkout's top, or a workspace that is none, and git's variables."""
-    top, checkout = key[0], checkout_at(key[0])
-    files.text(f"{top}/.git")  # so that a folder which becomes a worktree is looked at again
+    top, checkout = key[0], files.fact(checkout_at, key[0])
     settings = list(git_settings.settings_of(checkout, dict(key[1]), files))
-    is_checkout = exists(f"{top}/.git")
+    is_checkout = files.fact(exists, f"{top}/.git")
     hooks = _git_hooks(checkout, [each for each in settings if is_checkout or each[1].startswith(("/", "~"))], files)
     scripts = tuple(_scripts(top, [value for name, value in settings if re.fullmatch(_GIT_COMMANDS, name)], files))
     return _Named(hooks, tuple(f"{fold(path)}/" for path in hooks), frozenset(map(fold, scripts)), scripts)
@@ -94,11 +93,11 @@ def _git_hooks(checkout: Checkout, settings: Iterable[tuple[str, str]], files: F
             found.append(value)
     for folder in folders:
         # A folder that holds the whole checkout cannot be kept from the agent, but the hooks in it can.
-        whole = within(top, os.path.realpath(folder))
+        whole = within(top, files.fact(os.path.realpath, folder))
         names = GIT_HOOKS if whole else files.names(folder)
         found += [] if whole else [folder]
         found += (f"{folder}/{name}" for name in names if whole or os.path.islink(f"{folder}/{name}"))
-    ways = (way for path in found for way in (os.path.normpath(path), os.path.realpath(path)))
+    ways = (way for path in found for way in (os.path.normpath(path), files.fact(os.path.realpath, path)))
     return tuple(dict.fromkeys(way for way in ways if not within(top, way) and way != os.devnull))
 
 
@@ -113,5 +112,5 @@ def _scripts(top: str, commands: list[str], files: Files) -> Iterator[str]:
             start = re.match(r"\$\{?\w+_PROJECT_DIR\}?/|(~|\$\{?HOME\}?)/|", word)
             assert start is not None
             path = os.path.join(home if start[1] else top, word[start.end() :])
-            if re.fullmatch(_SCRIPT, word) and not os.path.isdir(path):
-                yield from {os.path.normpath(path), os.path.realpath(path)}
+            if re.fullmatch(_SCRIPT, word) and not files.fact(os.path.isdir, path):
+                yield from {os.path.normpath(path), files.fact(os.path.realpath, path)}

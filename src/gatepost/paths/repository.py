@@ -42,7 +42,7 @@ class Checkout(Struct, frozen=True):
 @until_files_change
 def checkout_at(top: str, files: Files) -> Checkout:
     dot_git = f"{top.rstrip('/')}/.git"
-    own = _linked(dot_git, files) or os.path.realpath(dot_git)
+    own = _linked(dot_git, files) or files.fact(os.path.realpath, dot_git)
     folder = os.path.dirname(own)
     common = os.path.dirname(folder) if folder.endswith("/worktrees") else own
     mutual: list[str] = []
@@ -62,7 +62,7 @@ def checkout_at(top: str, files: Files) -> Checkout:
 def _linked(path: str, files: Files) -> str:
     """The canonical path that one of git's link files holds, or nothing."""
     target = files.text(path).partition("\n")[0].rstrip("\r").removeprefix("gitdir: ")
-    return target and os.path.realpath(os.path.join(os.path.dirname(path), target))
+    return target and files.fact(os.path.realpath, os.path.join(os.path.dirname(path), target))
 
 
 def checkout_of(path: str) -> Checkout:

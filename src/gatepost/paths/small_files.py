@@ -15,7 +15,6 @@ MAX_BYTES = 4_000_000
 COARSEST_CLOCK = 2.0
 """Within this many seconds of a change, a second one may leave a file's times as they are."""
 _MAX_REMEMBERED = 256
-_FORGETTERS: list[Callable[[], None]] = []
 
 
 class Files:
@@ -23,6 +22,7 @@ class Files:
 
     def __init__(self) -> None:
         self._stamps: dict[str, tuple[int, int, float] | None] = {}
+        self._facts: dict[tuple[Callable[[str], object], str], object] = {}
         self._started = time.time()
 
     def text(self, path: str) -> str:
@@ -40,11 +40,16 @@ class Files:
         except OSError:
             return []
 
+    def fact(self, find: Callable[[str], T], path: str) -> T:
+        """What `find` says of `path`, such as where it leads. No file's times show a change in that."""
+        self._facts[find, path] = found = find(path)
+        return found
+
     def are_unchanged(self) -> bool:
         for path, stamp in self._stamps.items():
             if exists(path) if stamp is None else _stamp(path) != stamp:
                 return False
-        return True
+        return all(find(path) == found for (find, path), found in self._facts.items())
 
     def have_settled(self) -> bool:
         """Whether any further change will show in the files' times."""
@@ -57,7 +62,6 @@ class Files:
 def until_files_change(read: Callable[[K, Files], T]) -> Callable[[K], T]:
     """Remember what `read` gives for each key, for as long as the files that it read stay as they were."""
     remembered: dict[K, tuple[T, Files]] = {}
-    _FORGETTERS.append(remembered.clear)
 
     def cached(key: K) -> T:
         if (known := remembered.get(key)) and known[1].are_unchanged():
@@ -70,12 +74,6 @@ def until_files_change(read: Callable[[K, Files], T]) -> Callable[[K], T]:
         return result
 
     return cached
-
-
-def forget_files() -> None:
-    """Have all be read again. The files' times do not show that a path which one names has come to lead elsewhere."""
-    for forget in _FORGETTERS:
-        forget()
 
 
 def exists(path: str) -> bool:

@@ -21,7 +21,6 @@ from gatepost.cli import hook, wrapper
 from gatepost.cli.exporting import exporting
 from gatepost.confinement import Launch
 from gatepost.hosts.hooks.attempts import HOOKS_PARENT, Attempt
-from gatepost.paths.small_files import forget_files
 from gatepost.resident import connection as terms
 from gatepost.resident.connection import receive, send
 from gatepost.sandbox.search import keep_trees
@@ -55,7 +54,6 @@ def _serve(resident: socket.socket, until_the_end: ExitStack) -> None:
             os.chdir(folder)
             os.umask(umask)
             HOOKS_PARENT.set(parent)
-            forget_files()
             reply = _hook(client, words, Attempt(*attempt)) if attempt else _wrapper(client, words)
             os.chdir("/")
             try:

@@ -205,9 +205,9 @@ class RuleSet:
                 found += node.beneath()
                 continue
             found += node.entries
-            for word in tidy(words) if "/" in "".join(words) else words:
-                if leaf := node.next.get(word.lower()):
-                    found += leaf.entries
+            lowered = map(str.lower, tidy(words) if "/" in "".join(words) else words)
+            for leaf in filter(None, map(node.next.get, lowered)):
+                found += leaf.entries
         return found
 
 

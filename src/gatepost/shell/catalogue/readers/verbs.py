@@ -161,7 +161,7 @@ def guess(reading: Reading) -> None:
 def _may_tell(reading: Reading) -> bool:
     """Whether the command has a word without which `guess` finds nothing. Most have none, so this saves time."""
     text = " ".join((reading.program, *reading.command.subcommands[0], *reading.arguments))
-    if reading.given or "--" in reading.arguments or not text.islower():
+    if reading.given or reading.own_from or "--" in reading.arguments or not text.islower():
         return True
     return not _TELLING_PARTS.isdisjoint(_letters_in(text)) or _has_telling_text(text) is not None
 
