@@ -87,6 +87,9 @@ class _Index:
             self.general.append(entry)
         self.is_selective = bool(self.by_tool or self.commands.next)
 
+    def for_tools(self, names: Iterable[str]) -> list[Entry]:
+        return [entry for name in names for entry in self.by_tool.get(_tool_key(name), ())]
+
 
 def _tool_key(name: str) -> str:
     return name.lower().replace("__", "_")
@@ -163,7 +166,7 @@ class RuleSet:
 
     def _may_allow(self, action: Action, call: Call) -> list[Entry]:
         index = self._allows
-        found = list(index.by_tool.get(_tool_key(call.name), ())) if index.by_tool else []
+        found = index.for_tools((call.name,)) if index.by_tool else []
         if isinstance(action, Run):
             runs = [action]
         elif isinstance(action, Use):
@@ -180,20 +183,24 @@ class RuleSet:
 
     def _may_restrict(self, action: Action, call: Call) -> list[Entry]:
         index = self._restrictions
-        found: list[Entry] = []
-        for name in (call.name, *call.tool.aliases) if index.by_tool else ():
-            found += index.by_tool.get(_tool_key(name), ())
+        found = index.for_tools((call.name, *call.tool.aliases)) if index.by_tool else []
         found += index.general
-        if not isinstance(action, (Run, Use)) or not index.commands.next:
+        if not (programs := index.commands.next):
             return found
-        for run in (action, *action.carried) if isinstance(action, Run) else ():
-            found += self._rules_for_shape(run.shape, run.argv[1:2])
-        is_unread = action.opaque if isinstance(action, Run) else action.text
-        if is_unread and may_spell(action, index.commands.next.keys()):
-            for program in filter(index.commands.next.__contains__, call.spelled_by(action).programs):
-                for shape in spelled_shapes(action, program, call):
-                    found += self._rules_for_shape(shape, ())
+        if type(action) is Run:
+            found += self._rules_for_shape(action.shape, action.argv[1:2])
+            for run in action.carried:
+                found += self._rules_for_shape(run.shape, run.argv[1:2])
+            if action.opaque and may_spell(action, programs.keys()):
+                found += self._rules_for_spelled(action, call)
+        elif type(action) is Use and action.text:
+            found += self._rules_for_spelled(action, call)
         return found
+
+    def _rules_for_spelled(self, action: Run | Use, call: Call) -> list[Entry]:
+        programs = [name for name in call.spelled_by(action).programs if name in self._restrictions.commands.next]
+        shapes = (shape for program in programs for shape in spelled_shapes(action, program, call))
+        return [entry for shape in shapes for entry in self._rules_for_shape(shape, ())]
 
     def _rules_for_shape(self, shape: Shape, also: tuple[str, ...]) -> list[Entry]:
         found: list[Entry] = []

@@ -119,9 +119,9 @@ def _paths_in_text(line: Line, text: str, cwd: str) -> Iterator[str]:
             yield from expand_glob(line, [(token, False)], cwd, "bash")[0][:100]
 
 
-def may_spell(action: Run | Use, programs: Set[str]) -> bool:
+def may_spell(run: Run, programs: Set[str]) -> bool:
     """False if `SpelledCommands` would certainly find none of `programs`. This is much quicker."""
-    if not isinstance(action, Run) or action.stdin or not _are_bare_words(text := " ".join(action.argv[1:])):
+    if run.stdin or not _are_bare_words(text := " ".join(run.argv[1:])):
         return True
     return not programs.isdisjoint(text.lower().split())
 

@@ -13,12 +13,13 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.actions import Dynamic, Option
+from gatepost.actions import Dynamic, Option, are_known
 from gatepost.errors import PolicyError, nearest
 from gatepost.shell.catalogue.entries import Command, Entry, OptionSpec, Traits, check_entry, compile_entry, merge
 from gatepost.shell.catalogue.forms import interpret, load_reader
 from gatepost.shell.catalogue.invocation import Invocation
-from gatepost.shell.catalogue.options import could_be_any_option, is_option, parse, take_option
+from gatepost.shell.catalogue.options import could_be_any_option, is_option, parse, take_option, unlisted_shape
+from gatepost.shell.catalogue.readers.verbs import may_suggest_something
 from gatepost.shell.catalogue.reading import Reading, after, certain_start, may_be_several
 from gatepost.text import brief
 
@@ -84,7 +85,10 @@ class Catalogue:
 
     def read(self, argv: tuple[str, ...], stdin: str | None = None) -> Invocation:
         """What `argv` would do, given the text `stdin`. Its first word is a program's bare name."""
-        return self._read(None if " " in argv[0] else self._find(argv[0]), argv, stdin)
+        command = None if " " in argv[0] else self._find(argv[0])
+        if command is None and not stdin and _has_only_a_shape(argv):
+            return Invocation(unlisted_shape(argv))
+        return self._read(command, argv, stdin)
 
     def read_as(self, entry: str, argv: tuple[str, ...]) -> Invocation:
         """What `argv` would do if the program of this entry got its arguments. The entry's name may start with `@`."""
@@ -270,6 +274,12 @@ class Catalogue:
         if isinstance(word, Dynamic) or " " in word:
             return None
         return self._find(f"{group.name} {word}")
+
+
+def _has_only_a_shape(argv: tuple[str, ...]) -> bool:
+    """Whether to read a program with no entry would find nothing but its options and operands. This saves time."""
+    is_special = argv[0].startswith("git-") or argv[-1] in _VERSION_OPTIONS
+    return not is_special and are_known(argv) and not may_suggest_something(argv)
 
 
 def _asks_for_version(argv: tuple[str, ...]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gatepost.actions import Dynamic, Option
+from gatepost.actions import Dynamic, Option, Shape
 from gatepost.shell.catalogue.entries import OPTIONAL, OptionSpec
 from gatepost.shell.catalogue.invocation import Commits
 from gatepost.shell.catalogue.reading import Reading, after, certain_start, may_be_several
@@ -47,6 +47,23 @@ def parse(reading: Reading, words: Sequence[str], at: int) -> None:
         at += 1
 
 
+def unlisted_shape(argv: Sequence[str]) -> Shape:
+    """What `parse` makes of a program with no entry, if its words are known in advance and none is `--`."""
+    operands: list[str] = []
+    options, unsure, may_be_value = [], [], False
+    for word in argv[1:]:
+        if word.startswith("-") and word != "-":
+            name, equals, value = word.partition("=")
+            options.append(Option((name,), value if equals else None, False))
+            may_be_value = not equals
+            continue
+        if may_be_value:
+            unsure.append(len(operands))
+        operands.append(word)
+        may_be_value = False
+    return Shape((argv[0],), tuple(options), tuple(operands), unsure=frozenset(unsure))
+
+
 def is_option(reading: Reading, word: str) -> bool:
     """Whether `word` is an option whose name is known in advance."""
     if not isinstance(word, Dynamic):
@@ -70,11 +87,6 @@ def could_be_any_option(reading: Reading) -> None:
 def take_option(reading: Reading, words: Sequence[str], at: int) -> int:
     """Read the option at `at`, and return where the next argument starts."""
     command, word = reading.command, words[at]
-    if not command.options and type(word) is str and "=" not in word:  # Nothing is known of the program's options.
-        reading.options.append(Option((word,), listed=False))
-        reading.understood = False
-        _may_take_next(reading, words, at)
-        return at + 1
     if type(word) is str and (spec := command.options.get(word)) is not None:
         return _take_values(reading, spec, None, words, at)
     start = certain_start(word)
@@ -195,5 +207,5 @@ def _take_values(
 
 def _may_take_next(reading: Reading, words: Sequence[str], at: int) -> None:
     """Note that the operand after the unlisted option at `at` may really be its value."""
-    if at + 1 < len(words) and not is_option(reading, words[at + 1]) and words[at + 1] != "--":
+    if at + 1 < len(words) and (word := words[at + 1]) != "--" and not is_option(reading, word):
         reading.unsure.append(len(reading.operands))

@@ -9,7 +9,7 @@ from typing import cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepost.actions import Dynamic, Need, Option, Secret, Shape, Tree, are_known
+from gatepost.actions import Dynamic, Need, Option, Secret, Shape, Tree
 from gatepost.regexes import regex
 from gatepost.secret_names import is_secret_variable
 from gatepost.shell.catalogue.entries import Command, Operands, OptionSpec, Traits
@@ -257,8 +257,6 @@ class Reading(Struct):
         """Give each of `words` its role. `default` stands in if there is none for the repeated role."""
         roles = self.roles
         first, many = roles.first, roles.many
-        if many == "text" and not first and not roles.last and are_known(words):
-            return
         fixed, end = len(first), len(words) - len(roles.last)
         for at, word in enumerate(words):
             role = first[at] if at < fixed else many if at < end else roles.last[at - end]
@@ -313,8 +311,8 @@ class Reading(Struct):
         shape = Shape(programs, options, operands, command.subcommands, unsure, self.open, self.own_from, equivalents)
         understood = self.understood and kind != "opaque"
         destructive = self.destructive or kind == "destructive"
-        harmless = not (self.other_effects or destructive or self.secrets or self.doubts)
-        known = understood and harmless and kind in ("known", "wrapper")
+        known = understood and kind in ("known", "wrapper")
+        known = known and not (self.other_effects or destructive or self.secrets or self.doubts)
         # Whether it is known then depends on the project, which the catalogue does not look at.
         unless, hooks = (command.unless, command.hooks if self.edits else ()) if known else (_NO_SETTINGS, ())
         known, needs = known and not (unless or hooks), self.traits.needs

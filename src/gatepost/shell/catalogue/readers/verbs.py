@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice, pairwise
 
-from gatepost.actions import are_known, outline
+from gatepost.actions import outline
 from gatepost.regexes import regex
 from gatepost.secret_names import is_secret_variable
 from gatepost.shell.catalogue.readers import databases, runners
@@ -127,9 +127,9 @@ _TELLING_PARTS = _DESTROYS.union(
     *(_REMOVES, _MIGRATIONS, _SECRETS, _RUNS_CODE, _COMMANDS_AFTER, _SQL_PROGRAMS),
     *(_letters_in(option)[-1:] for option in _DESTRUCTIVE_OPTIONS),
     *_SECRET_ENDINGS,
-    _set("d schema get reveal decrypt decryption show print display"),
+    _set("d m schema get reveal decrypt decryption show print display"),
 )
-_has_telling_text = re.compile(r"delete|destroy|purge|sql|query").search
+_has_telling_text = re.compile(r"delete|destroy|purge|sql|query|env").search
 """All that `guess` finds needs one of those parts of words, or this text. A test holds them to that."""
 
 
@@ -137,9 +137,8 @@ def guess(reading: Reading) -> None:
     """Record what the words of a command that is not understood suggest."""
     if _INTERPRETER.fullmatch(reading.program):
         _read_interpreter(reading)
-    if reading.program in _NO_SUBCOMMANDS or _RUNS_TESTS.fullmatch(reading.program) or not _may_tell(reading):
-        return
-    if any(each.guessed for each in reading.carried):
+    takes_names = reading.program in _NO_SUBCOMMANDS or _RUNS_TESTS.fullmatch(reading.program)
+    if takes_names or any(each.guessed for each in reading.carried):
         return
     given = [word for _, word in islice(reading.likely_operands(), _MAX_WORDS)]
     if "--" in reading.arguments:  # As in `npm run db -- reset`.
@@ -158,12 +157,12 @@ def guess(reading: Reading) -> None:
         _guess_commands(reading)
 
 
-def _may_tell(reading: Reading) -> bool:
-    """Whether the command has a word without which `guess` finds nothing. Most have none, so this saves time."""
-    text = " ".join((reading.program, *reading.command.subcommands[0], *reading.arguments))
-    if reading.given or reading.own_from or "--" in reading.arguments or not text.islower():
+def may_suggest_something(argv: Sequence[str]) -> bool:
+    """Whether a program with no entry and no input has a word without which `guess` finds nothing. Most have none."""
+    text = " ".join(argv)
+    if "--" in argv or not text.islower() or _has_telling_text(text):
         return True
-    return not _TELLING_PARTS.isdisjoint(_letters_in(text)) or _has_telling_text(text) is not None
+    return not _TELLING_PARTS.isdisjoint(_letters_in(text))
 
 
 def _parts(word: str) -> list[str]:
@@ -247,8 +246,6 @@ def _read_interpreter(reading: Reading) -> None:
     words = reading.arguments
     if "-m" in words[:2] and reading.program.startswith("py") and (module := words[words.index("-m") + 1 :]):
         reading.carried.append(runners.carried(module, remote=False, guessed=True))
-    if not reading.stdin and "env" not in "".join(words).lower() and are_known(words):
-        return
     printed = (f"print({outline(code)})" for option, code in pairwise(words) if option in ("-p", "-pe", "--print"))
     for code in (*words, *printed, reading.stdin or ""):
         if "env" in code or "ENV" in code:
