@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
+from support import require
 
 from gatepost import Gate, policy
 from gatepost.cli import main
@@ -114,6 +116,21 @@ def test_copilot_gets_no_allow_that_may_override_a_rule_of_its_own(top, workspac
     (top / "state/policy.toml").write_text('default = "allow"')
     main(["install", "copilot", "--no-sandbox"])
     assert as_copilot(top, workspace, words, tool, input) == told
+
+
+@pytest.mark.parametrize(
+    ("rules", "told"),
+    [
+        ('ask = ["Bash(@sandboxed)"]', ["ask", "ask"]),
+        ('allow = ["Bash(make)"]\nask = ["Bash(@sandboxed)"]', ["ask", "ask"]),
+        ('allow = ["Bash(make)"]\nlimits = [{ match = "Bash(@sandboxed)", max = 1 }]', ["allow", "ask"]),
+    ],
+)
+def test_copilot_is_told_of_an_ask_that_holds_only_in_the_sandbox(top, workspace, rules, told):
+    require(shutil.which("bwrap"), "bubblewrap")
+    (top / "state/policy.toml").write_text(rules)
+    main(["install", "copilot"])
+    assert [as_copilot(top, workspace, [], "Bash", {"command": "make"}) for _ in told] == told
 
 
 @pytest.mark.parametrize(

@@ -140,20 +140,24 @@ def respond(
 def _goes_without_wrapper(session: SyncSession, event: HookEvent, deferral: HostDeferral) -> bool:
     """Whether a line that would be confined is judged and run as with no sandbox, in a host that `needs_allow`.
 
-    That is so for an ask, which loses its rewrite. It is also so for a line that is left to the host and is wholly
-    understood, since the wrapper would add a prompt there and protect nothing.
+    That is so for an ask, which loses its rewrite, unless the line would then pass with no ask. It is also so for a
+    line that is left to the host and is wholly understood, since there the wrapper would only add a prompt.
     """
     entry = entry_of(session)
     state, grants = entry.state(), entry.setup.grants
     stored = partial(grants.in_store, state.workspace.root) if grants.has_store() else None
     state = replace(state, sandboxed=False, host_sandbox=True, fetch_grants=stored)
-    judgement = run_blocking(judge(ToolCall(event.tool, event.input, event.cwd), state))
+    given = ToolCall(event.tool, event.input, event.cwd)
+    judgement = run_blocking(judge(given, state))
     if not judgement.call or judgement.verdict.runs != "confined":
         return False
+    if deferral.prompts(judgement.verdict):
+        unconfined = run_blocking(judge(given, replace(state, host_sandbox=False))).verdict
+        return unconfined.decision == "deny" or deferral.prompts(unconfined)
     outside = replace(judgement.call, sandboxed=False)
     commands = (action for action in outside.actions if not isinstance(action, FileAction))
     understood = all((isinstance(each, Run) and each.free) or Known().certainly(each, outside) for each in commands)
-    return deferral.prompts(judgement.verdict) or (understood and deferral.leaves_to_host(judgement.verdict))
+    return understood and deferral.leaves_to_host(judgement.verdict)
 
 
 def printed(answer: Payload | None) -> bytes:
