@@ -52,6 +52,26 @@ def test_install_with_no_host_finds_each_by_its_folder_and_says_that_cursor_has_
     assert "Cursor: commands run outside the sandbox" in capsys.readouterr().out
 
 
+def test_a_file_that_cannot_be_written_for_one_host_does_not_stop_the_others(top, capsys, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    for folder in (".copilot", ".cursor"):
+        (top / "home" / folder).mkdir()
+    (top / "home/.copilot/hooks").touch()
+    assert main(["install", "--no-sandbox"]) == 2
+    assert ".copilot/hooks: file exists" in capsys.readouterr().err
+    assert "hook cursor" in (top / "home" / FILES["cursor"]).read_text()
+
+
+def test_install_says_that_a_plugin_which_it_puts_back_needs_a_new_start(top, capsys):
+    def needs_a_start():
+        assert main(["install", "opencode", "--no-sandbox"]) == 0
+        return "when OpenCode next starts" in capsys.readouterr().out
+
+    assert (needs_a_start(), needs_a_start()) == (True, False)
+    (top / "home" / FILES["opencode"]).with_suffix(".js").unlink()
+    assert needs_a_start()
+
+
 @pytest.mark.parametrize("hooks", [{"preToolUse": [THEIRS]}, {"stop": [THEIRS]}])
 def test_a_persons_own_hooks_stay(top, hooks):
     path, content = top / "home/.cursor/hooks.json", json.dumps({"version": 1, "hooks": hooks}, indent=2)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
-from gatepost.cli.messages import ERROR, fail
+from gatepost.cli.messages import ERROR, fail, message_of
 from gatepost.errors import GatepostError, describe, nearest
 from gatepost.text import visible
 
@@ -57,10 +57,8 @@ def reporting_errors(command: Callable[[], int]) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except GatepostError as error:
-        return fail(str(error))
-    except OSError as error:
-        return fail(f"{f'{error.filename}: ' if error.filename else ''}{(error.strerror or str(error)).lower()}")
+    except (GatepostError, OSError) as error:
+        return fail(message_of(error))
     except MemoryError:
         return fail("out of memory")
     except Exception as error:

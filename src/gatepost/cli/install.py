@@ -6,7 +6,7 @@ import shlex
 from argparse import ArgumentParser, Namespace
 
 from gatepost.cli.common import add_options, context_of, policy_for, workspace_of
-from gatepost.cli.messages import fail, note
+from gatepost.cli.messages import fail, message_of, note
 from gatepost.cli.output import home_path
 from gatepost.errors import GatepostError, UsageError
 from gatepost.hosts.agents import HOSTS, find_host
@@ -48,8 +48,8 @@ def main(arguments: Namespace) -> int:
                 _install(host, settings, workspace_of(None), arguments)
             else:
                 _uninstall(host, settings)
-        except GatepostError as error:  # One host's broken settings do not keep the others from being set up.
-            status = fail(str(error))
+        except (GatepostError, OSError) as error:  # A fault in one host's files does not stop the others' set-up.
+            status = fail(message_of(error))
     return status
 
 
@@ -66,11 +66,12 @@ def _install(host: Host, settings: SettingsFile, workspace: str, arguments: Name
     else:
         sandbox_installation.uninstall(host, settings)
     changed = settings.save()
-    plugins.install(host.settings, settings.path)
+    changed |= plugins.install(host.settings, settings.path)
     print(f"{'Added the hook to' if changed else 'The hook is already in'} {home_path(settings.path)}")
     print(f"{'Wrote a starter policy to' if started else 'Your policy is'} {home_path(places.user_policy())}")
     hindrance = next(why_not_confined(host, workspace, None), None) if sandbox else no_sandbox
-    print(f"{host.title}'s commands run {'in' if sandbox and not hindrance else 'outside'} gatepost's sandbox.")
+    where = "in" if sandbox and not hindrance else "outside"
+    print(f"{host.title}'s commands run {where} gatepost's sandbox.", flush=True)
     if changed:
         print(f"It takes effect when {host.title} next starts.", flush=True)
     if hindrance:

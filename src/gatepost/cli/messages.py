@@ -16,3 +16,9 @@ def note(message: str, help: str = "") -> None:
 def fail(message: str, help: str = "") -> int:
     note(f"error: {message}", help)
     return ERROR
+
+
+def message_of(error: Exception) -> str:
+    if not isinstance(error, OSError):
+        return str(error)
+    return f"{f'{error.filename}: ' if error.filename else ''}{(error.strerror or str(error)).lower()}"

@@ -96,7 +96,9 @@ HOST = Host(
         folder=".cursor", file="hooks.json", project_file="hooks.json", is_flat=True, extras={"failClosed": True}
     ),
     obstacles=lambda hook, workspace, read: (),
-    sandbox=SandboxSupport(tool="Shell", ruled_out="a rewritten line may slip past Cursor's own deny rules"),
+    sandbox=SandboxSupport(
+        tool="Shell", ruled_out="gatepost would have to rewrite commands, and Cursor's own deny rules might not match"
+    ),
     history=HistorySources(
         prompt="beforeSubmitPrompt", output="postToolUse", read_output=lambda payload: payload.get("tool_output")
     ),

@@ -9,11 +9,13 @@ from gatepost.edited_file import EditedFile
 from gatepost.hosts.hooks.host import SettingsLayout
 
 
-def install(layout: SettingsLayout, settings_path: str) -> None:
-    if layout.plugin:
-        file = EditedFile(_path(settings_path))
-        file.text = EditedFile(layout.plugin).text
-        file.save()
+def install(layout: SettingsLayout, settings_path: str) -> bool:
+    """Whether it had to be written."""
+    if not layout.plugin:
+        return False
+    file = EditedFile(_path(settings_path))
+    file.text = EditedFile(layout.plugin).text
+    return file.save()
 
 
 def uninstall(layout: SettingsLayout, settings_path: str) -> None:
