@@ -180,6 +180,13 @@ def test_a_write_to_what_these_hosts_obey_asks(top, workspace, monkeypatch, path
     ] == ["ask", "allow"]
 
 
+@pytest.mark.parametrize(("folder", "decision"), [("~", "deny"), ("~/.", "deny"), (".", "allow"), ("", "allow")])
+def test_opencode_runs_a_line_in_a_folder_that_is_named_with_a_tilde(workspace, folder, decision):
+    (workspace / "~").symlink_to("hr")
+    gate = Gate(workspace, policy(deny=["Read(hr/**)"], default="allow"), tools=find_host("opencode").tools)
+    assert gate.check("bash", {"command": "cat pay.csv", "workdir": folder or None}).decision == decision
+
+
 def as_cursor(hook, top, workspace, tool, input):
     event = {"conversation_id": "c1", "hook_event_name": "preToolUse", "cursor_version": "3.11.25"}
     event |= {"workspace_roots": [str(workspace)], "tool_name": tool, "tool_input": input, "tool_use_id": "1"}

@@ -79,6 +79,10 @@ def _readings(path: str) -> list[str]:
     return [path, f"./{path}"] if path.startswith("~") else [path]
 
 
+def _with_literal_folder(input: Input) -> Input:
+    return {**input, "workdir": _readings(folder)[-1]} if (folder := optional_text(input, "workdir")) else input
+
+
 def _file_tool(name: str, kind: type[FileAction]) -> Tool:
     def implies(input: Input, cwd: str) -> Iterator[Touch]:
         return (Touch(kind, path) for path in _readings(input["filePath"])[1:])
@@ -107,7 +111,7 @@ def _patch(input: Input, cwd: str) -> Iterator[Touch | Action]:
 
 
 _TOOLS = (
-    host_tool("bash", "execute", "command", command="command", cwd="workdir"),
+    host_tool("bash", "execute", "command", fill=_with_literal_folder, command="command", cwd="workdir"),
     _file_tool("read", Read),
     *(_file_tool(name, Write) for name in ("write", "edit")),
     host_tool("apply_patch", "write", "patchText", implies=_patch),
