@@ -106,6 +106,13 @@ def test_copilots_mcp_tools_get_the_names_that_rules_spell(workspace, tool, name
     assert find_host("copilot").read_payload({"tool_name": tool, "tool_input": {}}).tool == name
 
 
+@pytest.mark.parametrize(("tool", "expected"), [("sql", "ask"), ("question", "ask"), ("write", "allow")])
+def test_a_policys_test_of_a_tool_with_a_common_name_is_not_taken_for_a_hosts(top, tool, expected):
+    case = f'tests = [{{ tool = "{tool}", input = {{ text = "hello" }}, expect = "{expected}" }}]'
+    (top / "own.toml").write_text(f'mode = "default"\nallow = ["write"]\n{case}')
+    assert main(["test", "--policy", str(top / "own.toml")]) == 0
+
+
 def as_copilot(top, workspace, words, tool, input):
     """The hook's answer under a stand-in for the Copilot process, which has `words` on its command line."""
     (hook,) = json.loads((top / "home" / FILES["copilot"]).read_text())["hooks"]["PreToolUse"]

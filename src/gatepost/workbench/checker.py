@@ -103,7 +103,7 @@ def host_of(tool: str) -> str | None:
     """The host that has a tool of this name. None if no host has, or if it is one of gatepost's own tools."""
     if tool in BUILT_IN_TOOLS:
         return None
-    hosts = (host for host in map(find_host, HOSTS) if tool not in host.borrowed)
+    hosts = (host for host in map(find_host, HOSTS) if tool not in host.common_names)
     return next((host.name for host in hosts if any(own.name == tool for own in host.tools)), None)
 
 

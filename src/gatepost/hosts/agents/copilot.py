@@ -216,6 +216,7 @@ HOST = Host(
         *fileless_tools(None, "Agent", fill=copilot_tools.with_agent_type, aliases=("Task",)),
         *copilot_tools.OWN_NAMED_TOOLS,
     ),
+    common_names=copilot_tools.OWN_NAMES,
     shells=lambda: ("bash",),
     event="PreToolUse",
     read_payload=_read_payload,

@@ -130,6 +130,7 @@ HOST = Host(
     title="OpenCode",
     program="opencode",
     tools=_TOOLS,
+    common_names=tuple(tool.name for tool in _TOOLS),
     shells=_shells,
     event="tool.execute.before",
     read_payload=_read_payload,

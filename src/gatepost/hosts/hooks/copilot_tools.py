@@ -33,6 +33,7 @@ OWN_NAMED_TOOLS = (
     *fileless_tools(None, "stop_bash write_agent skill exit_plan_mode"),
 )
 """Those that it calls by the same name in every hook."""
+OWN_NAMES = tuple(tool.name for tool in OWN_NAMED_TOOLS)
 
 
 def is_calling(payload: Payload) -> bool:

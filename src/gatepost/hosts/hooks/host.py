@@ -193,8 +193,8 @@ class Host(Struct, frozen=True, kw_only=True):
     """The command that starts it."""
     tools: tuple[Tool, ...]
     """A tool that is not listed counts as able to do anything. To judge a call, use `tools_in`."""
-    borrowed: tuple[str, ...] = ()
-    """The names of those that are really another agent's, which runs this host's hook."""
+    common_names: tuple[str, ...] = ()
+    """Those that anyone's tool may have, such as `sql`. A call of one is not taken for this host's by its name."""
     shells: Callable[[], tuple[str, ...]]
     """The shells that may run its commands, as far as this process can tell."""
     event: str
