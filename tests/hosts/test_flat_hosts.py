@@ -176,7 +176,7 @@ def test_copilots_denied_urls_are_seen_however_the_file_is_saved(top, workspace,
     [
         *(".github/copilot/settings.local.json", ".github/extensions/a/extension.mjs", ".github/mcp.json"),
         *("opencode.json", "src/opencode.jsonc", ".opencode/tools/a.ts", ".opencode/agents/a.md", ".cursor/cli.json"),
-        *("../home/.copilot/permissions-config.json", "../moved/settings.json"),
+        *("../home/.copilot/permissions-config.json", "../moved/settings.json", "tui.json", ".opencode/tui.jsonc"),
     ],
 )
 def test_a_write_to_what_these_hosts_obey_asks(top, workspace, monkeypatch, path):

@@ -152,6 +152,7 @@ _STARTED_BY_TOOLS = tuple(
         *(".cursor/mcp.json", ".cursor/cli.json", ".cursor/cli-config.json", ".cursor/permissions.json"),
         *(".copilot/mcp-config.json", ".copilot/lsp-config.json", ".copilot/permissions-config.json"),
         *(".github/mcp.json", ".github/lsp.json", ".config/opencode", "etc/opencode"),
+        *("tui.json", "tui.jsonc"),  # OpenCode loads the plugins that these list.
         *(".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json"),
         *(".devcontainer/devcontainer.json", ".devcontainer.json", ".config/direnv", ".direnvrc"),
         *(".config/autostart", ".config/systemd", ".config/environment.d", ".xprofile", ".xinitrc"),
@@ -231,7 +232,7 @@ def runs_later(path: str, spelled: str) -> bool:
     if spelled.endswith("/HEAD") and "/.git/" not in path:
         return True
     if "/." not in path and not path.startswith("/etc/"):
-        may_be_started = "lefthook" in path or "/opencode" in path or "/library/" in path
+        may_be_started = "lefthook" in path or "/opencode" in path or "/tui.json" in path or "/library/" in path
         return _is_moved_setting(path) or (may_be_started and (_is_started_by_a_tool(path) or holds_hooks(path)))
     if _is_started_by_a_tool(path):
         return True
