@@ -151,3 +151,11 @@ def test_a_gate_that_lasts_sees_a_named_folder_become_a_link(repository, monkeyp
     (repository / old).rename(repository / "tools")
     (repository / old).symlink_to("tools")
     assert writes(gate, "tools/hooks/pre-push") == ["ask"]
+
+
+@pytest.mark.parametrize("key", ["bash", "command"])
+@pytest.mark.parametrize("folder", ["app/.github/hooks", "home/.copilot/hooks"])
+def test_a_script_that_a_file_in_a_folder_of_hooks_names_is_guarded(top, repository, folder, key):
+    (top / folder).mkdir(parents=True)
+    (top / folder / "own.json").write_text(json.dumps({"hooks": {"preToolUse": [{key: "./scripts/check.sh"}]}}))
+    assert writes(Gate(repository, policy()), "scripts/check.sh", "scripts/other.sh") == ["ask", "allow"]

@@ -105,8 +105,9 @@ def _scripts(top: str, commands: list[str], files: Files) -> Iterator[str]:
     home = os.path.expanduser("~")
     paths = [f"{folder}/{name}" for folder in (top, home) for name in HOOK_SETTINGS if name != ".mcp.json"]
     paths += (f"{os.environ[variable]}/{name}" for name, variable in MOVED_BY if variable in os.environ)
+    paths += [f"{path}/{name}" for path in paths if path.endswith("/hooks") for name in files.names(path)]
     for text in map(files.text, paths):  # JSON, with comments or without, or TOML
-        commands += re.findall(r"""\bcommand"?\s*[:=]\s*("(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')""", text)
+        commands += re.findall(r"""\b(?:command|bash)"?\s*[:=]\s*("(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')""", text)
     for command in commands:
         for word in re.split(r"[\s;&|()=]+", re.sub(r"""[\\"']""", "", command).partition(">")[0]):
             start = re.match(r"\$\{?\w+_PROJECT_DIR\}?/|(~|\$\{?HOME\}?)/|", word)
