@@ -37,6 +37,7 @@ def assert_both_ways_agree(text, folder, shell):
 @given(line=st.lists(commands, min_size=1, max_size=3).map(" | ".join), shell=st.sampled_from(sorted(KNOWN_SHELLS)))
 @example(line="sed -n '1,2p' \"notes.txt\" ''", shell="bash")
 @example(line='grep -r "a\\.b" src | rg x | python', shell="zsh")
+@example(line="git-send-pack --help | cat", shell="bash")
 def test_both_ways_agree(workspace, line, shell):
     assert_both_ways_agree(line, workspace, shell)
 

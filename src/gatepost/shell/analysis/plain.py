@@ -26,7 +26,7 @@ _WORD = rf"""(?!=)[\w./+,:@%=^-]++|'[ -&(-~]*+'|"(?:{_NOT_ESCAPABLE}++|\\{_NOT_E
 _PROGRAM = r"(?:[\w.-]++/)*+([a-z][a-z0-9._-]*+)"
 _command_at = re.compile(rf"({_PROGRAM}(?: (?:{_WORD}))*+)(?: \| (?=.)|\Z)", re.ASCII).match
 _words_in = re.compile(r"""'([^']*)'|"([^"]*)"|([^ ]+)""").findall
-_NEED_THE_PARSER = frozenset((*BUILTINS, *ZSH_BUILTINS, *RESERVED, *KEEP_PROSE))
+_NEED_THE_PARSER = frozenset((*BUILTINS, *ZSH_BUILTINS, *RESERVED))
 
 
 def follow_if_plain(line: Line, cwd: str, substitutes: Container[str]) -> bool:
@@ -41,7 +41,8 @@ def follow_if_plain(line: Line, cwd: str, substitutes: Container[str]) -> bool:
         argv = tuple(map("".join, _words_in(command)) if "'" in command or '"' in command else command.split(" "))
         invocation = line.catalogue.read(argv if argv[0] == name else (name, *argv[1:]))
         shape, span = invocation.shape, found.span(1)
-        if invocation != Invocation(shape, invocation.understood, invocation.known, files=invocation.files):
+        only_files = Invocation(shape, invocation.understood, invocation.known, files=invocation.files)
+        if invocation != only_files or shape.equivalents or shape.programs[0] in KEEP_PROSE:
             return False
         if invocation.understood and argv[0] == name:
             run = Run(argv, shape, span, command, known=invocation.known, cwd=cwd)
