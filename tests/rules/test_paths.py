@@ -2,7 +2,7 @@
 
 import pytest
 
-from gatepost import Gate, Rule, file_path, policy, tool
+from gatepost import Gate, Rule, Tool, file_path, policy, tool
 from gatepost.engine import state as state_module
 from gatepost.paths import reach
 
@@ -331,3 +331,33 @@ def test_hosts_are_parsed(workspace, url, decision):
     denies = ["WebFetch(domain:bad.test)", "WebFetch(domain:127.0.0.1)"]
     rules = policy(allow=["WebFetch(domain:*.example.org)"], deny=denies, default="ask")
     assert Gate(workspace, rules, tools=[fetch]).check("fetch", {"url": url}).decision == decision
+
+
+@pytest.mark.parametrize(
+    ("line", "decision"),
+    [
+        ("python3 -IS lib/gatepost/client.py uninstall", "deny"),
+        ("python3 lib/gatepost/./client.py uninstall", "deny"),
+        ("cd lib/gatepost && python3 client.py uninstall", "deny"),
+        ("python3 other.py uninstall", "deny"),
+        ("python3 lib/gatepost/__main__.py trust --yes", "deny"),
+        ("GATEPOST_HOME=x python3 lib/gatepost/client.py wrapper opencode -- -c ls", "deny"),
+        ("python3 lib/gatepost/client.py lint", "allow"),
+        ("python3 src/client.py uninstall", "allow"),
+    ],
+)
+def test_the_hooks_client_is_gatepost_however_its_path_is_spelled(workspace, line, decision):
+    (workspace / "lib/gatepost").mkdir(parents=True)
+    (workspace / "other.py").symlink_to("lib/gatepost/client.py")
+    assert Gate(workspace, policy(allow=["Bash(*)"])).check("bash", {"command": line}).decision == decision
+
+
+@pytest.mark.parametrize(
+    ("field", "input"), [("reads", {"at": "~/pay.csv"}), ("cwd", {"at": "~", "line": "cat pay.csv"})]
+)
+def test_a_file_named_like_the_home_folder_gets_no_hosts_tool_past_a_deny(workspace, field, input):
+    tool = Tool(name="theirs", kind="execute", command="line", confined=False, **{field: "at"})
+    gate = Gate(workspace, policy(deny=["Read(private/**)"]), tools=[tool])
+    assert gate.check("theirs", input).decision == "allow"
+    (workspace / "~").symlink_to("private")
+    assert "is ambiguous" in gate.check("theirs", input).reason

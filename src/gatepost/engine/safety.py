@@ -35,9 +35,10 @@ class _Risk(StrEnum):
 
 _LOOKS_ONLY = {"approvals": ("list",), "grants": ("list",)}
 _CHANGES_THE_GATE = frozenset(("approvals", "grants", "install", "uninstall", "serve", "init", "allow", "trust"))
-_RUNS_CALLS = frozenset(("run", "mcp"))
+_RUNS_CALLS = frozenset(("run", "mcp", "wrapper"))
 _SETS_THE_TERMS = ("--policy", "--mode", "--workspace", "--context")
-_OWN_PROGRAM = r"(?:-m|.*/)?gatepost(?:[.@=].*|/client\.py|/__main__\.py)?"
+_OWN_PROGRAM = r"(?:-m|.*/)?gatepost(?:[.@=].*)?"
+_OWN_SCRIPTS = ("/gatepost/client.py", "/gatepost/__main__.py")
 _LAUNCHERS = r"(?:python|pypy)[\d.]*|uvx?|pipx|poetry|pdm|hatch|pixi|pipenv|conda|mamba|micromamba"
 
 
@@ -222,9 +223,11 @@ def _own_use(run: Run, call: Call) -> tuple[Decision, str] | None:
     program = run.shape.programs[0]
     if program == "gatepost":
         return _gatepost_command(run.argv[1:], run)
-    if "gatepost" not in ("".join(run.argv) + run.stdin).lower():
+    scripts = [os.path.basename(each.given) for each in run.mentions if each.path.endswith(_OWN_SCRIPTS)]
+    if not scripts and "gatepost" not in ("".join(run.argv) + run.stdin).lower():
         return None
-    at = next((at for at, word in enumerate(run.argv) if re.fullmatch(_OWN_PROGRAM, word)), None)
+    is_own = (os.path.basename(word) in scripts or re.fullmatch(_OWN_PROGRAM, word) for word in run.argv)
+    at = next((at for at, found in enumerate(is_own) if found), None)
     if at is not None and re.fullmatch(_LAUNCHERS, program):
         words = run.argv[at + 1 :]
         if found := _gatepost_command(words[1:] if words[:1] == ("gatepost",) else words, run):

@@ -10,6 +10,7 @@ from functools import partial
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Mention, Read, Run, Tree, Unknown, Use, Write
 from gatepost.paths.disk import MAX_PATH, lexical, resolve
 from gatepost.paths.reach import Walker
+from gatepost.paths.small_files import exists
 from gatepost.paths.urls import file_of, host_of
 from gatepost.paths.workspace import Workspace, within
 from gatepost.shell.analysis import analyse
@@ -107,7 +108,11 @@ class Effects:
         return folder
 
     def _at_home(self, path: str) -> str:
-        return self._workspace.home + path[1:] if path == "~" or path.startswith("~/") else path
+        if path != "~" and not path.startswith("~/"):
+            return path
+        if not self._tool.confined and exists(f"{self._cwd}/~"):  # Some hosts take `~` for a name like any other.
+            raise InvalidInput(f"`{brief(path)}` is ambiguous, as a file here is named `~`; give the whole path")
+        return self._workspace.home + path[1:]
 
     def _url(self, url: str) -> str:
         path = file_of(url)
