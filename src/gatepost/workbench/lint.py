@@ -146,8 +146,9 @@ def _unknown_tools(rule: Rule, tools: set[str]) -> Iterator[_Found]:
 
 
 def _closest(name: str, tools: set[str]) -> str | None:
-    by_lower = {tool.lower(): tool for tool in sorted(tools)}
-    return next((by_lower[close] for close in difflib.get_close_matches(name.lower(), by_lower, 1, 0.75)), None)
+    close = difflib.get_close_matches(name.lower(), {tool.lower() for tool in tools}, 1, 0.75)
+    spellings = [tool for tool in tools if tool.lower() in close]  # Hosts differ in letter case alone.
+    return next(iter(difflib.get_close_matches(name, spellings, 1, 0)), None)
 
 
 def _tool_fix(name: str, tools: set[str]) -> str:
