@@ -65,8 +65,7 @@ def judge(given: ToolCall, state: GateState, answers: Answers | None = None) -> 
     try:
         if type(given.tool) is not str or not given.tool:
             raise InvalidInput("`tool` must be a tool's name")
-        cwd = state.workspace.root if given.cwd is None else working_folder(given, state)
-        input, tool = copy_input(input), state.tools.get(given.tool)
+        cwd, input, tool = working_folder(given, state), copy_input(input), state.tools.get(given.tool)
         while True:
             call = None
             if tool and _has_users_code(tool):
