@@ -324,3 +324,9 @@ def test_a_denied_job_may_be_hidden_in_what_cannot_be_analysed(workspace):
 
 def test_a_line_that_needs_no_rule_is_still_a_shell_command_to_a_mode(workspace):
     assert Gate(workspace).check("bash", {"command": "true"}).deciding.reason.endswith("a shell command")
+
+
+def test_a_denied_program_with_a_space_in_its_name_is_seen_among_another_ones_arguments(workspace):
+    gate = Gate(workspace, policy(deny=['Bash("wipe all" *)']))
+    decisions = [gate.check("bash", {"command": f"launcher '{name}' now"}).decision for name in ("wipe all", "tidy up")]
+    assert decisions == ["ask", "allow"]

@@ -24,7 +24,7 @@ _SENTENCE = regex(r"\s*[^\s@</~]\S*\s+\S")
 _SCRIPTS = (".sh", ".bash", ".py")
 _is_one_name = re.compile(r"[\w./+][\w./+-]*|--\w[\w-]*|-\w").fullmatch
 """Such a word can name a file only as a whole."""
-_are_bare_words = re.compile(r"[\w.+ -]*", re.ASCII).fullmatch
+_are_bare_words = re.compile(r"[\w.+-]*", re.ASCII).fullmatch
 _has_blank = re.compile(r"\s").search
 _HOME = regex(r"\$HOME\b|\$\{HOME\}")
 _SEPARATOR = regex(r"(?:\$\w+|[)}])/?|\\[nt]|[\s'\"`=,:;|&<>({\[\]@\\\0]+")
@@ -121,9 +121,9 @@ def _paths_in_text(line: Line, text: str, cwd: str) -> Iterator[str]:
 
 def may_spell(run: Run, programs: Set[str]) -> bool:
     """False if `SpelledCommands` would certainly find none of `programs`. This is much quicker."""
-    if run.stdin or not _are_bare_words(text := " ".join(run.argv[1:])):
+    if run.stdin or not _are_bare_words("".join(run.argv[1:])):
         return True
-    return not programs.isdisjoint(text.lower().split())
+    return not programs.isdisjoint(map(str.lower, run.argv[1:]))
 
 
 def _statements(texts: Iterable[str]) -> list[tuple[str, ...]]:
