@@ -112,6 +112,7 @@ MOVED_BY = (
     *((name, "OPENCODE_CONFIG_DIR") for name in ("plugin", "plugins", "opencode.json", "opencode.jsonc")),
 )
 """Hook settings, and the variable that can name another folder for them."""
+_MOVABLE_NAMES = frozenset(name for name, _ in MOVED_BY)
 _START_UP_NAMES = frozenset(
     (
         *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile", ".envrc"),
@@ -209,6 +210,8 @@ def holds_hooks(path: str) -> bool:
 
 def _is_moved_setting(path: str) -> bool:
     """Whether this is a host's hook settings, in a folder that an environment variable has moved them to."""
+    if _MOVABLE_NAMES.isdisjoint(path.split("/")):
+        return False
     moved = ((os.environ.get(variable), name) for name, variable in MOVED_BY if f"/{name}/" in f"{path}/")
     return any(folder and f"{path}/".startswith(f"{fold(canonical(folder))}/{name}/") for folder, name in moved)
 
