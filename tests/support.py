@@ -57,6 +57,23 @@ def as_nobody(folders):
     ]
 
 
+def with_own_tmp(function, *arguments):
+    """Call a test module's function in a process with an empty /tmp.
+
+    Where /tmp is a root, the sandbox would otherwise search out, and put placeholders in, other tests' folders.
+    """
+    require(shutil.which("bwrap"), "bubblewrap")
+    tests = Path(__file__).resolve().parent
+    needed = {str(tests.parent), sys.prefix, os.environ["HOME"]}
+    keep = [word for path in needed if path.startswith("/tmp/") for word in ("--bind", path, path)]
+    box = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/tmp", *keep, "--chdir", "/", "--"]
+    file = function.__code__.co_filename
+    call = f"import runpy, sys; sys.path.append({str(tests)!r}); runpy.run_path({file!r})[{function.__name__!r}]"
+    command = [*box, sys.executable, "-c", f"{call}(*sys.argv[1:])"]
+    ended = subprocess.run([*command, *arguments], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, ""), ended.stderr
+
+
 def claude_code():
     """Claude Code's own program, or None. Installed without its scripts, the command is only a placeholder."""
     if not (command := shutil.which("claude")):

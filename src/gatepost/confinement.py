@@ -38,6 +38,8 @@ class Confinement(Struct, frozen=True):
 
     A command with none leaves nothing running, and finds the caches read-only.
     """
+    crowded: tuple[str, ...] = ()
+    """Those of `unreadable` that are hidden whole only because they lie among very many protected files."""
 
     @property
     def allows_every_host(self) -> bool:

@@ -3,7 +3,6 @@
 import argparse
 import gc
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -218,28 +217,3 @@ def test_a_private_tmp_lasts_for_the_session(agent):
     name = f"/tmp/note-{agent.session.id}"
     agent.run(f"echo kept > {name}")
     assert (agent.run(f"cat {name}"), os.path.exists(name)) == ("kept\n", False)
-
-
-SHARED_TMP = """
-import os, socket, sys
-from gatepost import Gate, policy
-with socket.socket(socket.AF_UNIX) as listener, Gate(".", policy(), roots=["/tmp"], sandbox=True).sync_session() as s:
-    bash = lambda line: print(s.call("bash", {"command": line}).text.strip())
-    bash("echo one > /tmp/note; socat UNIX-LISTEN:/tmp/own,fork 'EXEC:echo own' & until test -S /tmp/own; do :; done")
-    print(s.call("read_file", {"path": "/tmp/note"}).text.strip(), open("/tmp/note").read().strip())
-    listener.bind("/tmp/agent")
-    listener.listen()
-    bash("cat /tmp/note; socat -u UNIX:/tmp/own -; socat -u /dev/null UNIX:/tmp/agent 2>/dev/null || echo covered")
-    with open("/tmp/move.sh", "w") as script:  # The gate refuses these commands if it sees them.
-        script.write("ls /tmp/gatepost-sandbox-* || mv /tmp/gatepost-sandbox-* /tmp/x")
-    bash("sh /tmp/move.sh > /dev/null 2>&1 || echo hidden")
-"""
-
-
-def test_with_tmp_as_a_root_its_files_are_shared_and_its_sockets_covered(agent):
-    # It gets a /tmp of its own, since every repository and secret in the machine's would be searched out.
-    checkout = Path(__file__).resolve().parents[2]
-    keep = [word for path in {str(checkout), sys.prefix} if path.startswith("/tmp/") for word in ("--bind", path, path)]
-    box = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--tmpfs", "/tmp", *keep, "--"]
-    ended = subprocess.run([*box, sys.executable, "-c", SHARED_TMP], cwd=agent.path, capture_output=True, text=True)
-    assert (ended.stdout.split(), ended.stderr) == (["one", "one", "one", "own", "covered", "hidden"], "")

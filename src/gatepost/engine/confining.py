@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from gatepost.actions import Action, Delete, Read, Run, Tree, Write, named_paths
 from gatepost.confinement import Confinement, FileSearch
+from gatepost.engine.crowded_folders import without_crowded_folders
 from gatepost.engine.safety import is_sensitive
 from gatepost.paths import sensitive
 from gatepost.paths.places import PROJECT_FOLDER, PROJECT_POLICY, gatepost_home, platform_home
@@ -42,11 +43,13 @@ def confinement(
         return [path for path in named_paths(actions) if judged_paths is None or path in judged_paths]
 
     workspace, shared_git = call.workspace, _shared_git_folder(call)
-    files = _notable_files((*workspace.roots, *workspace.worktrees, *shared_git), call, search)
+    searched = (*workspace.roots, *workspace.worktrees, *shared_git)
     entered = [call.cwd, *(action.cwd for action in call.actions if isinstance(action, Run) and action.cwd)]
-    projects = [file.removesuffix(f"/{PROJECT_POLICY}") for file in files if file.endswith(f"/{PROJECT_POLICY}")]
     # A file that only asks is open to a call that named it and was allowed. A denied file is never open.
     named = named_by(call.actions)
+    in_use = (*searched, *workspace.enclosing, workspace.home, *entered, *named)
+    files, crowded = without_crowded_folders(_notable_files(searched, call, search), in_use)
+    projects = [file.removesuffix(f"/{PROJECT_POLICY}") for file in files if file.endswith(f"/{PROJECT_POLICY}")]
     # Others may be at work in the other worktrees, so a command can write only in those that it goes into.
     used = [tree for tree in workspace.worktrees if any(within(path, tree) for path in (*entered, *named))]
     roots = (*workspace.without_worktrees().roots, *(tree for tree in used if tree in workspace.roots), *shared_git)
@@ -60,6 +63,7 @@ def confinement(
     homes = _real((gatepost_home(), platform_home()))
     unreadable = [home for home in homes if not any(within(root, home) for root in workspace.roots)]
     unreadable += _real(file for file in files if file.endswith("/"))  # They could not be searched.
+    unreadable += crowded
     tops = (workspace.root, *filter(workspace.contains, workspace.enclosing))
     unwritable = [*_own_files(call, files), *(f"{top}/{PROJECT_FOLDER}" for top in tops)]
     unwritable += (f"{top}/.git/{name}" for top in tops for name in sensitive.GIT_SETTINGS)
@@ -90,6 +94,7 @@ def confinement(
         *allowed_and_denied_domains(entry.rule for entry in entries),
         tuple(sorted(set(hidden).difference(unreadable))),
         session,
+        tuple(crowded),
     )
 
 

@@ -13,6 +13,7 @@ So it makes only the few that shape the file system, and leaves these in `PARTS`
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -25,6 +26,10 @@ from .placeholders import Placeholders
 from .plan import Plan
 
 _GONE = (FileNotFoundError, NotADirectoryError)
+_TOO_MANY = (
+    "its roots hold more files to protect than `fs.mount-max` allows mounts; "
+    "remove repositories and secrets that you no longer need, from /tmp for one"
+)
 
 
 class Protection:
@@ -103,6 +108,8 @@ class Protection:
                     protect(path)
                 except _GONE:
                     self._missing.append(path)
+                except OSError as error:
+                    raise OSError(_TOO_MANY) if error.errno == errno.ENOSPC else error from None
         self._mounts = self._read_mounts()
 
     def _leave_out_placeholders(self, root: str) -> None:
