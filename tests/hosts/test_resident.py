@@ -19,7 +19,7 @@ from pathlib import Path
 import pytest
 from hosts.test_hook import Host, assert_blocked, read
 from hosts.test_wrapper import WHERE, Installed
-from support import BASE_PYTHON, git, require
+from support import BASE_PYTHON, git, require, with_own_tmp
 
 import gatepost
 from gatepost import Gate, policy
@@ -453,25 +453,29 @@ def installed(top, workspace, resident, monkeypatch):
     end_session(f"claude-code {top}")
 
 
+def try_to_reach_it(folder, roots):
+    os.environ["GATEPOST_HOME"] = f"{folder}/state"
+    (workspace := Path(folder, "project")).mkdir()
+    os.chdir(workspace)
+    Path(folder, "home").symlink_to(os.environ["HOME"])
+    installed, resident = Installed("claude-code", Path(folder), workspace), Resident(os.environ["HOME"])
+    installed.policy.write_text(f'roots = {roots}\nallow = ["Bash(@sandboxed)"]')
+    until(lambda: installed.hook("true") and resident.workers())
+    (process, address), *_ = resident.processes().items()
+    connect = f"import socket; print(socket.socket(socket.AF_UNIX).connect_ex({address!r}) == 0)"
+    script = f"{BASE_PYTHON} -c {shlex.quote(connect)}; grep -qs resident /proc/{process}/cmdline; echo $?"
+    (workspace / "job.sh").write_text(script)
+    assert (said := installed.shell("sh job.sh").stdout) == "True\n0\n", said
+    installed.hook("sh job.sh")
+    assert (said := installed.prefixed("sh job.sh").stdout) == "False\n2\n", said
+    end_session(f"claude-code {folder}")
+
+
+@pytest.mark.usefixtures("resident")
 @pytest.mark.parametrize("roots", ["[]", '["/tmp"]'])
-def test_a_confined_command_cannot_reach_it(resident, monkeypatch, roots):
-    require(shutil.which("bwrap"), "bubblewrap")
+def test_a_confined_command_cannot_reach_it(roots):
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        monkeypatch.setenv("GATEPOST_HOME", f"{folder}/state")
-        (workspace := Path(folder, "project")).mkdir()
-        monkeypatch.chdir(workspace)
-        Path(folder, "home").symlink_to(os.environ["HOME"])
-        installed = Installed("claude-code", Path(folder), workspace)
-        installed.policy.write_text(f'roots = {roots}\nallow = ["Bash(@sandboxed)"]')
-        until(lambda: installed.hook("true") and resident.workers())
-        (process, address), *_ = resident.processes().items()
-        connect = f"import socket; print(socket.socket(socket.AF_UNIX).connect_ex({address!r}) == 0)"
-        script = f"{BASE_PYTHON} -c {shlex.quote(connect)}; grep -qs resident /proc/{process}/cmdline; echo $?"
-        (workspace / "job.sh").write_text(script)
-        assert installed.shell("sh job.sh").stdout == "True\n0\n"
-        installed.hook("sh job.sh")
-        assert installed.prefixed("sh job.sh").stdout == "False\n2\n"
-        end_session(f"claude-code {folder}")
+        with_own_tmp(try_to_reach_it, folder, roots)
 
 
 def test_a_line_runs_in_a_folder_that_has_been_removed_as_it_does_without_it(installed):
