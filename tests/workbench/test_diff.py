@@ -152,6 +152,7 @@ def test_a_grant_is_shown_and_its_reverse_is_none(diff, old, new, shown):
         ("", EXCEPTS, "an ask rule in another file"),
         (ASKS.format("other") + EXCEPTS, ASKS.format("rm") + EXCEPTS, "ask → ask (by default): rm x"),
         ("sealed = true", "", "unless a managed policy is sealed"),
+        ('redact = ["@email"]', 'redact = ["@email", ".+"]', "redact[1]: the pattern `.+`"),
         ("", 'trust_annotations = ["wiki"]', "what the server says of its tools"),
         ('allow = ["Bash(@known)"]', 'allow = ["Bash(@known)"]\n[commands.shipit]\nkind = "known"', "→ allow: shipit"),
     ],
@@ -170,6 +171,7 @@ def test_what_may_look_harmless_counts_as_a_grant(diff, old, new, shown):
         (refund("a = { in = [1, 2] }, b = { lt = 1, gt = 0 }"), refund("b = { gt = 0, lt = 1 }, a = { in = [2, 1] }")),
         ('deny = ["Read(./hr)"]', 'deny = ["Read(hr/**)", "Read(./hr/pay.csv)"]'),
         ('roots = ["/srv", "/srv/a"]', 'roots = ["/srv/", "src"]\n[[tests]]\ncommand = "ls"\nexpect = "ask"'),
+        ('redact = ["@email", "a+"]', 'redact = ["a+", "@email"]'),
         ("tools.a = { reads = ['x', 'y'] }", "tools.a = { reads = ['y', 'x'], description = 'Reads.' }"),
     ],
 )
@@ -199,7 +201,7 @@ def test_check_gives_the_same_verdicts_on_a_call_that_is_shown(diff):
 
 
 def test_a_key_that_it_does_not_know_counts_as_a_grant(diff, monkeypatch):
-    assert set(COMPARISONS) <= set(documents.KEYS)
+    assert set(COMPARISONS) == set(documents.KEYS)
     monkeypatch.setattr(documents, "KEYS", (*documents.KEYS, "later"))
     for old, new in (("", "later = 1"), ("later = 1", ""), ("later = 1", 'later = 1\ndeny = ["a"]')):
         assert "`diff` does not know what this key does" in diff(old, new)

@@ -205,6 +205,13 @@ def _trusted_servers(step: Step) -> Iterator[Suspect]:
             yield Suspect(step.after.document, "trust_annotations", f"trust in `{name}`", doubt=doubt)
 
 
+def _redact(step: Step) -> Iterator[Suspect]:
+    for at, pattern in enumerate(step.after.document.redact):
+        if pattern not in step.before.document.redact:
+            doubt = "it changes no verdict, but hides what it matches from the audit log"
+            yield Suspect(step.after.document, f"redact[{at}]", f"the pattern `{pattern}`", doubt=doubt)
+
+
 def _roots(step: Step) -> Iterator[Suspect]:
     known = Workspace.at(step.workspace, step.before.document.roots)
     for at, root in enumerate(step.after.document.roots):
@@ -322,6 +329,7 @@ COMPARISONS: Mapping[str, Callable[[Step], Iterator[Suspect]] | None] = {
     "tools": _tools,
     "commands": _commands,
     "trust_annotations": _trusted_servers,
+    "redact": _redact,
     "approvers": _approvers,
 }
 """None is for a key that bears on no verdict. A key that is not here is undecided, and so counts as a grant."""
