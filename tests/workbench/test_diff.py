@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from gatepost import Gate, permission_file_policy
 from gatepost.cli import main
 from gatepost.policies import documents
 from gatepost.workbench.diff.keys import COMPARISONS
@@ -56,7 +57,6 @@ LOOSER = [
     ('allow = ["mcp__wiki__get_*"]', 'allow = ["mcp__wiki"]', "→ allow: mcp__wiki__x {}"),
     ('allow = ["WebFetch(domain:a.example.org)"]', 'allow = ["WebFetch(domain:*.example.org)"]', "x.example.org"),
     ("", 'allow = ["Bash(@sandboxed)"]', "→ allow: make\n      with a sandbox"),
-    ('default = "deny"', 'default = "deny"\nask = ["pay"]', "deny → ask: pay {}"),
     (refund("amount = { le = 200 }"), refund("amount = { le = 500 }"), 'allow: refund {"amount": 500}'),
     (refund("amount = { lt = 200 }"), refund("amount = { le = 200 }"), 'allow: refund {"amount": 200}'),
     (refund("amount = { gt = 0, le = 9 }"), refund("amount = { le = 9 }"), 'allow: refund {"amount": 0}'),
@@ -148,6 +148,7 @@ def test_a_grant_is_shown_and_its_reverse_is_none(diff, old, new, shown):
         ('default = "deny"\nallow = ["pay"]', 'default = "deny"\nask = ["pay"]', "deny → ask: PAY {}"),
         (limit('max = 3, per = "1h"'), limit('max = 3, per = "1h", id = "new"'), "no longer counts"),
         (limit('max = 3, per = "2h"'), limit('max = 3, per = "1h"'), "undecided"),
+        ('default = "deny"', 'default = "deny"\nask = ["pay"]', "deny → ask: pay {}"),
         ('mode = "default"', "", "left to other policy files or to a coding agent's own settings"),
         ("", EXCEPTS, "an ask rule in another file"),
         (ASKS.format("other") + EXCEPTS, ASKS.format("rm") + EXCEPTS, "ask → ask (by default): rm x"),
@@ -179,8 +180,23 @@ def test_the_same_policy_in_other_words_has_no_difference(diff, old, new):
     assert diff(old, new) == "no grants, no restrictions\n"
 
 
-def test_an_allow_list_in_place_of_an_open_default_is_no_grant(diff):
-    assert diff('default = "allow"', 'default = "deny"\nallow = ["refund"]\nask = ["pay"]', "--json")["grants"] == []
+@pytest.mark.parametrize(
+    ("old", "new", "layer", "other"),
+    [
+        ('default = "deny"\nask = ["pay"]', 'default = "deny"', "project", 'allow = ["pay"]'),
+        ('default = "allow"', 'default = "deny"\nallow = ["pay"]', "user", 'default = "ask"'),
+    ],
+)
+def test_a_rule_that_matters_only_beside_another_file_counts_as_a_grant(diff, top, workspace, old, new, layer, other):
+    assert "holds against another policy file" in diff(old, new).partition("Stricter")[0]
+    assert diff.status == 1
+    (top / "other.toml").write_text(other)
+
+    def decision(name):
+        files = dict.fromkeys(("user_file", "project_file"), top / "other.toml") | {f"{layer}_file": top / name}
+        return Gate(workspace, permission_file_policy(workspace, **files)).check("pay", {}).decision
+
+    assert [decision("old.toml"), decision("new.toml")] == ["ask", "allow"]
 
 
 def test_a_test_in_the_file_can_show_what_no_made_call_does(diff):

@@ -116,7 +116,7 @@ def compare(old: Document, new: Document, workspace: str) -> Comparison:
     files = _File(old, workspace), _File(new, workspace)
     state = with_all_hosts(files[0].state.with_tools(new.tools.values()))
     state = replace(state, catalogue=files[1].state.catalogue)
-    shared = Containment(state), Trials(state, [*files[0].parts, *files[1].parts]), workspace, state.tools
+    shared = Containment(state), Trials(state, [*files[0].parts, *files[1].parts]), workspace
     tests = [Trial(t.tool, t.input, t.context, t.earlier, t.mode) for t in (*new.tests, *old.tests)]
 
     def differences(before: _File, after: _File) -> Iterator[Difference]:

@@ -20,7 +20,6 @@ from gatepost.policies.documents import Document
 from gatepost.policies.modes import MODES
 from gatepost.rules.limits import Limit
 from gatepost.rules.rule import Rule
-from gatepost.rules.targets import ToolName
 from gatepost.tools.spec import Tool
 from gatepost.verdicts import STRICTNESS
 from gatepost.workbench.diff.containment import Containment, Part, parts_of
@@ -34,6 +33,7 @@ _THEN = ("ask", "deny", "interrupt")
 _LIMIT_TERMS = ("rule", "match", "id", "description", "max", "ceiling", "per", "window", "then")
 """Anything else about a limit must be the same in both files."""
 _NOT_SHOWN = "no call was found that shows a difference, nor a proof that there is none"
+_BESIDE_OTHER_FILES = "the default may do the same, but only a rule holds against another policy file"
 
 
 class Suspect(Struct, frozen=True):
@@ -76,7 +76,6 @@ class Step(Struct, frozen=True):
     containment: Containment
     trials: Trials
     workspace: str
-    tools: Mapping[str, Tool]
 
     def setting(self, key: str, trials: Iterable[Trial] = (), doubt: str = _NOT_SHOWN) -> Suspect:
         """A suspect for one key, placed in a file that has it."""
@@ -104,23 +103,24 @@ def _rules(step: Step) -> Iterator[Suspect]:
     before, after, covers = step.before, step.after, step.containment.covers
     gone, added = _only_in(before, after), _only_in(after, before)
 
-    def suspect(side: Side, part: Part) -> Suspect:
+    def suspect(side: Side, part: Part, *, default_hides_it: bool) -> Suspect:
         about = " with ".join(f"`{text}`" for text in (part.text, part.tool and part.tool.glob) if text)
         what = f"the {part.rule.effect} rule" + (f" for {about}" if about else "")
-        return Suspect(side.document, part.place, what, step.trials.of_part(part), rule=part.rule.name)
+        doubt = _BESIDE_OTHER_FILES if default_hides_it else _NOT_SHOWN
+        return Suspect(side.document, part.place, what, step.trials.of_part(part), doubt, part.rule.name)
 
     for part in added:
         alike = (other for other in before.parts if other.rule.effect == part.rule.effect)
         # An ask rule outranks the default, so it lets a person approve what the default would deny.
         lifts = part.rule.effect == "allow" or (part.rule.effect == "ask" and before.default == "deny")
-        if lifts and not (_was_allowed_anyway(part, step) or any(covers(other, part) for other in alike)):
-            yield suspect(after, part)
-    for part in (part for part in gone if part.restricts and not _is_denied_anyway(part, step)):
+        if lifts and not any(covers(other, part) for other in alike):
+            yield suspect(after, part, default_hides_it=before.default == "allow")
+    for part in (part for part in gone if part.restricts):
         rule = part.rule
         # A deny that only may apply asks one person, so it does not replace a quorum.
         firm = (p for p in after.parts if STRICTNESS[p.rule.effect] >= STRICTNESS[rule.effect])
         if not any(other.rule.quorum >= rule.quorum and covers(other, part) for other in firm):
-            yield suspect(before, part)
+            yield suspect(before, part, default_hides_it=after.default == "deny")
 
 
 def _only_in(side: Side, other: Side) -> list[Part]:
@@ -130,25 +130,6 @@ def _only_in(side: Side, other: Side) -> list[Part]:
         problem = f"{len(parts):,} of its rule strings differ, which is past the limit of {MAX_CHANGES:,}"
         raise UsageError(problem, place=side.document.path, help="compare smaller steps, or use `gatepost replay`")
     return parts
-
-
-def _was_allowed_anyway(part: Part, step: Step) -> bool:
-    """A rule on a command, a file or a domain can do more than a default that allows."""
-    names = [each for each in part.subjects if isinstance(each, ToolName)]
-    runs_commands = any(tool.command and all(each.fits(name) for each in names) for name, tool in step.tools.items())
-    return step.before.default == "allow" and len(names) == len(part.subjects) and not runs_commands
-
-
-def _is_denied_anyway(part: Part, step: Step) -> bool:
-    """Whether the part is about a tool that no allow rule is about, under a default that denies."""
-    name = part.tool_name
-    if step.after.default != "deny" or part.rule.effect != "ask" or not name or not name.literal or name.names_actions:
-        return False
-    # A command such as `cd` needs no rule, and an ask rule also fits a tool by its other names.
-    if any(name.fits_generously(own) for t in step.tools.values() for own in (*t.aliases, *[t.name] * bool(t.command))):
-        return False
-    allowed = (other.tool_name for other in step.after.parts if not other.restricts)
-    return all(other and "[" not in other.glob and not other.fits_generously(name.literal) for other in allowed)
 
 
 def _default(step: Step) -> Iterator[Suspect]:
