@@ -1,6 +1,7 @@
 """An MCP server with no SDK, which can say what none would: `raw_mcp_server.py TOOLS.json`.
 
 It lists the tools in that file as they are at each request. A call with `raw` is answered with that very text.
+A request for the method that `$IGNORES` names gets no answer.
 """
 
 import json
@@ -34,7 +35,7 @@ def answer(method, params):
 
 for line in sys.stdin:
     request = json.loads(line)
-    if "id" not in request:
+    if "id" not in request or request["method"] == os.environ.get("IGNORES"):
         continue
     params = request.get("params", {})
     if raw := params.get("arguments", {}).get("raw"):

@@ -22,6 +22,7 @@ from gatepost.engine.state import ToolCall
 from gatepost.hosts.mcp import upstream
 from gatepost.hosts.mcp.config import ServerSettings, read_servers
 from gatepost.hosts.mcp.definitions import Definitions
+from gatepost.hosts.mcp.servers import Servers
 
 RAW = str(Path(__file__).with_name("raw_mcp_server.py"))
 NO = types.ElicitResult(action="decline")
@@ -299,6 +300,20 @@ async def test_a_call_does_not_wait_for_ever_after_output_that_names_no_request(
             with pytest.raises(MCPError, match="cannot be read"):
                 await server.send(server.client.call_tool("say", {"raw": reply}))
         assert (await server.send(server.client.call_tool("say", {"raw": GOOD}))).content[0].text == "fine"
+
+
+@coroutine
+async def test_a_server_that_never_lists_its_tools_does_not_hide_the_others(proxy, monkeypatch):
+    async def names(server):
+        monkeypatch.setattr(upstream, "LIST_TIMEOUT", 0.01 if server.name == "silent" else 60)
+        return list(await server.tools())
+
+    entries = {"silent": proxy.raw("silent", IGNORES="tools/list"), "sound": proxy.raw("sound", tool("say"))}
+    settings = [ServerSettings(name, (own["command"], *own["args"]), own["env"]) for name, own in entries.items()]
+    servers = Servers(settings, (warned := []).append, prefixed=True)
+    async with asyncio.timeout(60), servers.connected():
+        assert await servers.gathered("tools", names) == ["say"]
+    assert warned == ["the tools of `silent` are left out: the server `silent` was silent for 0.01 seconds"]
 
 
 def test_a_file_is_read_as_clients_and_editors_write_it(top, monkeypatch):

@@ -96,7 +96,8 @@ class Servers:
                 if not self.prefixed:
                     raise
                 if error.code != types.METHOD_NOT_FOUND:
-                    self._warn(f"the {capability} of `{upstream.name}` are left out: {brief(error.message, 400)}")
+                    why = brief(error.message.removeprefix("gatepost: "), 400)
+                    self._warn(f"the {capability} of `{upstream.name}` are left out: {why}")
         return found
 
 

@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 START_TIMEOUT = 120
 """How many seconds a server has to start and answer. `npx` may have to download it first."""
+LIST_TIMEOUT = 30
+"""How many seconds a server has for a page of a list. The client waits for every server's, and soon gives up on all."""
 STRAY_TIMEOUT = 60
 """How many seconds a request waits for a sign of life after output that is no message, and may have been its reply."""
 MAX_PAGES = 1000
@@ -88,7 +90,12 @@ class Upstream:
         found: list[Any] = []
         cursor = None
         for _ in range(MAX_PAGES):
-            page = await self.send(getattr(self.client, f"list_{what}")(cursor=cursor))
+            try:
+                with anyio.fail_after(LIST_TIMEOUT):
+                    page = await self.send(getattr(self.client, f"list_{what}")(cursor=cursor))
+            except TimeoutError as error:
+                problem = f"gatepost: the server `{self.name}` was silent for {LIST_TIMEOUT} seconds"
+                raise MCPError(types.INTERNAL_ERROR, problem) from error
             found += getattr(page, what)
             if not (cursor := page.next_cursor):
                 return found
