@@ -120,6 +120,17 @@ async def test_what_was_read_from_one_server_bears_on_a_call_to_another(proxy, w
 
 
 @coroutine
+async def test_a_prompt_from_a_server_counts_as_something_read_from_it(proxy):
+    rules = 'default = "allow"\nrules = [{ effect = "deny", tool = "mcp__mail__send", after = "mcp__app" }]'
+    servers = {"mail": proxy.raw("mail", tool("send")), "app": {"command": SERVER[0], "args": SERVER[1:]}}
+    async with proxy(rules, servers) as client:
+        await proxy.call("mail__send")
+        await client.get_prompt("app__greet", {"who": "you"})
+        assert "denied by rule" in await proxy.call("mail__send")
+    assert proxy.ran == ["mail send"]
+
+
+@coroutine
 async def test_a_file_may_list_a_url_and_no_server_may_change_the_file_or_the_record(proxy, top, monkeypatch):
     program = shutil.which("mcp-server-filesystem")
     require(program and shutil.which("node"), "the MCP filesystem server")

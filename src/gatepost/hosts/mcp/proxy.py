@@ -168,6 +168,7 @@ class _Proxy:
 
     async def get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         upstream, name = self._servers.owner_of_name(params.name, "prompts")
+        self._bridge.entry.note_unjudged(ToolCall(tool_name(upstream.name, "prompts/get"), {}))  # As for a resource.
         return await upstream.send(upstream.client.get_prompt(name, params.arguments, meta=_meta(context)))
 
     async def complete(self, context: Context, params: types.CompleteRequestParams) -> types.CompleteResult:
