@@ -301,6 +301,22 @@ async def test_a_reply_that_cannot_be_read_fails_its_call(proxy):
         assert await proxy.call("raw__say", raw=log + GOOD) == "fine"
 
 
+def test_a_message_that_cannot_be_read_prints_no_traceback(proxy, workspace):
+    (workspace / "servers.json").write_text(json.dumps({"mcpServers": {"raw": proxy.raw("raw", tool("say"))}}))
+    nonsense = '<html>\n{"jsonrpc":"2.0","method":"notifications/resources/updated","params":{}}\n'
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+    requests = {"initialize": hello, "tools/call": {"name": "raw__say", "arguments": {"raw": nonsense + GOOD}}}
+    command = [sys.executable, "-m", "gatepost", "mcp", "--config", "servers.json", "--mode", "bypass-permissions"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, cwd=workspace, text=True, **pipes) as running:
+        for id, (method, params) in enumerate(requests.items()):
+            request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+            print(json.dumps(request), file=running.stdin, flush=True)
+            reply = running.stdout.readline()
+        assert "fine" in reply
+        assert "Traceback" not in running.communicate()[1]
+
+
 @coroutine
 async def test_a_call_does_not_wait_for_ever_after_output_that_names_no_request(proxy, monkeypatch):
     monkeypatch.setattr(upstream, "STRAY_TIMEOUT", 0.1)

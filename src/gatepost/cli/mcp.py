@@ -61,7 +61,8 @@ def main(arguments: Namespace) -> int:
     bridge = FrameworkBridge(_session(arguments), "mcp", {}, arguments.cwd)
     whose = "the servers'" if arguments.config else "this server's"
     note(f"rules name {whose} tools {', '.join(f'`mcp__{server.name}__…`' for server in settings)}")
-    logging.getLogger("mcp.client.stdio").addHandler(logging.NullHandler())  # It prints a traceback for a stray line.
+    for name in ("mcp.client", "client"):  # The SDK's client logs a traceback for whatever a server gets wrong.
+        logging.getLogger(name).addHandler(logging.NullHandler())
     with exporting():
         asyncio.run(serve(Servers(settings, _warn, prefixed=bool(arguments.config)), bridge))
     return 0
