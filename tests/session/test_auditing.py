@@ -185,6 +185,23 @@ def test_a_policy_s_patterns_are_masked_and_its_approvers_stay_named(workspace):
     assert set(re.findall(r"\w+@example|CUST", json.dumps(events))) == {"ada@example"}
 
 
+def test_a_pattern_masks_a_number_too(workspace):
+    events = []
+    session = Gate(workspace, policy(redact=r"4\d{15}")).sync_session(on_event=events.append)
+    session.authorize("pay", {"card": 4111111111111111, "amount": 12.5, "save": True})
+    assert events[0]["input"] == {"card": "__REDACTED__", "amount": 12.5, "save": True}
+
+
+@pytest.mark.parametrize("secret", ["kimberley@example.org", "4111 2222 3333 4444", "ghp_" + "Ab3dE6gH9j" * 4])
+def test_a_secret_is_masked_where_the_reason_cuts_it_short(workspace, secret):
+    events, rules = [], policy(default="deny", redact=["@email", r"\d{4}(?: \d{4}){3}"])
+    session = Gate(workspace, rules).sync_session(on_event=events.append)
+    for shown in (1, 10, 18):
+        start = f"send {'x' * (113 - shown)} "
+        assert f"{start}{secret[:shown]}…" in session.authorize("bash", {"command": f"{start}{secret} on"}).text
+        assert f"`{start}__REDACTED__…`" in events[-1]["reason"]
+
+
 def test_only_a_layer_that_may_grant_can_hide_text_from_the_log(workspace, top):
     (top / "user.toml").write_text('redact = ["@email"]')
     events, files = [], permission_file_policy(workspace, user_file=top / "user.toml")

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from gatepost.audit.jsonable import jsonable, put_unique
 from gatepost.audit.secrets import find_secrets
 from gatepost.policies.masks import mask_regex
 from gatepost.secret_names import is_secret_name
+from gatepost.text import visible
+from gatepost.tools.inputs import strings_in
 
 REDACTED = "__REDACTED__"
 """The text that replaces a secret. It means nothing to a shell, a glob or a URL, so a masked command still parses."""
+_LONGEST_QUOTE = 120
 
 
 def default_redactor(value: Any) -> Any:
@@ -20,11 +25,13 @@ def default_redactor(value: Any) -> Any:
 
 
 def mask_patterns(value: Any, patterns: Sequence[str]) -> Any:
-    """A JSON value with all that a policy's patterns match in its strings and keys masked."""
+    """A JSON value with all that a policy's patterns match in its strings, numbers and keys masked."""
     if not patterns:
         return value
     if isinstance(value, str):
-        return _without(value, (found.span() for own in patterns for found in mask_regex(own).finditer(value)))
+        return _without(value, _matches(value, patterns))
+    if type(value) in (int, float) and any(_matches(str(value), patterns)):  # A model may send a card's number so.
+        return mask_patterns(str(value), patterns)
     if isinstance(value, list):
         return [mask_patterns(item, patterns) for item in value]
     if isinstance(value, dict):
@@ -33,6 +40,22 @@ def mask_patterns(value: Any, patterns: Sequence[str]) -> Any:
             put_unique(masked, mask_patterns(key, patterns), mask_patterns(item, patterns))
         return masked
     return value
+
+
+def mask_cut_secrets(reason: str, input: Any, patterns: Sequence[str]) -> str:
+    """A reason quotes only the start of a long command. A secret that is cut there can be told only from the input."""
+    if "…" not in reason:
+        return reason
+    texts = (text for _, text in strings_in(jsonable(input)))
+    found = (text[start:end] for text in texts for start, end in chain(find_secrets(text), _matches(text, patterns)))
+    secrets = "".join(f"\0{visible(secret)}" for secret in set(found))
+    cuts = (cut.start() for cut in re.finditer("…", reason))
+    spans = ((start, end) for end in cuts for start in range(max(0, end - _LONGEST_QUOTE), end))
+    return _without(reason, ((start, end) for start, end in spans if f"\0{reason[start:end]}" in secrets))
+
+
+def _matches(text: str, patterns: Sequence[str]) -> Iterator[tuple[int, int]]:
+    return (found.span() for pattern in patterns for found in mask_regex(pattern).finditer(text))
 
 
 def _mask(value: Any) -> Any:

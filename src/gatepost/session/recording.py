@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gatepost.audit import AuditLog, AuditSink, Event, default_redactor, to_record
 from gatepost.audit.jsonable import jsonable
-from gatepost.audit.redaction import mask_patterns
+from gatepost.audit.redaction import mask_cut_secrets, mask_patterns
 from gatepost.errors import UsageError, describe
 from gatepost.session.blocking_driver import Cancelled
 from gatepost.session.options import SessionOptions
@@ -44,7 +44,8 @@ class Recorder:
         """Write `event` and announce it. Returns what failed, if that must stop the call."""
         failure = None
         try:
-            record = yield from self._redacted(event)
+            reason = mask_cut_secrets(event.reason, event.input, patterns)
+            record = yield from self._redacted(replace(event, reason=reason))
             record |= {name: mask_patterns(record[name], patterns) for name in _FREE_TEXT if name in record}
         except (Exception, Cancelled) as error:
             failure = f"the call could not be audited: the redactor raised {describe(error)}"
