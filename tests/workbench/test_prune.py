@@ -69,6 +69,11 @@ def test_a_broken_chain_is_kept_whole(cli, days):
     assert "needs `--before`" in cli("audit", "prune").err
 
 
+def test_an_age_that_may_mean_months_removes_nothing(cli, days):
+    result = cli("audit", "prune", "--before", "6m")
+    assert (result.status, "means minutes" in result.err, len(commands(days))) == (2, True, 9)
+
+
 def test_a_gap_left_by_hand_is_noted(cli, log):
     log("make", times=3, sink=AuditLog(log.path, max_bytes=1))
     oldest_file(log.path).unlink()

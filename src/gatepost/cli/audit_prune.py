@@ -32,6 +32,9 @@ def prune_log(log: Log, arguments: Namespace) -> int:
     if arguments.before is None:
         raise UsageError("`prune` needs `--before`", help="write `--before 90d`, or `--before 2026-01-31`")
     before = parse_time(arguments.before)
+    if arguments.before.endswith("m"):  # Whoever means months would lose all but the last minutes, for good.
+        problem = f"`{arguments.before}` could be taken for months, but means minutes"
+        raise UsageError(problem, help="write days, hours or seconds, such as `180d`")
     with progress("verifying"):
         chain = log.verify(pruned=True)
     if not chain.ok:  # The lines to be removed may be all that shows what happened.
