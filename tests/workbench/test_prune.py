@@ -91,6 +91,16 @@ def test_a_pruning_that_stops_midway_leaves_a_sound_log(cli, days, monkeypatch):
     assert (verify(days).ok, commands(days)[-2:], list(days.parent.glob(".pruning*"))) == (True, ["day 8", "day 9"], [])
 
 
+def test_the_next_pruning_removes_what_a_killed_one_has_copied(cli, days, monkeypatch):
+    with monkeypatch.context() as killed:
+        killed.setattr(os, "replace", lambda *_: None)
+        cli("audit", "prune", "--before", "2026-01-08")
+    cli("audit", "prune", "--before", "9999-01-01")
+    assert [
+        file for file in days.parent.iterdir() if b"day 9" in file.read_bytes() or b"day 8" in file.read_bytes()
+    ] == []
+
+
 def test_no_event_that_is_written_meanwhile_is_lost(cli, days, log):
     with ThreadPoolExecutor(2) as pool:
         writers = [pool.submit(log, "new", times=150) for _ in range(2)]

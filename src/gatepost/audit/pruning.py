@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from gatepost.audit.chain import read_seal
@@ -26,18 +27,21 @@ def pruning_note(through: int, by: str) -> dict[str, Any]:
 def prune(log: AuditLog, through: int, by: str) -> None:
     """Remove the lines whose `seq` is up to `through`, oldest first. Writers wait meanwhile."""
     log.write(pruning_note(through, by))
+    copy = os.path.join(os.path.dirname(log.path), f".pruning-{os.path.basename(log.path)}")
     while True:
         with locked(log.open()) as fd:
             if not log.is_still_at_path(os.fstat(fd)):
                 continue
+            with suppress(FileNotFoundError):  # A pruning that was killed has left its copy of some events.
+                os.unlink(copy)
             for name in (*(rotated_name(log.path, number) for number in rotated_numbers(log.path)), log.path):
-                if not _drop_start(name, through):
+                if not _drop_start(name, through, copy):
                     return
             return
 
 
-def _drop_start(name: str, through: int) -> bool:
-    """Remove those lines from one file. Returns whether nothing was left of it, so that it is gone."""
+def _drop_start(name: str, through: int, copy: str) -> bool:
+    """Remove those lines from one file, by way of `copy`. Returns whether the whole file is gone."""
     with open(name, "rb") as file:
         if _first_number(lines_backwards(file.fileno())) <= through:
             os.unlink(name)
@@ -45,7 +49,7 @@ def _drop_start(name: str, through: int) -> bool:
         while _first_number([strip_line(line := file.readline())]) <= through:
             pass
         status = os.fstat(file.fileno())
-        with tempfile.NamedTemporaryFile(dir=os.path.dirname(name), prefix=".pruning-", delete=False) as kept:
+        with open(copy, "xb", opener=partial(os.open, mode=0o600)) as kept:
             try:
                 kept.write(line)
                 shutil.copyfileobj(file, kept)
@@ -53,9 +57,9 @@ def _drop_start(name: str, through: int) -> bool:
                 os.fsync(kept.fileno())
                 if status.st_uid != os.geteuid():  # Its owner's calls are denied unless they can still write to it.
                     os.fchown(kept.fileno(), status.st_uid, status.st_gid)
-                os.replace(kept.name, name)
+                os.replace(copy, name)
             except BaseException:
-                os.unlink(kept.name)
+                os.unlink(copy)
                 raise
     return False
 
