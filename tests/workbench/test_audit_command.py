@@ -206,6 +206,14 @@ def test_a_report_groups_commands_counts_refusals_as_denials_and_states_its_filt
     )
 
 
+def test_a_report_groups_the_calls_of_one_tool(cli, project, log):
+    session = Gate(project, policy(default="ask")).sync_session(audit=log.path)
+    for amount in range(3):
+        session.authorize("refund", {"amount": amount})
+    found = json.loads(cli("audit", "report", "--json").out)
+    assert [(row["call"], row["count"]) for row in found["prompts"]] == [("refund …", 3)]
+
+
 def test_deleted_rotated_files_are_stated_in_a_report_and_raise_no_alarm(cli, log):
     log("make", times=4, sink=AuditLog(log.path, max_bytes=1))
     for old in sorted(log.path.parent.glob("audit.jsonl.*"))[:2]:

@@ -24,7 +24,7 @@ _MAX_PERIODS = 90
 _HOUR = timedelta(hours=1)
 _HOURS_IN_STEP = {"hour": 1, "6 hours": 6, "day": 24, "week": 168, "30 days": 720, "year": 8760, "200 years": 1_752_000}
 _NAMES = {"allow": "allowed", "ask": "asked", "deny": "denied"}
-_DECIDING_ACTION = re.compile(r"(?:[^`]*: )?(?P<verb>run|read|write|delete|fetch) `(?P<subject>.+?)`: ")
+_DECIDING_ACTION = re.compile(r"(?:[^`]*: )?(?P<verb>run|read|write|delete|fetch|use) `(?P<subject>.+?)`: ")
 _COMMAND_NAME = re.compile(r"(?:\w+=\S* )*(\S+(?: -m \w+| run [\w:-]+| [a-z][a-z:-]*(?= |$))?)")
 
 
@@ -123,9 +123,11 @@ def _count_call(seen: dict[str, FrequentCall], event: Event) -> None:
 
 
 def _kind_of(event: Event) -> str | None:
-    """The program and subcommand that a command was stopped for, or else the file, as the event's reason names it."""
+    """The program and subcommand, the file or the tool that a call was stopped for, as the event's reason names it."""
     if not (named := _DECIDING_ACTION.match(event.reason)):
         return None
+    if named["verb"] == "use":
+        return f"{brief(event.tool)} …"
     if named["verb"] != "run":
         return brief(default_redactor(f"{named['verb']} {named['subject']}"), 160)
     command = _COMMAND_NAME.match(named["subject"])
