@@ -67,9 +67,9 @@ def collector():
         server.shutdown()
 
 
-def python(workspace, port, *words, input=""):
+def python(workspace, port, *words, input="", **variables):
     env = {name: value for name, value in os.environ.items() if not name.upper().startswith(("OTEL_", "HTTP_PROXY"))}
-    env |= {"GATEPOST_TELEMETRY": "1", "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}"}
+    env |= {"GATEPOST_TELEMETRY": "1", "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}"} | variables
     options = {"cwd": workspace, "env": env, "input": input, "capture_output": True, "text": True}
     return subprocess.run([sys.executable, *words], check=False, **options)
 
@@ -113,3 +113,9 @@ def test_a_collector_that_never_answers_changes_no_verdict(workspace):
         hook = ("-m", "gatepost", "hook", "claude-code")
         done = python(workspace, silent.getsockname()[1], *hook, input=denied_call(workspace))
     assert (done.returncode, json.loads(done.stdout)["hookSpecificOutput"]["permissionDecision"]) == (0, "deny")
+
+
+@pytest.mark.parametrize("name", ["OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", "OTEL_BSP_MAX_QUEUE_SIZE"])
+def test_a_setting_that_the_exporter_refuses_is_a_clear_error(workspace, collector, name):
+    done = python(workspace, collector.port, "-m", "gatepost", "run", "true", **{name: "-1"})
+    assert (done.returncode, "OpenTelemetry cannot start" in done.stderr) == (2, True)
