@@ -386,3 +386,9 @@ def test_a_bad_file_is_a_clear_error(servers, problem, capfd, workspace, monkeyp
     printed = capfd.readouterr()
     assert problem in printed.err
     assert printed.out == ""
+
+
+def test_a_server_that_is_listed_twice_is_named(top):
+    (top / "servers.json").write_text('{"mcpServers": {"a": {}, "web": {"command": "x"}, "web": {"command": "y"}}}')
+    with pytest.raises(UsageError, match="the key `web` stands twice"):
+        read_servers(str(top / "servers.json"), print)

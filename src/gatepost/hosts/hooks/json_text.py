@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from msgspec import Struct
+
+from gatepost.text import brief
 
 Path: TypeAlias = Sequence[str | int]
 
@@ -34,7 +37,8 @@ def read_json(text: str) -> Any:
 
     def table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(pairs)) < len(pairs):
-            raise ValueError("a key stands twice in one object")
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise ValueError(f"the key `{brief(key)}` stands twice in one object")
         return found
 
     def constant(name: str) -> Any:
