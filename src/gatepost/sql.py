@@ -13,7 +13,7 @@ from itertools import groupby
 from sqlglot import Dialect, Token, TokenType, exp
 from sqlglot.errors import SqlglotError
 
-MAX_LENGTH = 100_000
+MAX_LENGTH = 50_000
 
 
 class Effect(IntEnum):

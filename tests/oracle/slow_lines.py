@@ -79,7 +79,7 @@ HEAVY = {
     "large text that is not understood": "echo " + numbered("wN.x 'a b' ", 250_000) + "'",
     "carried commands": "x exec " * 400 + "ls; " + "ssh a " * 400 + "ls",
     "many carried commands": "ssh a 'ls; ls; ls'; " * 3000,
-    "much SQL": ("psql -c '" + "select 1 + 1; " * 7000 + "'; ") * 30,
+    "much SQL": ("psql -c '" + "select 1 + 1; " * 3500 + "'; ") * 60,
     "SQL for any program": "x sql " + numbered("'update aN set b = 1 where c' ", 20_000),
     "blank SQL": "psql -c '"
     + ";\n " * 300_000

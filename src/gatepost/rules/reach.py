@@ -53,7 +53,8 @@ def in_reach(
     """
     files, complete = reached(action, call)
     if clues:
-        pairs = call.remember(("folded", action), lambda: [(fold(file), file) for file in files])
+        key = "folded", type(action), action.path, action.source, action.tree, call.reach_within
+        pairs = call.remember(key, lambda: [(fold(file), file) for file in files])
         files = (file for clue in clues for folded, file in pairs if clue in folded)
     hit = next(filter(fits, files), None)
     if hit is not None:

@@ -122,7 +122,8 @@ class FileRecorder(Struct):
             tree = replace(tree, exclude=(), exclude_dirs=())
         if tree:  # The rules go through these files for each action. The walker's own bound covers the first time.
             if (walk := (source or path, tree)) in line.walked:
-                line.spend(16 * len(line.walker.reach(*walk).files))
+                # Each copy gives the files new paths, of which the rules remember nothing.
+                line.spend((64 if source else 16) * len(line.walker.reach(*walk).files))
             line.walked.add(walk)
         line.actions.append(kind(path, given, self.span, self.by, option, tree, source))
         if kind is Delete:

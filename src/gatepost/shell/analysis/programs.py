@@ -49,7 +49,7 @@ def follow_program(line: Line, command: ExpandedCommand, state: State, substitut
     if (size := sum(map(len, argv))) > 4096 and name != "echo" and line.catalogue.has(name):
         line.spend(32 * size)  # A script for sed or awk is read a character at a time.
     invocation = _read(line, argv if name == argv[0] else (name, *argv[1:]), line.input_of(command), substitute)
-    line.spend(100 * invocation.sql_size)
+    line.spend(300 * invocation.sql_size)
     if invocation.directories:
         for directory in invocation.directories:
             state = _in_directory(line, state, directory)
