@@ -26,6 +26,14 @@ def test_a_version_1_handoff():
     assert session.id == "0123456789abcdef"
 
 
+def test_a_handoff_holds_a_workspace_whose_name_is_not_utf_8():
+    gate = Gate("/srv/caf\udce9")
+    saved = json.loads(json.dumps(gate.sync_session().handoff()))
+    assert gate.sync_session(resume=saved).id == saved["session"]
+    with pytest.raises(UsageError, match="not what `handoff` returned"):
+        gate.sync_session(resume=saved | {"mode": "\udce9"})
+
+
 def test_a_policy_from_a_newer_release_says_so_whatever_keys_it_has(top, capsys):
     (top / "new.toml").write_text("version = 2\nnew_key = true\n")
     assert main(["check", "--policy", str(top / "new.toml"), "ls"]) == 2

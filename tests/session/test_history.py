@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from gatepost import Gate, Rule, Tool, ToolError, UsageError, compose_policies, policy, tool
+from gatepost import Gate, Limit, Rule, Tool, ToolError, UsageError, compose_policies, policy, tool
 from gatepost.history import MAX_NOTES, MAX_TEXT
 from gatepost.session import history_file
 
@@ -139,6 +139,8 @@ class TestAfter:
     def test_a_session_from_the_first_release_may_have_made_any_call(self):
         saved = json.loads((Path(__file__).parent.parent / "samples/handoff-v1.json").read_text())
         assert mail(Gate("/srv/app", policy(rules=[NO_MAIL], default="allow")).sync_session(resume=saved)) == "ask"
+        limited = Gate("/srv/app", policy(limits=[Limit(id="mails", match="mail", max=1)], default="allow"))
+        assert (mail(limited.sync_session()), mail(limited.sync_session(resume=saved))) == ("allow", "ask")
 
 
 class TestFrom:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -9,11 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from gatepost.engine.grants import Grant
+from gatepost.engine.history_changes import UNKNOWN_PAST
 from gatepost.engine.state import GateState
 from gatepost.errors import UPGRADE, PolicyError, UsageError, from_newer_release
 from gatepost.history import NO_HISTORY, Change, History
 from gatepost.policies.modes import strictest_mode
-from gatepost.rules.earlier import CALLED
 from gatepost.rules.rule import Rule
 from gatepost.session.tree import SessionTree
 from gatepost.tools.inputs import copy_context
@@ -59,7 +60,8 @@ def save(tree: SessionTree, gate: GateState, dry_run: bool, history: History) ->
         gate_mode=gate.chosen_mode,
         history=history.as_change(),
     )
-    saved: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(handoff))
+    # msgspec's own JSON cannot hold a folder's name that is not UTF-8.
+    saved: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(handoff)))
     return saved
 
 
@@ -81,10 +83,10 @@ def restore(saved: Mapping[str, Any], gate: GateState) -> tuple[SessionTree, boo
             *(Grant(id="", scope="session", fingerprint=digest) for digest in handoff.remembered),
             *(grant for grant in handoff.expiring if grant.has_limits),
         )
-    except (msgspec.ValidationError, PolicyError) as error:
+    except (msgspec.ValidationError, PolicyError, UnicodeError) as error:
         raise UsageError(f"`resume` is not what `handoff` returned: {error}") from error
     if handoff.workspace != gate.workspace.root:  # its rules are relative to that workspace
         raise UsageError(f"`resume` is from the workspace `{handoff.workspace}`, not `{gate.workspace.root}`")
     # Without a history, the session may have made any call.
-    history = Change(incomplete=frozenset((CALLED,))) if handoff.history is msgspec.UNSET else handoff.history
+    history = UNKNOWN_PAST if handoff.history is msgspec.UNSET else handoff.history
     return tree, handoff.dry_run, NO_HISTORY.with_changes(history)
