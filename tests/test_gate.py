@@ -23,7 +23,8 @@ from gatepost import (
     rule_based_handler,
     tool,
 )
-from gatepost.actions import Read, Run
+from gatepost.actions import Read, Run, Tree
+from gatepost.verdicts import label
 
 MAKE = ("bash", {"command": "make"})
 
@@ -257,3 +258,8 @@ def test_no_tool_may_change_the_sandboxes_own_files_though_tmp_is_a_root(workspa
     gate = Gate(workspace, "bypass-permissions", roots=["/tmp"])
     paths = ("/tmp/gatepost-sandbox-1000/commands/a/plan", "/tmp/gatepost-notes")
     assert [gate.check("write_file", {"path": path, "content": ""}).decision for path in paths] == ["deny", "allow"]
+
+
+def test_a_recursive_read_of_the_whole_disk_is_shown_with_one_slash():
+    shown = [label(Read(path, path, tree=Tree()), "/srv") for path in ("/", "/etc", "/srv")]
+    assert shown == [("read", "/"), ("read", "/etc/"), ("read", "./")]

@@ -169,7 +169,7 @@ def label(action: Action, workspace: str = "") -> tuple[str, str]:
                 workspace and not isinstance(action.path, Dynamic) and f"{action.path}/".startswith(f"{workspace}/")
             )
             path = action.path[len(workspace) + 1 :] or "." if inside else str(action.path)
-            return type(action).__name__.lower(), f"{path}/" if action.tree else path
+            return type(action).__name__.lower(), f"{path.rstrip('/')}/" if action.tree else path
         case Fetch():
             return "fetch", str(action.host)
         case Use():
