@@ -25,7 +25,9 @@ def decide(cli, write, project):
         result = cli("import", write(name, text))
         assert result.status == 0, result.err
         gate = Gate(project, single_file_policy(write("imported.toml", result.out)), tools=host_tools("gemini"))
-        calls = [("run_shell_command", {"command": call}) if isinstance(call, str) else (*call, {}) for call in calls]
+        calls = [
+            ("run_shell_command", {"command": call}) if isinstance(call, str) else (*call, {})[:2] for call in calls
+        ]
         return [gate.check(*call).decision for call in calls]
 
     return decide
@@ -63,9 +65,15 @@ def test_codex_rules_as_people_save_them(decide):
         ("a.rules", 'prefix_rule(pattern=["rm"], decision="never")', 1, "its decision"),
         ("a.rules", 'prefix_rule(pattern=["git"])\nhost_executable(name="git", paths=["/x/git"])', 0, "which files"),
         ("a.rules", f"prefix_rule(pattern={[list('abcdefghijk')] * 3})", 0, "limit of 1,000"),
+        ("a.rules", 'prefix_rule(pattern=["rm"], decison="forbidden")', 1, "no argument `decison`"),
+        ("a.rules", 'prefix_rule(pattern=["rm"], decision="forbidden", decision="allow")', 1, "named arguments"),
+        ("a.rules", 'prefix_rule(pattern=["git" # one\n "push"], decision="forbidden")', 2, "a comma is missing"),
+        ("a.rules", 'prefix_rule(pattern=["time"], decision="forbidden")', 1, "shell's syntax"),
         ("a.rules", "prefix_rule(", 2, "a.rules:1"),
         ("a.toml", 'allow = ["Bash(ls)"]', 2, "not a Gemini CLI policy"),
         ("a.toml", '[[rule]]\ntoolName="*"\ndecision="allow"\npriority=1', 0, "one tool or server"),
+        ("a.toml", '[[rule]]\ntoolName="Bash"\ndecision="allow"\npriority=1', 0, "knows in Gemini CLI"),
+        ("a.toml", '[[rule]]\ntoolName="ShellTool"\ndecision="allow"\npriority=1', 0, "knows in Gemini CLI"),
         ("a.toml", '[[rule]]\ntoolName="glob"\ndecision="allow"\npriority=1\nmodes=["yolo"]', 0, "`modes`"),
         ("a.toml", '[[rule]]\ntoolName="glob"\ndecision="deny"\npriority=1\nargsPattern="x"', 1, "`argsPattern`"),
         ("a.toml", '[[rule]]\ntoolName="ShellTool"\ndecision="deny"\npriority=1\ncommandRegex="a$"', 1, "JSON"),
@@ -90,10 +98,11 @@ def test_a_narrower_gemini_rule_wins_only_by_its_priority(decide):
         {"commandPrefix": "make low", "decision": "allow", "priority": 40},
         {"commandPrefix": "make maybe", "decision": "ask_user", "priority": 60},
         {"commandPrefix": "make rare", "decision": "ask_user", "priority": 60, "modes": ["yolo"]},
+        {"toolName": "ShellTool", "commandPrefix": "make idle", "decision": "ask_user", "priority": 60},
         {"commandRegex": "zig .*--prod", "decision": "deny", "priority": 70},
     )
     wanted = {"make test -j": "allow", "make low": "deny", "make maybe": "ask", "make rare": "deny", "make": "deny"}
-    wanted |= {"zig build": "allow", "true && zig build --prod": "deny", "zigzag": "ask"}
+    wanted |= {"zig build": "allow", "true && zig build --prod": "deny", "zigzag": "ask", "make idle": "deny"}
     assert dict(zip(wanted, decide("mine.toml", text, *wanted), strict=True)) == wanted
 
 
@@ -104,3 +113,36 @@ def test_geminis_names_for_mcp_tools_are_carried_over(decide):
     )
     tools = [["mcp__wiki__read"], ["mcp__my_mail__send"], ["mcp__my__mail_send"], ["mcp__other__read"]]
     assert decide("mine.toml", text, *tools) == ["allow", "deny", "deny", "ask"]
+
+
+def test_a_gemini_deny_holds_under_each_name_that_gemini_takes_for_it(decide):
+    text = gemini_policy(
+        {"toolName": "search_file_content", "decision": "deny", "priority": 1},
+        {"toolName": "researcher", "decision": "deny", "priority": 1},
+    )
+    text += '[[rule]]\nmcpName = "mail"\ndecision = "deny"\npriority = 1\n'
+    calls = [["grep_search", {"pattern": "x"}], ["mcp__mail__send"]]
+    calls += [["invoke_agent", {"agent_name": name}] for name in ("researcher", "writer")]
+    assert decide("mine.toml", text, *calls) == ["deny", "deny", "deny", "allow"]
+
+
+def test_a_gemini_deny_of_the_whole_shell_holds_for_lines_that_show_no_command(decide):
+    assert decide("mine.toml", gemini_policy({"decision": "deny", "priority": 1}), "ls", "$x", "> f") == ["deny"] * 3
+
+
+def test_geminis_older_spellings_of_keys_do_not_narrow_a_rule(decide):
+    rule = {"commandPrefix": "zig", "decision": "allow", "priority": 1, "allow_redirection": True, "deny_message": "No"}
+    assert decide("mine.toml", gemini_policy(rule), "zig build") == ["allow"]
+
+
+def test_a_gemini_priority_that_is_lost_is_listed(cli, write):
+    text = gemini_policy(
+        {"toolName": "*", "mcpName": "wiki", "decision": "deny", "priority": 1},
+        {"toolName": "read", "mcpName": "wiki", "decision": "allow", "priority": 2},
+        {"commandPrefix": "make", "decision": "deny", "priority": 1},
+        {"commandPrefix": "make test", "decision": "allow", "priority": 2},
+    )
+    result = cli("import", write("mine.toml", text), "--json")
+    [lost] = json.loads(result.out)["skipped"]
+    assert (result.status, lost["place"]) == (0, "rule[1]")
+    assert lost["why"] == "the stricter `mcp__wiki__*` (rule[0]) wins over `mcp__wiki__read`"

@@ -13,6 +13,7 @@ from gatepost.engine.state import GateState
 from gatepost.errors import PolicyError
 from gatepost.rules.command_patterns import quote
 from gatepost.rules.rule import Rule
+from gatepost.shell.syntax import RESERVED
 from gatepost.text import brief
 from gatepost.verdicts import Decision
 from gatepost.workbench import toml_text
@@ -68,6 +69,8 @@ def prefix_rule(effect: Decision, words: Sequence[str], note: str, state: GateSt
     """The rule for the commands that start with exactly these words."""
     if not all(word and toml_text.is_writable(word) for word in words):
         raise PolicyError("one of its words is empty, or is not text")
+    if words[0] in RESERVED:
+        raise PolicyError(f"`{words[0]}` is part of the shell's syntax, and gatepost's rules are about commands")
     if effect == "allow" and default_redactor(" ".join(words)) != " ".join(words):
         raise PolicyError("it holds a secret", help="change that secret, as it is saved in plain text")
     if effect == "allow" and "=" in words[0]:

@@ -169,7 +169,8 @@ def read_rules(text: str) -> list[RuleCall]:
             case ast.Expr(ast.Call(ast.Name(name), [], keywords)):
                 with suppress(ValueError, TypeError):
                     arguments = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
-                    call = call if "None" in arguments else replace(call, name=name, arguments=arguments)
+                    if "None" not in arguments and len(arguments) == len(keywords):  # no `**`, and no name twice
+                        call = replace(call, name=name, arguments=arguments)
         calls.append(call)
     return calls
 
