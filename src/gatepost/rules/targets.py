@@ -136,10 +136,12 @@ class Command:
         return run is None or self.pattern.sample is None or self._is_what_was_meant(run, self.pattern.sample, call)
 
     def _is_what_was_meant(self, run: Run, sample: tuple[str, ...], call: Call) -> bool:
-        """A wildcard in the middle stands for a value. It makes no other subcommand, and nothing destructive."""
+        """A wildcard in the middle stands for a value. It makes no other subcommand, and no accident."""
         meant = call.remember((self, sample), lambda: call.catalogue.read(sample))
         words, given = meant.shape.subcommands[0], run.shape.subcommands[0]
         if meant.shape.programs[0] in run.shape.programs and given[: len(words)] != words:
+            return False
+        if call.prints_secret(run) and not (meant.secrets or meant.carried or meant.prints_arguments):
             return False
         return not call.is_destructive(run) or ((meant.destructive or meant.kills_by_name) and given == words)
 
