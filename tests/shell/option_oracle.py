@@ -37,7 +37,7 @@ CACHES = ("/home/.", "/.ruff_cache", "/work/target", "/node_modules")
 LEFT_OUT = {
     "processes": "ps pgrep pidof pstree lsof ss netstat top w",
     "devices or the system": "dd df lsblk date hostname mount getent tput clear",
-    "a daemon, cluster or registry": "docker kubectl helm terraform gh brew",
+    "a daemon, cluster or registry": "docker kubectl helm terraform gh brew systemctl",
     "a project, which test_toolchain_oracle.py gives them": " ".join(TOOLCHAINS),
 }
 VALUES = ("stub", "secret", "new", "1")

@@ -21,6 +21,12 @@ DESTRUCTIVE = {
         mix do ecto.drop, ecto.create ;; bin/console d:d:d --force ;; bin/console doctrine:schema:update --force
         dotnet ef database update 0 ;; rails db:migrate VERSION=0 ;; wp site empty --yes
         pg_restore --clean -d shop a.dump ;; mongorestore --drop dump ;; mysqladmin -u root -p drop shop
+        bin/rails db:setup ;; bundle exec rake db:create db:setup:primary ;; bin/console d:m:m prev
+        php bin/console doctrine:migrations:migrate first
+    """,
+    "a verb after a letter that takes no value": r"""
+        rake -s db:drop ;; php artisan -n migrate:fresh ;; bin/console -n doctrine:database:drop --force
+        just -u db-reset ;; ./gradlew -S publish ;; ./mvnw clean -B deploy ;; s3cmd -r del s3://a ;; borg -p prune a
     """,
     "statements": r"""
         psql -c 'select 1' -c 'DROP TABLE a' ;; psql shop --command='truncate a'
@@ -67,13 +73,16 @@ DESTRUCTIVE = {
     "processes": r"""
         pkill -9 -f 'next dev' ;; sudo killall node ;; kill $(pgrep node) ;; pgrep -f vite | xargs kill -9 ;; kill -9 -1
         ps aux | grep node | awk '{print $2}' | xargs kill ;; tmux kill-server ;; taskkill /F /IM node.exe
+        lsof -ti:3000 | xargs kill ;; kill $(lsof -t -P -i :80) ;; kill $(lsof -tc node) ;; fuser -km /mnt ;; pm2 kill
+        lsof -t -iTCP -sTCP:LISTEN | xargs kill ;; npx fkill-cli -f node
     """,
     "releases": r"""
         gh pr merge --admin ;; gh release create v1 ;; docker push a/b ;; helm push a.tgz oci://b ;; bun publish
         mvn clean deploy ;; docker build --push .
         npx changeset publish ;; hatch publish ;; python -m twine upload dist/a.whl ;; dotnet nuget push a.nupkg
         ./gradlew build publish ;; mix hex.publish ;; yarn publish --dry-run ;; npx semantic-release
-        goreleaser release --clean
+        goreleaser release --clean ;; ./gradlew :lib:publish ;; mvn release:perform ;; bundle exec rake release
+        cargo release patch -x ;; maturin upload a.whl ;; npx np minor
     """,
     "runners and other machines": r"""
         uv run --with a --frozen git reset --hard ;; uvx --from a alembic downgrade base ;; pipenv run dropdb a
@@ -112,7 +121,8 @@ HARMLESS = {
         pytest -k delete ;; python -m pytest delete ;; python tests/runtests.py delete ;; go test -run Delete ./...
         az storage share-rm list ;; php artisan route:list --method=DELETE ;; pnpm store prune
         gcloud run deploy purge-job ;; aws sns publish ;; pass() { echo ok; }; pass a ;; ruby a.rb
-        systemctl restart purge ;; man drop
+        systemctl restart purge ;; man drop ;; cc -o erase a.c ;; mvn -P deploy verify ;; ./gradlew build -x publish
+        rake -T db:drop ;; cargo release patch ;; rails db:prepare ;; anytool -n a list -s db:drop
         python delete.py ;; find src -print0 | xargs -0 -n1 php -l
         node scripts/remove.js
         anytool help delete ;; anytool list --state deleted
@@ -125,7 +135,8 @@ HARMLESS = {
     """,
     "processes": r"""
         kill 12 ;; kill %1 ;; sleep 9 & kill $! ;; kill "$(cat notes.txt)" ;; pkill -0 node ;; pkill -P 12 ;; killall -l
-        lsof -ti:3000 | xargs kill ;; ps -p "$pid" && kill "$pid" ;; taskkill /F /PID 12
+        ps -p "$pid" && kill "$pid" ;; taskkill /F /PID 12 ;; lsof -ti:3000 -sTCP:LISTEN | xargs kill ;; fuser -m /mnt
+        kill $(lsof -t -i ":$port" -s TCP:LISTEN) ;; fuser -k 3000/tcp ;; fuser -k -n tcp 80 ;; npx fkill-cli :3000
     """,
     "runners and other machines": r"""
         uv run python a.py ;; npx tsc --noEmit ;; bundle exec rspec ;; ssh a ;; ssh a 'ls; mv b c; gzip d' ;; ssh a "$b"

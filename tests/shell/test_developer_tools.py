@@ -42,8 +42,8 @@ NAMES_ANOTHER_HOST = """
     gh pr list -R example.invalid/o/r ; gh -R example.invalid/o/r run watch 1 ; gh pr list -R $repo
     gh pr view https://example.invalid/o/r/pull/1 ; gh pr view https://github.com/o/r/pull/1 -R example.invalid/o/r
     gh repo view example.invalid/o/r ; gh api https://example.invalid ; gh api -X GET https://example.invalid
-    gh api --hostname example.invalid user ; docker -H ssh://example.invalid ps ; docker --context other ps
-    podman --url x ps ; kubectl get po -s example.invalid ; kubectl --context other get po ; helm ls --kube-apiserver x
+    gh api --hostname example.invalid user ; docker -H ssh://example.invalid ps
+    podman --url x ps ; kubectl get po -s example.invalid ; helm ls --kube-apiserver x
     npm view a --registry x ; npm view o/r ; npm view a@github:o/r ; pip list -o -i x ; npm view
     npm outdated --workspace --registry=x ; npm view @types/node version ; npm outdated
 """

@@ -41,6 +41,10 @@ PRINTS = {
         pulumi stack output --show-secrets ;; anytool secrets get a ;; anytool show-password
         git config --get github.token ;; npm config get //a.org/:_authToken
         anytool config:get API_KEY ;; aws secretsmanager batch-get-secret-value ;; rclone config show
+        gpg -qd a.gpg ;; age -d -i a b.age ;; openssl enc -d -a -aes256 -pass env:A -in b ;; glab auth status -t
+        dotnet user-secrets list ;; direnv export bash ;; launchctl getenv API_KEY ;; tmux showenv -g ;; wg showconf a
+        systemctl --user show-environment ;; argocd admin initial-password ;; php artisan config:show database
+        gcloud iam service-accounts keys create a.json ;; php artisan config:show database.connections.mysql
     """,
 }
 QUIET = {
@@ -71,7 +75,8 @@ QUIET = {
         docker compose config -q ;; aws secretsmanager list-secrets ;; aws iam get-account-password-policy ;; pass ls
         aws configure get region ;; gcloud container clusters get-credentials a ;; az aks get-credentials -n a
         gh secret list ;; heroku config:set A=1 ;; vault kv list a ;; security find-generic-password -s a
-        anytool secrets list ;; anytool token create --help
+        anytool secrets list ;; anytool token create --help ;; gpg --verify a ;; openssl base64 -d ;; openssl enc -d -a
+        eval "$(direnv export bash)" ;; launchctl getenv PATH ;; glab auth status ;; php artisan config:show view
     """,
 }
 

@@ -22,7 +22,8 @@ QUERIES = r"""
     mysql -uroot shop -e 'show tables; describe a' ;; sqlite3 -header a.db 'select * from a' .schema ;; psql --version
     duckdb -c 'select 1' ;; sqlite3 --version ;; aws configure list ;; terraform fmt -check -recursive
     gh api -X GET search/issues -f q=a ;; gh api graphql -f query='{ viewer { login } }' ;; docker compose ps -a
-    docker-compose logs --tail 5 web
+    docker-compose logs --tail 5 web ;; docker compose images ;; kubectl --context a get po ;; docker --context a ps
+    helm ls --kube-context a ;; systemctl --user status a --no-pager ;; systemctl list-units --failed
 """
 OTHERS = r"""
     aws ec2 describe-instances --endpoint-url http://a.org ;; aws ec2 describe-instances --endp http://a.org
@@ -47,7 +48,8 @@ OTHERS = r"""
     duckdb -c "from 'notes.txt'" ;; duckdb notes.txt -c 'select 1' -ui
     gh api user -f a=b ;; gh api -X PUT graphql -f a=b ;; gh api graphql -f query='mutation { a }' -f b=c
     gh api graphql -f query="$a" ;; gh api graphql -F query=@notes.txt ;; gh api -q graphql user -f a=b
-    docker compose -f a.yaml ps
+    docker compose -f a.yaml ps ;; systemctl -H a.org status ;; systemctl status -H a.org ;; systemctl restart a
+    systemctl ;; kubectl --context a get secret b -o yaml ;; kubectl --context a --kubeconfig b get po
 """
 
 

@@ -23,8 +23,9 @@ _SYSTEM_FOLDERS = frozenset(("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/loc
 _INTERPRETER = regex(r"(?:python|pypy|node|nodejs|deno|bun|perl|ruby|php|lua|tclsh|(?:ba|da|z|k|c|tc|fi)?sh)[\d.]*")
 _GIVES_CODE = regex(r"-[a-zA-Z]*[cemEr]|--(?:eval|print|version|help)|-[Vvhp]$")
 _OTHER_NAMES = {".": ("source",), "source": (".",), "[": ("test",), "typeset": ("declare",)}
-_LIST_PROCESSES = ("pgrep", "pidof", "ps")
+_LIST_PROCESSES = ("pgrep", "pidof", "ps", "lsof")
 _BY_NUMBER = frozenset(("-p", "--pid", "--ppid", "-P", "--parent"))
+_ONE_PORT = regex(r':[\d$"]')
 _STREAM = ("/dev/fd/", "/dev/stdin", "/proc/self/fd/")
 
 
@@ -171,7 +172,14 @@ def _kills_what_was_listed(line: Line, invocation: Invocation) -> bool:
         return False
     line.spend(len(line.actions))
     runs = (action for action in line.actions if isinstance(action, Run))
-    return any(run.shape.programs[0] in _LIST_PROCESSES and _BY_NUMBER.isdisjoint(run.argv) for run in runs)
+    return any(run.shape.programs[0] in _LIST_PROCESSES and not _picks_one_process(run) for run in runs)
+
+
+def _picks_one_process(run: Run) -> bool:
+    """Whether a listing is by number, or of a port's listener. Else lsof lists its clients too, such as a browser."""
+    if run.shape.programs[0] != "lsof" or "-p" in run.argv:
+        return not _BY_NUMBER.isdisjoint(run.argv)
+    return any(word.upper().endswith("TCP:LISTEN") for word in run.argv) and any(map(_ONE_PORT.search, run.argv))
 
 
 def record_builtin(

@@ -49,13 +49,14 @@ _DESTROYS_WITH = (
     (_set("clean clear empty fresh rollback downgrade undo revert redo restore recreate reset flush"), _DATA),
     (_set("down zero refresh"), _MIGRATIONS),
     (_set("restore revert rollback"), _set("snapshot snapshots backup backups")),
-    (_set("empty"), _set("site trash")),
+    (_set("empty"), _set("site trash rq")),
     (_set("revert"), _set("svn hg")),
     (_set("load"), _set("schema structure fixtures")),
     (_set("rebuild reinstall"), _set("server servers instance instances droplet linodes vm")),
     (_set("unset"), _set("secret secrets")),
-    (_set("deploy"), _set("mvn mvnw")),
-    (_set("push upload"), _set("nuget trunk gem twine cabal")),
+    (_set("first prev"), _set("doctrine")),
+    (_set("deploy perform"), _set("mvn mvnw")),
+    (_set("push upload"), _set("nuget trunk gem twine cabal maturin")),
 )
 """Verbs that destroy or publish only together with one of some nouns. A program's name counts as a noun."""
 _HARMLESS_TOGETHER = (
@@ -73,6 +74,7 @@ _DESTRUCTIVE_OPTIONS = _set(
 _SHORT_FOR = {
     **dict.fromkeys(("0", "VERSION=0"), "zero"),
     "d:d:d": "doctrine:database:drop",
+    "d:m:m": "doctrine:migrations:migrate",
     "d:s:d": "doctrine:schema:drop",
     "d:s:u": "doctrine:schema:update",
     "d:f:l": "doctrine:fixtures:load",
@@ -116,6 +118,8 @@ _FRAMEWORKS, _RUNS_CODE = _set("rails manage django artisan"), _set("runner cons
 _SQL_PROGRAMS = _set("db dbshell dbconsole d1 bq cqlsh trino presto clickhouse pgcli mycli litecli")
 
 _WORD = regex(r"[A-Za-z][\w:.-]{0,80}")
+_MAY_TAKE_NO_VALUE = regex(r"-[A-Zabghjlnprsuwxz]")
+"""The other letters are already taken to have no value, or nearly always have one, as in `cc -o erase`."""
 _FILE_NAME = regex(r".*\.\w{1,3}")
 _PART = regex(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z][a-z0-9]*")
 _JOINED_VERB = regex(r"(?:delete|destroy|purge)(?![de])[a-z]{3,}(?<!ing)|(?!un)[a-z]+(?:delete|destroy)")
@@ -140,12 +144,16 @@ def guess(reading: Reading) -> None:
     takes_names = reading.program in _NO_SUBCOMMANDS or _RUNS_TESTS.fullmatch(reading.program)
     if takes_names or any(each.guessed for each in reading.carried):
         return
-    given = [word for _, word in islice(reading.likely_operands(), _MAX_WORDS)]
+    operands = list(islice(reading.likely_operands(), _MAX_WORDS))
+    given = [word for _, word in operands]
     if "--" in reading.arguments:  # As in `npm run db -- reset`.
         given += reading.arguments[reading.arguments.index("--") + 1 :][:1]
     words, nouns = _words_and_nouns(reading, given)
     if _destroys(reading, words, nouns) or (_HARMLESS.isdisjoint(words[-1:]) and _has_destructive_option(reading)):
         reading.destructive = True
+    elif doubtful := _doubtful_values(reading, operands[0][0] if operands else len(reading.arguments)):
+        together = [word for _, word in sorted(operands + doubtful)]
+        reading.destructive |= _destroys(reading, *_words_and_nouns(reading, together))
     revealing = (_REVEALING_OPTION.fullmatch(option.names[-1]) for option in reading.options)
     if _reveals(words) or _gets_secret_setting([*reading.command.subcommands[0], *given]) or any(revealing):
         reading.prints_secret()
@@ -165,6 +173,16 @@ def may_suggest_something(argv: Sequence[str]) -> bool:
     return not _TELLING_PARTS.isdisjoint(_letters_in(text))
 
 
+def _doubtful_values(reading: Reading, first_operand: int) -> list[tuple[int, str]]:
+    """Words that were taken for the value of an unlisted letter, and may be verbs: `-r del a`, `artisan -n db:wipe`."""
+    return [
+        (at, word)
+        for at, (option, word) in enumerate(pairwise(reading.arguments[: 2 * _MAX_WORDS]), 1)
+        if _MAY_TAKE_NO_VALUE.fullmatch(option) and option not in reading.command.options
+        if at < first_operand or (at > first_operand and ":" in word)
+    ]
+
+
 def _parts(word: str) -> list[str]:
     return [part.lower() for part in _PART.findall(word)]
 
@@ -174,7 +192,7 @@ def _words_and_nouns(reading: Reading, operands: Sequence[str]) -> tuple[list[st
     names = [reading.program, *reading.command.subcommands[0]]
     words = [word for word in names[1:] if word not in _HARMLESS]
     for operand in (word for word in operands if type(word) is str):
-        operand = _SHORT_FOR.get(operand) or operand.removesuffix(",").replace(".gen.", ":gen:")  # As mix writes them.
+        operand = _SHORT_FOR.get(operand) or operand.strip(",:").replace(".gen.", ":gen:")  # For mix and Gradle.
         name = operand.rpartition("/")[2]
         if not _WORD.fullmatch(name):
             continue
@@ -232,8 +250,8 @@ def _reveals(words: Sequence[str]) -> bool:
 
 def _gets_secret_setting(operands: Sequence[str]) -> bool:
     """As in `config:get API_KEY`. A name with a dash is more likely to be that of some resource."""
-    names = (name for verb, name in pairwise(operands) if verb.rpartition(":")[2] == "get" and "-" not in name)
-    return any(map(is_secret_variable, names))
+    names = (name for verb, name in pairwise(operands) if verb.rpartition(":")[2] in ("get", "getenv"))
+    return any(is_secret_variable(name) for name in names if "-" not in name)
 
 
 def _names_a_secret(word: str) -> bool:
