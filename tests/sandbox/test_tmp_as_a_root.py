@@ -46,6 +46,10 @@ def work_beside_old_test_runs(workspace):
         (folder := Path(f"/tmp/runs/old/case{number}")).mkdir(parents=True)
         (folder / ".env").write_text("secret")
         (folder / "log").write_text("logged")
+    Path(workspace, "values").write_text("secret")
+    Path("/tmp/runs/old/case1/.env.local").symlink_to(f"{workspace}/values")
+    git("/tmp/runs", "init", "library")
+    Path("/tmp/runs/library/code").write_text("beside")
     git("/tmp/runs", "init")
     git("/tmp/runs", "config", "core.hooksPath", "checks")
     Path("/tmp/runs/checks").mkdir()
@@ -57,10 +61,11 @@ def work_beside_old_test_runs(workspace):
             return session.call("bash", {"command": f"{before}sh '{workspace}/job.sh'"}).text
 
         assert int(run("grep -c ' /tmp/runs' /proc/self/mountinfo")) < 20
+        assert run("cat /tmp/runs/library/code values 2>/dev/null; true") == "beside"
         assert run("mkdir /tmp/runs/new && echo made") == "made\n"
         assert "secret" not in run("cat /tmp/runs/old/case1/.env; mv /tmp/runs /tmp/x; cat /tmp/x/old/case1/.env")
         assert "Read-only" in run("echo x > /tmp/runs/checks/pre-commit")
-        assert "hidden unless the line first does `cd` to it" in run("cat /tmp/runs/old/case1/log")
+        assert "first `cd` to its folder" in run("cat /tmp/runs/old/case1/log")
         assert run("cat log .env 2>/dev/null; true", "cd /tmp/runs/old/case1 && ") == "logged"
 
 
@@ -90,13 +95,13 @@ def test_more_files_than_the_kernel_can_mount_on_stop_the_command_with_the_reaso
 @pytest.mark.parametrize(
     ("in_use", "hidden"),
     [
-        ([], "a/b a/c"),
-        ([""], "a/b a/c"),
+        ([], "a/b"),
+        ([""], "a/b"),
         (["a"], ""),
         (["a/c/log"], "a/b"),
-        (["a/b"], "a/c"),
-        (["a/b/1/log"], "a/b/2 a/b/3 a/b/4 a/c"),
-        (["a/b2"], "a/b a/c"),
+        (["a/b"], ""),
+        (["a/b/1/log"], "a/b/2 a/b/3 a/b/4"),
+        (["a/b2"], "a/b"),
     ],
 )
 def test_each_file_is_kept_or_lies_in_a_hidden_folder_that_is_not_in_use(monkeypatch, in_use, hidden):

@@ -15,7 +15,7 @@ MOST_FILES = 1000
 def without_crowded_folders(files: list[str], in_use: Iterable[str]) -> tuple[list[str], list[str]]:
     """Those of `files` to protect one by one, and the subfolders of crowded folders to hide in place of the rest.
 
-    Nothing is hidden that is one of the paths `in_use`, or lies above or beneath one. To use `/tmp` itself is no use.
+    Nothing is hidden that is one of the paths `in_use`, or lies above or beneath one. `/tmp` itself does not count.
     """
     if len(files) <= MOST_FILES:
         return files, []
@@ -29,11 +29,16 @@ def without_crowded_folders(files: list[str], in_use: Iterable[str]) -> tuple[li
         if len(inside) <= MOST_FILES:
             kept += inside
             continue
-        for subfolder, deeper in _by_subfolder(folder, inside, kept):
-            if any(path.startswith(subfolder) for path in used):
+        subfolders = list(_by_subfolder(folder, inside, kept))
+        # A clone or a virtual environment that only lies beside a crowded folder stays in sight.
+        spares_small = sum(len(deeper) for _, deeper in subfolders if len(deeper) <= MOST_FILES) <= MOST_FILES
+        for subfolder, deeper in subfolders:
+            if (spares_small and len(deeper) <= MOST_FILES) or any(path.startswith(subfolder) for path in used):
                 waiting.append((subfolder, deeper))
             else:
                 hidden.append(subfolder.removesuffix("/"))
+                # A link may lead elsewhere. Most of the files are git's own, and to look at them all would be slow.
+                kept += (file for file in deeper if "/.git/" not in file and os.path.islink(file))
     return kept, hidden
 
 

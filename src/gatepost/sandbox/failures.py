@@ -90,7 +90,7 @@ def _covering(path: str, tops: set[str]) -> str | None:
 def _hidden(path: str, confinement: Confinement) -> str:
     shown = _shown(path, confinement)
     if _covering(path, set(confinement.crowded)):
-        return f"`{shown}` lies among very many protected files, so it is hidden unless the line first does `cd` to it."
+        return f"`{shown}` is hidden, as it lies among too many protected files. To use it, first `cd` to its folder."
     if not _covering(path, set(confinement.sensitive)):
         return f"`{shown}` is hidden by the sandbox, as the policy does not let it be read."
     rule = f"Read({escape(shown if shown.startswith('/') else f'./{shown}')})"

@@ -28,7 +28,7 @@ from .plan import Plan
 _GONE = (FileNotFoundError, NotADirectoryError)
 _TOO_MANY = (
     "its roots hold more files to protect than `fs.mount-max` allows mounts; "
-    "remove repositories and secrets that you no longer need, from /tmp for one"
+    "remove the repositories and secrets that you no longer need, such as old test runs in /tmp"
 )
 
 
