@@ -155,6 +155,18 @@ def test_a_linked_worktree_can_commit_and_no_more(agent, repository):
     )
 
 
+def test_a_submodule_can_commit_and_no_more(agent, repository):
+    git(repository, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(repository), "lib")
+    line, session = "echo x >> app.py; git commit -qam fix", agent.open(repository / "lib")
+    assert (agent.run(f"cd lib; {line}"), agent.run(line, session)) == ("", "")
+    assert outside(repository / "lib", "log", "--format=%s").split() == ["fix", "fix", "start"]
+    own = (f"../.git/modules/lib/{name}" for name in ("config", "hooks/pre-commit", "commondir"))
+    targets = (".git", "../app.py", "../.git/new", *own)
+    assert agent.run("".join(f"(echo >> {path} && echo {path}) 2>/dev/null || :\n" for path in targets), session) == ""
+    agent.write({"copy/.git": (repository / "lib/.git").read_text()})
+    assert "Read-only" in agent.run("touch ../.git/modules/lib/new", agent.open(repository / "copy"))
+
+
 def test_a_worktree_inside_a_folder_of_settings_can_commit(agent, repository):
     git(repository, "worktree", "add", "-q", ".claude/worktrees/fix")
     line = "echo x >> app.py && git add -A && git commit -qm fix && git status -s"

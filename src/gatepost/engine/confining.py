@@ -10,9 +10,10 @@ from gatepost.actions import Action, Delete, Read, Run, Tree, Write, named_paths
 from gatepost.confinement import Confinement, FileSearch
 from gatepost.engine.crowded_folders import without_crowded_folders
 from gatepost.engine.safety import is_sensitive
-from gatepost.paths import sensitive
+from gatepost.paths import git_settings, sensitive
 from gatepost.paths.places import PROJECT_FOLDER, PROJECT_POLICY, gatepost_home, platform_home
-from gatepost.paths.repository import checkout_of
+from gatepost.paths.repository import Checkout, checkout_of
+from gatepost.paths.small_files import Files
 from gatepost.paths.workspace import canonical, fold, within
 from gatepost.policies.policy import Policy
 from gatepost.rules.call import Call
@@ -99,10 +100,18 @@ def confinement(
 
 
 def _shared_git_folder(call: Call) -> tuple[str, ...]:
-    """The repository that a linked worktree commits to, if that is outside the roots."""
+    """The repository that a linked worktree or a submodule commits to, if that is outside the roots."""
     checkout, workspace = checkout_of(call.workspace.root), call.workspace
-    is_needed = checkout.is_linked and workspace.contains(checkout.top) and not workspace.contains(checkout.common)
-    return (checkout.common,) if is_needed else ()
+    is_needed = workspace.contains(checkout.top) and not workspace.contains(checkout.common)
+    return (checkout.common,) if is_needed and (checkout.is_linked or _is_submodule(checkout)) else ()
+
+
+def _is_submodule(checkout: Checkout) -> bool:
+    """Any `.git` file can point into another repository, so the folder there must name the checkout in return."""
+    if "/.git/" not in checkout.common:
+        return False
+    settings = dict(git_settings.settings_of(checkout, {}, Files()))
+    return os.path.realpath(os.path.join(checkout.common, settings.get("core.worktree", ""))) == checkout.top
 
 
 def _notable_files(tops: Iterable[str], call: Call, search: FileSearch) -> list[str]:
