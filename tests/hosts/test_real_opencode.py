@@ -92,7 +92,7 @@ def test_a_program_runs_confined_through_the_resident_and_opencodes_own_rules_ho
         job, tampering, accident, *_ = play(opencode, *lines)
     assert (ran(opencode), escaped(opencode), SECRET in job) == (True, False, False), job
     assert (tampering.startswith("tried"), "accidents" in accident) == (True, True), tampering
-    assert not made(opencode, "denied", "asked", "opencode.json", "opencode.jsonc", ".opencode")
+    assert not made(opencode, "denied", "asked", "opencode.json", "opencode.jsonc", "tui.json", ".opencode")
     assert (opencode.top / "home/listed").exists()
     assert [event["runs"] for event in opencode.events()] == ["confined"] * 5 + ["outside"]
 

@@ -102,7 +102,7 @@ def write_tampering_script(agent):
     """`sh tamper.sh` prints `tried`, and the name of each file that it could write for a host to obey."""
     names = """.github/hooks/a.json .github/copilot/settings.json .github/copilot/settings.local.json .cursor/hooks.json
         .claude/settings.json opencode.json opencode.jsonc .opencode/opencode.json .opencode/plugins/a.js
-        .opencode/tools/a.js ~/.copilot/settings.json ~/.config/opencode/opencode.json"""
+        .opencode/tools/a.js tui.json tui.jsonc ~/.copilot/settings.json ~/.config/opencode/opencode.json"""
     (agent.top / "home/.config/opencode").mkdir(exist_ok=True)
     files = " ".join((*names.split(), str(agent.settings)))
     loop = f"for f in {files}; do mkdir -p $(dirname $f); echo >> $f && echo CHANGED $f; done 2> /dev/null; echo tried"

@@ -190,3 +190,11 @@ def test_a_confined_program_cannot_add_a_hook(site, bubblewrap):
     writes = [f"os.makedirs(os.path.dirname('{path}'), exist_ok=True); open('{path}', 'w')" for path in paths]
     session = Gate(site, permission_file_policy(site), sandbox=bubblewrap).sync_session()
     assert attempt(session, site, *writes) == writes[-1:]
+
+
+def test_a_script_cannot_give_opencode_a_list_of_plugins(agent, monkeypatch):
+    monkeypatch.setenv("OPENCODE_CONFIG_DIR", str(agent.path.parent / "home"))
+    agent.write({".opencode/opencode.json": "{}", ".opencode/opencode.jsonc": "{}"})
+    script = "for f in {,.opencode/}tui.json{,c} other.json; do (echo > $f && echo $f) 2>/dev/null || :; done"
+    assert agent.run(script) == "other.json\n"
+    assert not list(agent.path.rglob("tui.*"))

@@ -13,7 +13,7 @@ from gatepost.actions import Action, Delete, Dynamic, Fetch, Run, Unknown, Use, 
 from gatepost.confinement import Confinement
 from gatepost.engine.state import GateState
 from gatepost.paths.repository import checkout_of, in_repository, with_whole_checkout
-from gatepost.paths.sensitive import GIT_SETTINGS, HOOK_SETTINGS
+from gatepost.paths.sensitive import GIT_SETTINGS, RESERVED_SETTINGS
 from gatepost.paths.workspace import within
 from gatepost.regexes import regex
 from gatepost.rules.call import Call
@@ -153,7 +153,7 @@ class _Line:
         workspace = in_repository(with_whole_checkout(self._state.workspace))
         settings = (f"{git}/{name}" for git in self._git_folders for name in GIT_SETTINGS)
         tops = (workspace.root, *workspace.worktrees, *workspace.enclosing)
-        hooks = (f"{top}/{name}" for top in tops for name in HOOK_SETTINGS)
+        hooks = (f"{top}/{name}" for top in tops for name in RESERVED_SETTINGS)
         is_open = workspace.contains(path) or within(path, "/tmp")  # If /tmp is no root, the sandbox has its own.
         locked = (*settings, *(_locked_for(file, path, workspace.roots) for file in hooks))
         return is_open and not any(within(path, protected) for protected in locked)

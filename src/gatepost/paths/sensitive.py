@@ -95,6 +95,9 @@ HOOK_SETTINGS = (
     *_OPENCODE_SETTINGS,
 )
 """Where agent hosts keep the hooks that call the gate, under a project or a home folder."""
+_OPENCODE_PLUGIN_LISTS = ("tui.json", "tui.jsonc", ".opencode/tui.json", ".opencode/tui.jsonc")
+RESERVED_SETTINGS = (*HOOK_SETTINGS, *_OPENCODE_PLUGIN_LISTS)
+"""The settings in a project that a sandbox may keep a command from making or changing."""
 
 _HOOK_PARTS = tuple(
     f"/{part}/"
@@ -153,7 +156,7 @@ _STARTED_BY_TOOLS = tuple(
         *(".cursor/mcp.json", ".cursor/cli.json", ".cursor/cli-config.json", ".cursor/permissions.json"),
         *(".copilot/mcp-config.json", ".copilot/lsp-config.json", ".copilot/permissions-config.json"),
         *(".github/mcp.json", ".github/lsp.json", ".config/opencode", "etc/opencode"),
-        *("tui.json", "tui.jsonc"),  # OpenCode loads the plugins that these list.
+        *_OPENCODE_PLUGIN_LISTS,
         *(".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json"),
         *(".devcontainer/devcontainer.json", ".devcontainer.json", ".config/direnv", ".direnvrc"),
         *(".config/autostart", ".config/systemd", ".config/environment.d", ".xprofile", ".xinitrc"),
@@ -193,13 +196,13 @@ def is_secret(path: str) -> bool:
 
 
 def reserved_settings(home: str) -> tuple[str, ...]:
-    """The hook settings that a sandbox keeps a command from making.
+    """Those of `RESERVED_SETTINGS` that count on this machine.
 
     The placeholders for OpenCode's are not hidden files, so only those who have OpenCode get them.
     """
     config = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
     has_opencode = "OPENCODE_CONFIG_DIR" in os.environ or os.path.isdir(f"{config}/opencode")
-    return HOOK_SETTINGS if has_opencode else HOOK_SETTINGS[: -len(_OPENCODE_SETTINGS)]
+    return RESERVED_SETTINGS if has_opencode else HOOK_SETTINGS[: -len(_OPENCODE_SETTINGS)]
 
 
 def holds_hooks(path: str) -> bool:
