@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import require
@@ -19,6 +20,17 @@ await plugin.config(config).catch(() => {})
 if (process.argv[2]) config.shell = process.argv[2]
 for (const file of process.argv.slice(3)) (await import("node:fs")).unlinkSync(file)
 await plugin["tool.execute.before"]({ tool: "bash", sessionID: "s", callID: "c" }, { args: { command: "./job" } })
+"""
+CALLS_THROUGH_EACH = """
+const client = { session: { get: async () => ({ data: {} }) } }
+const [config, plugins] = [{}, []]
+for (const file of process.argv.slice(1))
+  plugins.push(await (await import(file)).Gatepost({ client, directory: process.cwd() }))
+for (const plugin of plugins) await plugin.config(config)
+for (const commands of [["./a", "./a"], ["./a", "./a"], ["./b", "./changed"]]) {
+  const tool = { tool: "bash", sessionID: "s", callID: "c" }
+  for (const plugin of plugins) await plugin["tool.execute.before"](tool, { args: { command: commands.shift() } })
+}
 """
 
 
@@ -71,3 +83,14 @@ def test_doctor_sees_a_changed_plugin_and_uninstall_removes_it(settings, capsys)
     assert (main(["doctor"]), "plugin" in capsys.readouterr().out) == (1, True)
     assert main(["uninstall", "opencode"]) == 0
     assert not list(settings.parent.iterdir())
+
+
+@pytest.mark.parametrize(("options", "times"), [((), 1), (("--context", "team=a"), 2)])
+def test_installed_for_the_user_and_the_project_the_same_hook_runs_once(settings, top, capsys, options, times):
+    assert (main(["install", "opencode", "--project", *options]), main(["doctor"])) == (0, 0)
+    assert ("logged twice" in capsys.readouterr().out) == (times == 2)
+    (own := Path.cwd() / ".opencode/package.json").write_text('{"type": "module"}')
+    plugins = settings.with_suffix(".js"), own.parent / "plugins/gatepost.js"
+    subprocess.run(["node", "--input-type=module", "-e", CALLS_THROUGH_EACH, *plugins], check=True)
+    events = map(json.loads, (top / "state/audit.jsonl").read_text().splitlines())
+    assert [event["input"]["command"] for event in events] == [*["./a"] * 2 * times, "./b", "./changed"]

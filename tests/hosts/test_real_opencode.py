@@ -43,10 +43,14 @@ def opencode(agent):  # noqa: F811
     config["mcp"] = {"my_wiki": {"type": "local", "command": server}}
     config["experimental"] = {"continue_loop_on_deny": True}  # or else an ask that nobody answers ends the turn
     (folder / "opencode.json").write_text(json.dumps(config))
-    # Without these it asks npm for this package, and offline it tries again for 70 seconds.
+    spare_npm(folder)
+    return agent
+
+
+def spare_npm(folder):
+    """Without these it asks npm for this package, and offline it tries again for 70 seconds."""
     (folder / "node_modules").mkdir()
     (folder / "package-lock.json").write_text('{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}')
-    return agent
 
 
 def play(opencode, *calls, words=("go",)):
@@ -60,7 +64,9 @@ def made(opencode, *names):
 def test_a_deny_holds_for_each_tool_and_the_users_words_vouch(opencode):
     with open(opencode.home / "policy.toml", "a") as policy:
         policy.write(RULES)
-    assert (opencode.gatepost("install", "opencode").returncode, opencode.gatepost("doctor").returncode) == (0, 0)
+    for words in (("install", "opencode"), ("install", "opencode", "--project"), ("doctor",)):  # It still logs once.
+        assert opencode.gatepost(*words).returncode == 0
+    spare_npm(opencode.workspace / ".opencode")
     denied = [
         ("bash", {"command": "cat a.txt", "workdir": "src"}),
         ("read", {"filePath": "src/a.txt"}),

@@ -114,13 +114,13 @@ def _policy(workspace: str) -> Iterator[Line]:
 
 def _hooks(host: Host, workspace: str) -> Iterator[Line]:
     layout = host.settings
-    lines, hooks, history = [], 0, needed_events(host, policy_for(None, workspace).current())
+    lines, hooks, history = [], [], needed_events(host, policy_for(None, workspace).current())
     shared = f"{workspace}/{layout.project_folder or layout.folder}/{layout.file}"
     for path in dict.fromkeys((layout.path(None), shared, layout.path(workspace))):
         try:
             settings = SettingsFile(path, layout)
             for hook in find(host, settings):
-                hooks += 1
+                hooks.append(hook.handler["command"])
                 lead = f"{host.title}: {home_path(path)}"
                 errors = obstacles(host, settings, hook, workspace, history)
                 problems = [_problem(error, f"{host.title if error.place else lead}: ") for error in errors]
@@ -133,7 +133,7 @@ def _hooks(host: Host, workspace: str) -> Iterator[Line]:
         yield Line("note", *host.doctor_note)
     if hooks:
         yield _shells(host)
-    if hooks > 1:
+    if len(set(hooks) if layout.plugin else hooks) > 1:  # The plugin runs the same hook only once.
         fix = f"run `gatepost uninstall {host.name} --project`"
         yield Line("note", f"{host.title}: a call may be logged twice", fix)
     if lines:

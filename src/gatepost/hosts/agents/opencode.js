@@ -4,6 +4,9 @@ import { spawn } from "node:child_process"
 import { existsSync, readFileSync } from "node:fs"
 
 const OWN_SHELL = Symbol.for("gatepost.shell")
+// The user and the project may each have this plugin. OpenCode gives both the same object for one event, and this
+// holds what has passed for each such object.
+const passed = (globalThis[Symbol.for("gatepost.passed")] ??= new WeakMap())
 
 export const Gatepost = async ({ client, directory }) => {
   const [own, file] = ["gatepost.js", "gatepost.json"].map((name) => new URL(name, import.meta.url))
@@ -57,13 +60,17 @@ export const Gatepost = async ({ client, directory }) => {
   }
 
   // OpenCode stops a call if this throws, and tells the model why.
-  async function send(event, sessionID, fields) {
+  async function send(event, input, fields) {
+    const { sessionID } = input
     for (const hook of settings().hooks[event] ?? []) {
       const session = await topSession(sessionID)
       const payload = { hook_event_name: event, session_id: session, cwd: directory, ...fields }
       if (session !== sessionID) payload.agent_id = sessionID
+      const question = JSON.stringify([hook.command, shellVariables(), payload])
+      if (passed.get(input)?.includes(question)) continue
       const answer = JSON.parse(await run(hook, payload))
       if (answer.decision) throw new Error(answer.reason)
+      passed.set(input, [...(passed.get(input) ?? []), question])
     }
   }
 
@@ -92,16 +99,16 @@ export const Gatepost = async ({ client, directory }) => {
     },
     "tool.execute.before": async (tool, { args }) => {
       if (tool.tool === "bash") requireWrapper()
-      await send("tool.execute.before", tool.sessionID, call(tool, args))
+      await send("tool.execute.before", tool, call(tool, args))
     },
     "tool.execute.after": (tool, result) =>
-      record("tool.execute.after", tool.sessionID, {
+      record("tool.execute.after", tool, {
         ...call(tool, tool.args),
         tool_response: result?.output ?? result?.content,
       }),
-    "chat.message": ({ sessionID }, { parts }) => {
+    "chat.message": (message, { parts }) => {
       const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
-      return record("chat.message", sessionID, { prompt: typed.map((part) => part.text).join("\n") })
+      return record("chat.message", message, { prompt: typed.map((part) => part.text).join("\n") })
     },
   }
 }
