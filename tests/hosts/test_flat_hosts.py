@@ -39,8 +39,7 @@ def test_install_is_repeatable_and_uninstall_leaves_no_hook(top, host):
     assert (data["version"], hook["command"].endswith(f"hook {host} || exit 2")) == (1, True)
     assert hook.get("failClosed", False) == (host == "cursor")
     assert main(["uninstall", host]) == 0
-    left = [json.loads(file.read_text()) for file in path.parent.iterdir()]
-    assert left == ([{"version": 1, "hooks": {}}] if host == "cursor" else [])
+    assert os.listdir(find_host(host).settings.user_folder()) == []
 
 
 def test_install_with_no_host_finds_each_by_its_folder_and_says_that_cursor_has_no_sandbox(top, capsys, monkeypatch):

@@ -47,7 +47,16 @@ def test_it_is_repeatable_and_keeps_a_policy_that_is_there(top, host):
     assert main(["install", host]) == 0
     assert (path.read_bytes(), path.stat().st_ino, policy.read_text()) == (*first, "# mine")
     assert (main(["uninstall", host]), main(["uninstall", host])) == (0, 0)
-    assert (path.read_text(), policy.read_text()) == ("{}\n", "# mine")
+    assert (path.exists(), policy.read_text()) == (False, "# mine")
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_uninstall_leaves_a_project_as_it_was(workspace, host):
+    (workspace / ".github/workflows").mkdir(parents=True)
+    before = set(workspace.rglob("*"))
+    assert main(["install", host, "--project", "--no-sandbox"]) == 0
+    assert set(workspace.rglob("*")) > before
+    assert (main(["uninstall", host, "--project"]), set(workspace.rglob("*"))) == (0, before)
 
 
 def test_uninstall_creates_nothing(top):
@@ -192,4 +201,4 @@ def test_with_no_host_named_each_one_on_the_machine_is_set_up(top, monkeypatch, 
     assert not (top / "home/.codex").exists()
     broken.unlink()
     assert main(["uninstall"]) == 0
-    assert "hook gemini" not in (top / "home/.gemini/settings.json").read_text()
+    assert not (top / "home/.gemini/settings.json").exists()

@@ -82,7 +82,7 @@ def test_doctor_sees_a_changed_plugin_and_uninstall_removes_it(settings, capsys)
     settings.with_suffix(".js").write_text("")
     assert (main(["doctor"]), "plugin" in capsys.readouterr().out) == (1, True)
     assert main(["uninstall", "opencode"]) == 0
-    assert not list(settings.parent.iterdir())
+    assert not settings.parent.exists()
 
 
 @pytest.mark.parametrize(("options", "times"), [((), 1), (("--context", "team=a"), 2)])

@@ -42,12 +42,12 @@ def main(arguments: Namespace) -> int:
         if len(hosts) > 1:
             print(f"{'' if host is hosts[0] else chr(10)}{host.title}", flush=True)
         try:
-            path = host.settings.path(workspace_of(None) if arguments.project else None)
-            settings = SettingsFile(path, host.settings)
+            project = workspace_of(None) if arguments.project else None
+            settings = SettingsFile(host.settings.path(project), host.settings)
             if installs:
                 _install(host, settings, workspace_of(None), arguments)
             else:
-                _uninstall(host, settings)
+                _uninstall(host, settings, project)
         except (GatepostError, OSError) as error:  # A fault in one host's files does not stop the others' set-up.
             status = fail(message_of(error))
     return status
@@ -96,7 +96,7 @@ def _why_no_sandbox(host: Host, settings: SettingsFile) -> GatepostError | None:
     return None
 
 
-def _uninstall(host: Host, settings: SettingsFile) -> None:
+def _uninstall(host: Host, settings: SettingsFile, project: str | None) -> None:
     sandbox_installation.uninstall(host, settings)
     installation.uninstall(host, settings)
     plugins.uninstall(host.settings, settings.path)
@@ -104,7 +104,7 @@ def _uninstall(host: Host, settings: SettingsFile) -> None:
     if not settings.save():
         print(f"There is no hook of gatepost's in {home_path(settings.path)}")
         return
-    installation.remove_if_empty(settings)
+    installation.remove_if_empty(host, settings, project)
     print(f"Removed the hook from {home_path(settings.path)}\nYour policy and audit log are kept.", flush=True)
     if host.uninstall_warning and others and others.get(host.event):
         note(f"warning: {host.uninstall_warning}")

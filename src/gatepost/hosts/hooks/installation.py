@@ -10,6 +10,7 @@ import site
 import subprocess
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from gatepost.errors import UsageError
@@ -149,11 +150,18 @@ def uninstall(host: Host, settings: SettingsFile) -> None:
         _remove(host, settings, event)
 
 
-def remove_if_empty(settings: SettingsFile) -> None:
-    """Delete a file that is gatepost's own, once it holds nothing of a person's."""
-    is_own = os.path.basename(settings.path) == "gatepost.json" and not os.path.islink(settings.path)
-    if is_own and settings.data == {"version": 1, "hooks": {}}:
-        os.unlink(settings.path)
+def remove_if_empty(host: Host, settings: SettingsFile, project: str | None) -> None:
+    """Delete a file that now says nothing, not even in a comment, and the folders that held nothing else."""
+    empty = {"version": 1, "hooks": {}} if host.settings.is_flat else {}
+    if settings.data != empty or "/" in settings.text or os.path.islink(settings.path):
+        return
+    os.unlink(settings.path)
+    # The user's own folder stays, since a host may refuse to start without one that a variable names.
+    folder, top = os.path.dirname(settings.path), project or host.settings.user_folder()
+    with suppress(OSError):
+        while folder != top and within(folder, top):
+            os.rmdir(folder)
+            folder = os.path.dirname(folder)
 
 
 def _remove(host: Host, settings: SettingsFile, event: str) -> None:
