@@ -371,3 +371,25 @@ def test_the_command_that_codex_is_told_of_grants_the_call(cli, hook, own_policy
     assert (told.decision, "Tell the user" in told.reason) == ("deny", True)
     follow(cli, told)
     assert hook(call, host="codex").decision is None
+
+
+@pytest.mark.parametrize("words", [("install", "cursor"), ("init", "--mode", "plan", "--observe")])
+def test_a_rule_given_before_any_policy_does_not_keep_the_starter_away(cli, top, words):
+    path, rules = top / "state/policy.toml", ["Bash(make deploy)", """Bash(say "it's #1")""", 'Bash(say "a")']
+    cli(*words)
+    starter = tomllib.loads(path.read_text())
+    path.unlink()
+    for options, rule in zip((["--outside"], [], []), rules, strict=True):
+        assert cli("allow", "--yes", *options, rule).status == 0
+    assert tomllib.loads(path.read_text()) == {"allow": rules, "outside": rules[:1]}
+    assert cli(*words).status == 0
+    assert tomllib.loads(path.read_text()) == starter | {"allow": starter["allow"] + rules, "outside": rules[:1]}
+    assert (path.read_text().count("Added by `gatepost allow`"), path.stat().st_mode & 0o777) == (4, 0o600)
+
+
+@pytest.mark.parametrize("own", ["# Mine.\n", 'deny = ["Bash(make x)"]\n', "broken"])
+def test_once_a_person_has_edited_that_file_it_stays_as_it_is(cli, top, own):
+    cli("allow", "--yes", "Bash(make *)")
+    path = top / "state/policy.toml"
+    path.write_text(text := path.read_text() + own)
+    assert (cli("install", "cursor").status, path.read_text()) == (0, text)

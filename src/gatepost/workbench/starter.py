@@ -10,12 +10,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from gatepost.edited_file import EditedFile
+from gatepost.errors import GatepostError
 from gatepost.paths.places import user_policy
-from gatepost.policies.documents import Document
+from gatepost.policies.documents import Document, parse_document
+from gatepost.workbench.allowing import MARK
+from gatepost.workbench.merging import merged
 from gatepost.workbench.toml_text import string, value
 
 GRANTS = ("Bash(@known)", "Bash(@sandboxed)", "Delete(@disposable)", "Read(@toolchain)", "Edit(@scratch)")
 ACCIDENTS = ("Bash(@destructive)", "Bash(@secret)", "Delete(**)")
+_ALLOWED_RULE = rf'# ({MARK} on [\d-]+\.)\s+"(?:[^"\\\n]|\\.)*",'
 _USER_POLICY = """\
 # Your gatepost policy. A change takes effect on the next call; try one with `gatepost check 'COMMAND'`.
 # It names no `mode`, so a coding agent's own settings decide whatever these rules do not.
@@ -131,10 +136,26 @@ def _make(folder: Path) -> Iterator[Stack]:
 
 
 def create_user_policy(*, mode: str | None = None, observe: bool = False) -> bool:
-    """Write the starter policy, unless the user has one."""
+    """Write the starter policy, unless the user has one. What `gatepost allow` alone has written is kept in it."""
     settings = f"mode = {string(mode)}\n" if mode else ""
     settings += "dry_run = true  # while true, decisions are logged and not enforced\n" * observe
-    return create(user_policy(), _USER_POLICY.format(settings=settings), folder_mode=0o700, file_mode=0o600)
+    text = _USER_POLICY.format(settings=settings)
+    return create(user_policy(), text, folder_mode=0o700, file_mode=0o600) or _put_around_allowed_rules(text)
+
+
+def _put_around_allowed_rules(starter: str) -> bool:
+    """Returns False if the user's policy holds anything but the rules of `gatepost allow`, each under its comment."""
+    try:
+        file = EditedFile(user_policy())
+        table = parse_document(file.text.encode(), file.path).table
+    except (GatepostError, OSError):  # The caller reports a broken policy.
+        return False
+    if not re.fullmatch(rf"(?:\s*(?:allow|outside) = \[(?:\s*{_ALLOWED_RULE})+\s*\])+\s*", file.text):
+        return False
+    rules = (rule for items in table.values() for rule in items)
+    notes = {rule: [note] for rule, note in zip(rules, re.findall(_ALLOWED_RULE, file.text), strict=True)}
+    file.text = merged(starter, file.path, table, notes)[0]
+    return file.save()
 
 
 def lacking(documents: Sequence[Document]) -> list[str]:
