@@ -73,7 +73,7 @@ DESTRUCTIVE = {
     "processes": r"""
         pkill -9 -f 'next dev' ;; sudo killall node ;; kill $(pgrep node) ;; pgrep -f vite | xargs kill -9 ;; kill -9 -1
         ps aux | grep node | awk '{print $2}' | xargs kill ;; tmux kill-server ;; taskkill /F /IM node.exe
-        lsof -ti:3000 | xargs kill ;; kill $(lsof -t -P -i :80) ;; kill $(lsof -tc node) ;; fuser -km /mnt ;; pm2 kill
+        kill $(lsof -t -P -i) ;; kill $(lsof -tc node) ;; fuser -km /mnt ;; pm2 kill
         lsof -t -iTCP -sTCP:LISTEN | xargs kill ;; npx fkill-cli -f node
     """,
     "releases": r"""
@@ -135,7 +135,7 @@ HARMLESS = {
     """,
     "processes": r"""
         kill 12 ;; kill %1 ;; sleep 9 & kill $! ;; kill "$(cat notes.txt)" ;; pkill -0 node ;; pkill -P 12 ;; killall -l
-        ps -p "$pid" && kill "$pid" ;; taskkill /F /PID 12 ;; lsof -ti:3000 -sTCP:LISTEN | xargs kill ;; fuser -m /mnt
+        ps -p "$pid" && kill "$pid" ;; taskkill /F /PID 12 ;; lsof -ti:3000 | xargs kill ;; fuser -m /mnt
         kill $(lsof -t -i ":$port" -s TCP:LISTEN) ;; fuser -k 3000/tcp ;; fuser -k -n tcp 80 ;; npx fkill-cli :3000
     """,
     "runners and other machines": r"""

@@ -42,6 +42,7 @@ PRINTS = {
         git config --get github.token ;; npm config get //a.org/:_authToken
         anytool config:get API_KEY ;; aws secretsmanager batch-get-secret-value ;; rclone config show
         gpg -qd a.gpg ;; age -d -i a b.age ;; openssl enc -d -a -aes256 -pass env:A -in b ;; glab auth status -t
+        stripe config --list
         dotnet user-secrets list ;; direnv export bash ;; launchctl getenv API_KEY ;; tmux showenv -g ;; wg showconf a
         systemctl --user show-environment ;; argocd admin initial-password ;; php artisan config:show database
         gcloud iam service-accounts keys create a.json ;; php artisan config:show database.connections.mysql

@@ -176,10 +176,10 @@ def _kills_what_was_listed(line: Line, invocation: Invocation) -> bool:
 
 
 def _picks_one_process(run: Run) -> bool:
-    """Whether a listing is by number, or of a port's listener. Else lsof lists its clients too, such as a browser."""
-    if run.shape.programs[0] != "lsof" or "-p" in run.argv:
-        return not _BY_NUMBER.isdisjoint(run.argv)
-    return any(word.upper().endswith("TCP:LISTEN") for word in run.argv) and any(map(_ONE_PORT.search, run.argv))
+    """Whether a listing is by number, or by port, which is how a development server is stopped."""
+    if run.shape.programs[0] == "lsof":
+        return "-p" in run.argv or any(map(_ONE_PORT.search, run.argv))
+    return not _BY_NUMBER.isdisjoint(run.argv)
 
 
 def record_builtin(
