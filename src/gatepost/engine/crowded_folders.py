@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from gatepost.paths.workspace import within
 
@@ -21,15 +21,17 @@ def without_crowded_folders(files: list[str], in_use: Iterable[str]) -> tuple[li
         return files, []
     tmp = os.path.realpath("/tmp")
     used = tuple(f"{path}/" for path in in_use if within(path, tmp) and path != tmp)
-    kept = [file for file in files if file.startswith(used) or not file.startswith(f"{tmp}/")]
-    others = [file for file in files if file.startswith(f"{tmp}/") and not file.startswith(used)]
+    kept: list[str] = []
+    unused: list[str] = []
+    for file in files:
+        (unused if file.startswith(f"{tmp}/") and not file.startswith(used) else kept).append(file)
     hidden = []
-    waiting = list(_by_subfolder(f"{tmp}/", others, kept))
+    waiting = _by_subfolder(f"{tmp}/", unused, kept)
     for folder, inside in waiting:
         if len(inside) <= MOST_FILES:
             kept += inside
             continue
-        subfolders = list(_by_subfolder(folder, inside, kept))
+        subfolders = _by_subfolder(folder, inside, kept)
         # A clone or a virtual environment that only lies beside a crowded folder stays in sight.
         spares_small = sum(len(deeper) for _, deeper in subfolders if len(deeper) <= MOST_FILES) <= MOST_FILES
         for subfolder, deeper in subfolders:
@@ -42,11 +44,11 @@ def without_crowded_folders(files: list[str], in_use: Iterable[str]) -> tuple[li
     return kept, hidden
 
 
-def _by_subfolder(folder: str, files: list[str], rest: list[str]) -> Iterator[tuple[str, list[str]]]:
+def _by_subfolder(folder: str, files: list[str], rest: list[str]) -> list[tuple[str, list[str]]]:
     """Group the files beneath `folder`, and add its own to `rest`. Folders end in a slash."""
     groups: dict[str, list[str]] = defaultdict(list)
     for file in files:
         end = file.find("/", len(folder))
         # `.git`, `.gatepost` and the like count as its own, as they say what else in the folder is protected.
         (rest if end < 0 or file[len(folder)] == "." else groups[file[: end + 1]]).append(file)
-    return iter(groups.items())
+    return list(groups.items())
