@@ -345,3 +345,12 @@ def test_a_policys_own_tests_run_in_its_own_folder(main):
     tests = 'tests = [{ command = "cat secrets/key.txt", expect = "deny" }]'
     write(main / ".gatepost/policy.toml", f'deny = ["Read(secrets/**)"]\n{tests}')
     assert run_command(["test", "--workspace", str(main / "src")]) == 0
+
+
+def test_the_repository_is_looked_at_only_if_the_verdict_depends_on_it(top, main):
+    gate = open_gate(main, policy(allow="Bash(@known)", deny="Bash(git push *)", default="mode"))
+    inside, beside = (
+        gate.judge(ToolCall("Bash", {"command": f"cat {folder}/src/app.py"})) for folder in (main, top / "code/app-fix")
+    )
+    assert (inside.verdict.decision, beside.verdict.decision) == ("allow", "allow")
+    assert ["checkouts" in vars(each.call.workspace) for each in (inside, beside)] == [False, True]

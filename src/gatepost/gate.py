@@ -94,7 +94,8 @@ class Gate:
         context: Mapping[str, Any] | None = None,
     ) -> Verdict:
         """Judge a call without running, asking or recording anything. `cwd` is where its relative paths start."""
-        return run_blocking(judge(ToolCall(tool, input, cwd), self.state().with_context(context))).verdict
+        state = self.state() if context is None else self.state().with_context(context)
+        return run_blocking(judge(ToolCall(tool, input, cwd), state)).verdict
 
     async def acheck(
         self,

@@ -7,7 +7,6 @@ from enum import Enum
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
-from msgspec.structs import force_setattr
 
 from gatepost.actions import Action, Dynamic, Fetch, FileAction, Run, Unknown, Use
 from gatepost.text import brief
@@ -58,17 +57,13 @@ class Finding(Struct, frozen=True):
     fault: bool = False
     """Something broke, so the call is denied."""
     cause: Cause | None = None
-    """Code should branch on this, and not on `source` or `reason`. Left out, it is the one that `source` names."""
+    """Code should branch on this, and not on `source` or `reason`. Each finding that gatepost makes has one."""
     ruling: str = ""
     """For a mode or a default, the part of `reason` that is the same for every call."""
     quorum: int = 1
     """For an ask, how many different people must approve."""
     limits: tuple[str, ...] = ()
     """The limits that give this decision, whether or not something else gives it too."""
-
-    def __post_init__(self) -> None:
-        if self.cause is None:
-            force_setattr(self, "cause", _CAUSE_NAMED.get(self.source, Cause.RULE))
 
     @property
     def by_default(self) -> bool:
@@ -137,7 +132,8 @@ class Verdict(Struct, frozen=True):
     def reason(self) -> str:
         """Why, in words for a person or a model."""
         finding = self.deciding
-        if finding.cause in (Cause.CALLBACK, Cause.TOOL_CHECK, Cause.GATE, Cause.NO_RULE_NEEDED):
+        cause = finding.cause or _CAUSE_NAMED.get(finding.source)
+        if cause in (Cause.CALLBACK, Cause.TOOL_CHECK, Cause.GATE, Cause.NO_RULE_NEEDED):
             return finding.reason
         verb, subject = label(finding.action, self.workspace)
         return f"{verb} `{brief(subject)}`: {finding.reason}"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gatepost.errors import PolicyError
 from gatepost.paths import globs
 from gatepost.paths.globs import PathGlob, escape
-from gatepost.paths.workspace import Workspace, fold
+from gatepost.paths.workspace import Checkouts, Workspace, fold
 
 
 @pytest.fixture
@@ -164,7 +164,7 @@ def test_the_short_cuts_match_what_the_pattern_does(pattern, paths):
     ["hr", "hr/**", "./hr/pay.csv", "*.CSV", "**/h?/*", "h[r]/pay.*", "{hr,x}/pay.csv", "**", "code/../hr", "café"],
 )
 def test_every_match_holds_a_clue(project, top, glob):
-    project = Workspace(project.root, project.roots, project.home, worktrees=(str(top / "other"),))
+    project = Workspace(project.root, project.roots, project.home, lambda: Checkouts(worktrees=(str(top / "other"),)))
     pattern = PathGlob(glob)
     paths = [f"{root}/{name}" for root in (project.root, top / "other") for name in ("HR/Pay.csv", "cafe\u0301/a")]
     matched = list(filter(pattern.generous(project), paths))

@@ -53,7 +53,7 @@ def confinement(
     projects = [file.removesuffix(f"/{PROJECT_POLICY}") for file in files if file.endswith(f"/{PROJECT_POLICY}")]
     # Others may be at work in the other worktrees, so a command can write only in those that it goes into.
     used = [tree for tree in workspace.worktrees if any(within(path, tree) for path in (*entered, *named))]
-    roots = (*workspace.without_worktrees().roots, *(tree for tree in used if tree in workspace.roots), *shared_git)
+    roots = (*workspace.own_roots, *(tree for tree in used if tree in workspace.roots), *shared_git)
     # A rule that lets a secret be written does not let it be read.
     read = named_by(a for a in call.actions if not (isinstance(a, Write | Delete) and policy.names(a, a.path, call)))
 
@@ -232,7 +232,8 @@ def _denied(rule: Rule, target: Paths, call: Call, search: FileSearch) -> Iterat
         return fits(path) and rule.restricts(kind(os.path.realpath(path), path), call) is not None
 
     bases = sorted({root for view in views for root in target.glob.search_roots(view.workspace)})
-    question = _question(target.glob.text, bases, [view.workspace for view in views])
+    places = [(view.workspace.root, view.workspace.roots, view.workspace.checkouts) for view in views]
+    question = _question(target.glob.text, bases, call.workspace.home, places)
     for base, picks in bases:
         if not picks and not (rule.has_exceptions and os.path.isdir(base)):
             yield from [os.path.realpath(base)] if covered(base) else []

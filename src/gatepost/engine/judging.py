@@ -31,7 +31,19 @@ from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds
 from gatepost.steps import BlockingStep, Fault, Step, Steps, guarded, run_eagerly
 from gatepost.tools.inputs import abridged, copy_input
 from gatepost.tools.spec import Input, InvalidInput, Tool, Validation
-from gatepost.verdicts import Allow, Answer, Ask, Cause, Deny, Finding, Verdict, from_answer, stricter, strictest
+from gatepost.verdicts import (
+    Allow,
+    Answer,
+    Ask,
+    Cause,
+    Decision,
+    Deny,
+    Finding,
+    Verdict,
+    from_answer,
+    stricter,
+    strictest,
+)
 
 if TYPE_CHECKING:  # few policies have limits, so that code is loaded when one does
     from gatepost.rules.limits import Charge, Limit
@@ -65,10 +77,11 @@ def judge(given: ToolCall, state: GateState, answers: Answers | None = None) -> 
     try:
         if type(given.tool) is not str or not given.tool:
             raise InvalidInput("`tool` must be a tool's name")
-        cwd, input, tool = working_folder(given, state), copy_input(input), state.tools.get(given.tool)
+        cwd = state.workspace.root if given.cwd is None else working_folder(given, state)
+        input, tool = copy_input(input), state.tools.get(given.tool)
         while True:
             call = None
-            if tool and _has_users_code(tool):
+            if tool and tool.has_users_code:
                 call = yield from _analyse_in_steps(given.tool, tool, input, cwd, state, answers)
             else:
                 call = state.analyse(given.tool, input, cwd)
@@ -133,10 +146,6 @@ def working_folder(given: ToolCall, state: GateState) -> str:
         raise InvalidInput("`cwd` is not a directory's path") from None
 
 
-def _has_users_code(tool: Tool) -> bool:
-    return callable(tool.destructive) or (isinstance(tool.validate, Validation) and tool.validate.is_users_code)
-
-
 def _analyse_in_steps(name: str, tool: Tool, input: Input, cwd: str, state: GateState, answers: Answers) -> Steps[Call]:
     """`GateState.analyse`, with each piece of the tool's own code as a step."""
     validated = None
@@ -196,7 +205,7 @@ def _showing_change(change: str, finding: Finding) -> Finding:
     """An approval of the call accepts the change, so whichever ask a person is shown must tell of it."""
     reason = f"the tool has changed since it was first seen, and an approval accepts that: {change}"
     if finding.decision == "allow":
-        return Finding(finding.action, "ask", reason, Cause.TOOL_CHECK.value)
+        return Finding(finding.action, "ask", reason, Cause.TOOL_CHECK.value, cause=Cause.TOOL_CHECK)
     if finding.decision == "ask":
         cause = Cause.TOOL_CHECK if finding.liftable else finding.cause
         return replace(finding, reason=f"{finding.reason}; {reason}", liftable=False, cause=cause)
@@ -233,8 +242,10 @@ def _interrupts(answers: Answers) -> bool:
 
 
 def _verdict(findings: list[Finding], call: Call, state: GateState) -> Verdict:
-    decisions = set(map(_DECISION, findings))
-    decision: Any = "deny" if "deny" in decisions else "ask" if "ask" in decisions else "allow"
+    decision: Decision = "allow"
+    for finding in findings:
+        if finding.decision != "allow" and decision != "deny":
+            decision = finding.decision
     return Verdict(decision, tuple(findings), call.name, call.input, state.workspace.root, state.mode, call.runs)
 
 

@@ -13,17 +13,10 @@ from gatepost.verdicts import Finding, stricter
 
 def under_plan(findings: list[Finding], call: Call, state: GateState, policy: Policy) -> list[Finding]:
     """Apply the ceiling: to each action in plan mode, and else to those that meet a project which is in that mode."""
-    if is_planning(state):
+    if state.is_planning:
         return list(map(under_ceiling, findings, repeat(call)))
     capped = list(findings)
     for at, own in policy.planning_projects(call):
         if (denial := under_ceiling(findings[at], call)) is not findings[at]:
             capped[at] = stricter(capped[at], own(denial))
     return capped
-
-
-def is_planning(state: GateState) -> bool:
-    """Whether plan mode holds: for the caller's session, or because one of its policies names it."""
-    if state.root_mode == "plan" or state.policy.mode(state.chosen_mode) == "plan":
-        return True
-    return bool(state.children) and any(child.is_planning(state.chosen_mode) for child in state.children)

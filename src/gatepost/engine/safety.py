@@ -6,12 +6,19 @@ import os
 import re
 from collections.abc import Callable
 from enum import StrEnum
-from functools import partial
+from functools import lru_cache, partial
 
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Mention, Read, Run, Unknown, Use, Write
-from gatepost.paths.places import PROJECT_FOLDER, PROJECT_POLICY
+from gatepost.paths.places import PROJECT_FOLDER, PROJECT_POLICY, Protected
 from gatepost.paths.repository import checkout_of, worktree_command
-from gatepost.paths.sensitive import GIT_HOOKS, holds_hooks, is_extensions_script, is_secret, runs_later
+from gatepost.paths.sensitive import (
+    GIT_HOOKS,
+    holds_hooks,
+    is_extensions_script,
+    is_secret,
+    may_be_moved_setting,
+    runs_later,
+)
 from gatepost.paths.workspace import fold, within
 from gatepost.policies.policy import Policy, PolicyQuery
 from gatepost.rules.call import Call
@@ -25,6 +32,8 @@ Named = Callable[[Action, str, Call], bool]
 """Whether an allow rule spells the very file."""
 
 _OWN = "gatepost's policy, state or audit log"
+_REMEMBERED_PATHS = 1024
+"""How many paths keep the answer that their name gives. An agent comes back to the same few files."""
 
 
 class _Risk(StrEnum):
@@ -46,7 +55,9 @@ def safety_findings(call: Call, policy: Policy) -> dict[int, Finding]:
     """Path safety's denies and asks, by the position of the action that each is about."""
     findings = {}
     for at, action in enumerate(call.actions):
-        if type(action) is Run and not (action.opaque or action.mentions):
+        if type(action) is Run and (not (action.opaque or action.mentions) or _is_ordinary_run(action, call)):
+            continue
+        if type(action) is Read and _is_ordinary_read(action, call):
             continue
         if found := ("deny", call.refusals[at]) if at in call.refusals else _objection(action, call, policy.names):
             findings[at] = Finding(action, found[0], found[1], "safety", cause=Cause.SAFETY)  # type: ignore[arg-type]
@@ -66,6 +77,28 @@ def path_safety_handler() -> Policy:
     return _SafetyPolicy()
 
 
+def _is_ordinary_read(read: Read, call: Call) -> bool:
+    """Whether there is certainly no objection to `read`. This and the next function only save time."""
+    is_one_file = type(read.path) is str and read.path == read.given and not read.tree
+    return is_one_file and not (call.refusals or read.mentions or is_sensitive(read.path))
+
+
+def _is_ordinary_run(run: Run, call: Call) -> bool:
+    for mention in run.mentions:
+        if mention.given != mention.path or not _has_ordinary_name(mention.path, call.protected):
+            return False
+    return "gatepost" not in ("".join(run.argv) + run.stdin).lower()
+
+
+@lru_cache(maxsize=_REMEMBERED_PATHS)
+def _has_ordinary_name(path: str, protected: Protected) -> bool:
+    """Whether it is no risk to name `path`, whatever the disk and the environment hold."""
+    folded = fold(path)
+    if protected.covers(folded) or is_sensitive(path) or _may_be_hook(folded) or path.endswith(_OWN_SCRIPTS):
+        return False
+    return not (may_be_moved_setting(folded) or runs_later(folded, path))
+
+
 def _objection(action: Action, call: Call, named: Named) -> tuple[Decision, str] | None:
     found: tuple[Decision, str] | None = None
     if isinstance(action, Run):
@@ -83,6 +116,7 @@ def _objection(action: Action, call: Call, named: Named) -> tuple[Decision, str]
     return found
 
 
+@lru_cache(maxsize=_REMEMBERED_PATHS)
 def is_sensitive(path: str) -> bool:
     return is_secret(fold(path))
 
@@ -144,8 +178,7 @@ def _goes_with_its_worktree(path: str, action: FileAction) -> bool:
 def _ask_about_file(action: FileAction, call: Call, named: Named) -> tuple[Decision, str] | None:
     changes = type(action) is not Read
     for path in (action.path,) if action.given == action.path else (action.path, action.given):
-        folded = fold(path)
-        if is_secret(folded) and (changes or not _git_shows_it(action.path, call)):
+        if is_sensitive(path) and (changes or not _git_shows_it(action.path, call)):
             risk = _Risk.SECRET
         elif changes and call.runs_later(path):
             risk = _Risk.RUNS_LATER
@@ -213,9 +246,12 @@ def _is_rarely_named_but_to_change_it(path: str, folded: str, call: Call) -> boo
     """Whether this runs later, and is no script or folder that commands are given in everyday work."""
     if runs_later(folded, path):
         return not (path.endswith(("/HEAD", "/.git")) or is_extensions_script(folded))
-    # Most commands name some file, so git's settings are read only for one whose name suggests a hook.
-    may_be_hook = "hook" in folded or folded.rpartition("/")[2] in GIT_HOOKS
-    return may_be_hook and call.hook_files.covers(path, scripts=False)
+    return _may_be_hook(folded) and call.hook_files.covers(path, scripts=False)
+
+
+def _may_be_hook(folded: str) -> bool:
+    """Most commands name some file, so git's settings are read only for one whose name suggests a hook."""
+    return "hook" in folded or folded.rpartition("/")[2] in GIT_HOOKS
 
 
 def _own_use(run: Run, call: Call) -> tuple[Decision, str] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -44,7 +45,7 @@ class ToolCall(Struct, frozen=True):
     signal: Signal | None = None
 
 
-class GateState(Struct, frozen=True, kw_only=True):
+class GateState(Struct, frozen=True, kw_only=True, dict=True):
     """All that bears on a verdict, besides the call. The same call in the same state gets the same verdict."""
 
     policy: Policy
@@ -97,12 +98,19 @@ class GateState(Struct, frozen=True, kw_only=True):
             root_mode=policy.mode(mode) or "default",
         )
 
-    @property
+    @cached_property
     def mode(self) -> Mode:
         """The mode in force for the caller."""
         return strictest_mode(self.root_mode, *(c.mode for c in self.children)) if self.children else self.root_mode
 
-    @property
+    @cached_property
+    def is_planning(self) -> bool:
+        """Whether plan mode holds: for the caller's session, or because one of its policies names it."""
+        if "plan" in (self.root_mode, self.policy.mode(self.chosen_mode)):
+            return True
+        return any(child.is_planning(self.chosen_mode) for child in self.children)
+
+    @cached_property
     def whole_policy(self) -> Policy:
         """The gate's policy together with all that sessions add to it."""
         if self.children or self.session_rules.entries:
@@ -138,36 +146,36 @@ class GateState(Struct, frozen=True, kw_only=True):
         in_host = self.host_sandbox and has_commands
         given = with_whole_checkout(self.workspace) if in_host else self.workspace
         workspace = in_repository(given)
-        if workspace.worktrees and tool.confined and not has_commands:
+        if tool.confined and not has_commands and workspace.worktrees:
             workspace = self._within_one_worktree(workspace, cwd)
         effects = Effects(tool, validated, workspace, cwd, self.catalogue, walker)
         if has_commands and (planned := planned_worktrees(effects.actions, cwd)):
             workspace = in_repository(given, planned)
         sandboxed = in_host or (has_commands and (tool.sandboxed if self.sandboxed is None else self.sandboxed))
         return Call(
-            name=name,
-            tool=tool,
-            input=input,
-            view=effects.view,
-            arguments=effects.arguments,
-            actions=effects.complete(name, destructive),
-            refusals=effects.refusals,
-            destructive=destructive,
-            sandboxed=sandboxed,
-            host_sandbox=in_host,
-            kept_variables=self.kept_variables,
-            workspace=workspace,
-            cwd=cwd,
-            tools=self.tools,
-            catalogue=self.catalogue,
-            protected=self.protected,
-            context=self.context,
-            history=self.history,
-            walker=walker,
+            name,
+            tool,
+            input,
+            effects.complete(name, destructive),
+            workspace,
+            cwd,
+            effects.view,
+            effects.arguments,
+            effects.refusals,
+            destructive,
+            sandboxed,
+            in_host,
+            self.kept_variables,
+            self.tools,
+            self.catalogue,
+            self.protected,
+            self.context,
+            self.history,
+            walker,
         )
 
     def _within_one_worktree(self, workspace: Workspace, cwd: str) -> Workspace:
         """The roots are a promise to the application, so a confined tool gets only the worktree it is called in."""
         entered = workspace.worktree_of(cwd)
         roots = (root for root in workspace.roots if root in self.workspace.roots or root == entered)
-        return replace(workspace, roots=tuple(roots))
+        return workspace.with_roots(tuple(roots))

@@ -7,6 +7,7 @@ therefore carries the actions themselves, and an approver's rule is matched agai
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import msgspec
@@ -16,7 +17,7 @@ from msgspec.structs import asdict, replace
 from gatepost.actions import Action, Delete, Dynamic, Fetch, FileAction, Read, Run, Unknown, Use, Write
 from gatepost.audit.jsonable import jsonable
 from gatepost.errors import UsageError
-from gatepost.paths.workspace import Workspace
+from gatepost.paths.workspace import Checkouts, Workspace
 from gatepost.rules.call import Call
 from gatepost.tools.spec import Input, Tool
 from gatepost.verdicts import label
@@ -81,7 +82,7 @@ class StoredActions(Struct, frozen=True, kw_only=True):
             for command in self.commands:
                 runs.append(_unpack_run(command, runs))
             asks = [_unpack_ask(ask, runs) for ask in self.asks]
-            workspace = Workspace(self.roots[0], self.roots, self.home, self.worktrees or ())
+            workspace = Workspace(self.roots[0], self.roots, self.home, partial(Checkouts, (), self.worktrees or ()))
         except (IndexError, msgspec.ValidationError):
             raise UsageError("the request is damaged, so no rule can be made from it") from None
         return asks, Call(
@@ -130,8 +131,8 @@ def pack(asks: Iterable[Action], call: Call, *, whole: bool = True) -> StoredAct
         return _Ask(cast("_Kind", kind), word(subject), position(by), option, rest(action))
 
     asks = list(asks)
-    packed, workspace = tuple(map(ask, asks)), call.workspace.without_worktrees()
-    stored = StoredActions(roots=workspace.roots, home=workspace.home, commands=tuple(commands), asks=packed)
+    packed, workspace = tuple(map(ask, asks)), call.workspace
+    stored = StoredActions(roots=workspace.own_roots, home=workspace.home, commands=tuple(commands), asks=packed)
     if not whole:
         return stored
     held = {call.workspace.worktree_of(action.path) for action in asks if isinstance(action, FileAction)}

@@ -100,7 +100,8 @@ def _follow(
         except (OSError, ValueError):
             kind = "missing"
             if not changes and _NOT_NAMES.isdisjoint(names):  # Nothing is beneath a missing name.
-                here = "/".join((here, *reversed(names)))
+                names.append(here)
+                here = "/".join(names[::-1])
                 break
             continue
         kind = "folder" if S_ISDIR(mode) else "file"

@@ -50,7 +50,7 @@ def history_folder() -> str:
     return f"{gatepost_home()}/history"
 
 
-class Protected(Struct, frozen=True):
+class Protected(Struct, frozen=True, cache_hash=True):
     """Policy files, state and audit logs, existing yet or not."""
 
     paths: tuple[str, ...] = ()

@@ -9,13 +9,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import partial
 
 from msgspec import Struct
 
 from gatepost.actions import Action, Run
 from gatepost.paths.small_files import Files, exists, until_files_change
-from gatepost.paths.workspace import Workspace, nearest_with, upward, within
+from gatepost.paths.workspace import Checkouts, Workspace, nearest_with, upward, within
 from gatepost.text import visible
 
 
@@ -111,34 +111,22 @@ def with_whole_checkout(workspace: Workspace) -> Workspace:
     return Workspace(workspace.root, (*workspace.roots, top), workspace.home)
 
 
-@lru_cache(maxsize=64)
-def _telling_paths(root: str) -> tuple[str, str, tuple[str, ...]]:
-    """git's `HEAD` and `worktrees` in `root`, and each path that would put `root` in a repository or a project."""
-    above = (f"{folder}/{name}" for folder in upward(os.path.dirname(root)) for name in (".git", ".gatepost"))
-    return f"{root}/.git/HEAD", f"{root}/.git/worktrees", (f"{root}/.git", *above, "/.git")
-
-
 def in_repository(workspace: Workspace, planned: Sequence[str] = ()) -> Workspace:
-    """`workspace` with what its repository adds to it at this moment. `planned` are worktrees about to be made."""
-    head, worktrees_folder, markers = _telling_paths(workspace.root)
-    if not planned and not (exists(worktrees_folder) if exists(head) else any(map(exists, markers))):
-        return workspace  # It is the top of a repository that has no worktrees, or it is in no project at all.
-    return _with_checkouts(workspace, planned)
+    """`workspace` with what its repository adds to it, for one call. `planned` are worktrees about to be made."""
+    return Workspace(workspace.root, workspace.own_roots, workspace.home, partial(_checkouts, workspace.root, planned))
 
 
-def _with_checkouts(workspace: Workspace, planned: Sequence[str]) -> Workspace:
-    root = workspace.root
+def _checkouts(root: str, planned: Sequence[str]) -> Checkouts:
+    if not planned and exists(f"{root}/.git/HEAD") and not exists(f"{root}/.git/worktrees"):
+        return Checkouts()  # It is the top of a repository that has no worktrees.
     top = nearest_with(root, (".git",))
     found = exists(f"{top}/.git")
     above = (folder for folder in upward(os.path.dirname(root)) if not found or within(folder, top))
     enclosing = [folder for folder in above if folder == top or exists(f"{folder}/.gatepost")]
     checkout = checkout_at(top) if found else Checkout(root, "", "")
-    if not (enclosing or checkout.others or checkout.claimed or planned):
-        return workspace
     inner = root[len(checkout.top.rstrip("/")) :].rstrip("/")
     same = [other + inner for other in checkout.others]
     worktrees = tuple(path for path in same if not inner or (os.path.isdir(path) and os.path.realpath(path) == path))
     claimed = (*(path for path in same if path not in worktrees), *(p + inner for p in (*checkout.claimed, *planned)))
     # An agent is started in a worktree to keep it apart from the other checkouts, so those stay outside its roots.
-    roots = workspace.roots if checkout.is_linked else (*workspace.roots, *worktrees)
-    return Workspace(root, roots, workspace.home, worktrees, claimed, tuple(enclosing))
+    return Checkouts(() if checkout.is_linked else worktrees, worktrees, claimed, tuple(enclosing))

@@ -211,9 +211,14 @@ def holds_hooks(path: str) -> bool:
     return any(part in folder for part in _HOOK_PARTS) or _is_moved_setting(path)
 
 
+def may_be_moved_setting(path: str) -> bool:
+    """Whether it depends on the environment what `holds_hooks` and `runs_later` say of `path`."""
+    return not _MOVABLE_NAMES.isdisjoint(path.split("/"))
+
+
 def _is_moved_setting(path: str) -> bool:
     """Whether this is a host's hook settings, in a folder that an environment variable has moved them to."""
-    if _MOVABLE_NAMES.isdisjoint(path.split("/")):
+    if not may_be_moved_setting(path):
         return False
     moved = ((os.environ.get(variable), name) for name, variable in MOVED_BY if f"/{name}/" in f"{path}/")
     return any(folder and f"{path}/".startswith(f"{fold(canonical(folder))}/{name}/") for folder, name in moved)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache, partial
 from typing import TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepost.paths.small_files import exists
 
@@ -40,19 +41,24 @@ def canonical(path: PathLike, base: str = "") -> str:
     return os.path.realpath(os.path.join(base, os.path.expanduser(path)))
 
 
-class Workspace(Struct, frozen=True):
+class Checkouts(Struct, frozen=True):
+    """What a workspace's git repository adds to it. `Workspace` explains the names."""
+
+    roots: tuple[str, ...] = ()
+    worktrees: tuple[str, ...] = ()
+    claimed: tuple[str, ...] = ()
+    enclosing: tuple[str, ...] = ()
+
+
+class Workspace(Struct, frozen=True, dict=True):
     """The project's folder, the folders that count as inside, and the user's home. All are absolute."""
 
     root: str
-    roots: tuple[str, ...]
-    """`root` first."""
+    own_roots: tuple[str, ...]
+    """The folders that were configured to count as inside, `root` first."""
     home: str
-    worktrees: tuple[str, ...] = ()
-    """The same folder as `root` in each other checkout of its repository. Rules hold there as they do in `root`."""
-    claimed: tuple[str, ...] = ()
-    """Folders that may be such worktrees. Only deny and ask rules hold there."""
-    enclosing: tuple[str, ...] = ()
-    """The projects that `root` is a subfolder of, up to its repository's top. Deny and ask rules hold from each."""
+    find_checkouts: Callable[[], Checkouts] = Checkouts
+    """It is called once, and only when its answer is needed. Most verdicts do not depend on it."""
 
     @classmethod
     def at(cls, root: PathLike, roots: Iterable[PathLike] = ()) -> Workspace:
@@ -60,8 +66,36 @@ class Workspace(Struct, frozen=True):
         others = (canonical(other, top) for other in roots)
         return cls(top, tuple(dict.fromkeys((top, *others))), os.path.abspath(os.path.expanduser("~")))
 
+    @cached_property
+    def checkouts(self) -> Checkouts:
+        return self.find_checkouts()
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        """`own_roots`, and the worktrees that count as inside."""
+        return self.own_roots + self.checkouts.roots
+
+    @property
+    def worktrees(self) -> tuple[str, ...]:
+        """The same folder as `root` in each other checkout of its repository. Rules hold there as they do in `root`."""
+        return self.checkouts.worktrees
+
+    @property
+    def claimed(self) -> tuple[str, ...]:
+        """Folders that may be such worktrees. Only deny and ask rules hold there."""
+        return self.checkouts.claimed
+
+    @property
+    def enclosing(self) -> tuple[str, ...]:
+        """The projects that `root` is a subfolder of, up to its repository's top. Deny and ask rules hold from each."""
+        return self.checkouts.enclosing
+
     def contains(self, path: str) -> bool:
-        return f"{path}/".startswith(_with_slashes(self.roots))
+        return f"{path}/".startswith(_with_slashes(self.own_roots)) or f"{path}/".startswith(_with_slashes(self.roots))
+
+    def with_roots(self, roots: tuple[str, ...]) -> Workspace:
+        """The same workspace, in which `roots` alone count as inside."""
+        return Workspace(self.root, roots, self.home, partial(replace, self.checkouts, roots=()))
 
     def relative(self, path: str) -> str:
         """`path` relative to the workspace if it is there, else as it is."""
@@ -77,13 +111,6 @@ class Workspace(Struct, frozen=True):
         """The same file in the workspace, if `path` is in another worktree."""
         worktree = self.worktree_of(path, claimed=claimed) if self.worktrees or self.claimed else None
         return self.root + path[len(worktree) :] if worktree else path
-
-    def without_worktrees(self) -> Workspace:
-        """The workspace as it was configured."""
-        given = len(self.roots) - len(self.worktrees)
-        return Workspace(
-            self.root, self.roots[:given] if self.roots[given:] == self.worktrees else self.roots, self.home
-        )
 
 
 @lru_cache(maxsize=64)

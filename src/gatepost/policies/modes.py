@@ -114,6 +114,10 @@ def under_ceiling(finding: Finding, call: Call) -> Finding:
 
 
 def _row(action: Action, call: Call) -> _Row:
+    if type(action) is Run:
+        if call.is_destructive(action):
+            return _Row.DESTRUCTIVE
+        return _Row.SECRET if action.secrets and call.prints_secret(action) else _Row.COMMAND
     if isinstance(action, FileAction):
         inside, outside, not_known = _FILE_ROWS[type(action)]
         if type(action.path) is not str:
@@ -123,10 +127,6 @@ def _row(action: Action, call: Call) -> _Row:
 
             return _Row.WRITE_INSIDE if is_move_in_project(action, call) else _Row.DELETE
         return inside if call.workspace.contains(action.path) else outside
-    if isinstance(action, (Fetch, Unknown)):
-        return _Row.FETCH if isinstance(action, Fetch) else _Row.UNKNOWN
-    if call.is_destructive(action):
-        return _Row.DESTRUCTIVE
-    if isinstance(action, Run) and action.secrets and call.prints_secret(action):
-        return _Row.SECRET
-    return _Row.COMMAND if isinstance(action, Run) or action.idle else _TOOL_ROWS[action.kind]
+    if isinstance(action, Use):
+        return _Row.DESTRUCTIVE if action.destructive else _Row.COMMAND if action.idle else _TOOL_ROWS[action.kind]
+    return _Row.FETCH if isinstance(action, Fetch) else _Row.UNKNOWN

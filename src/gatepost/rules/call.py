@@ -31,18 +31,20 @@ T = TypeVar("T")
 _NO_SPAN = (0, 0)
 
 
-class Call(Struct, frozen=True, kw_only=True, eq=False):
+class Call(Struct, frozen=True, eq=False):
     """One call after its analysis. `GateState.analyse` makes it."""
 
     name: str
     tool: Tool
     input: Input
     """The gate's own copy of the input, as it was given."""
+    actions: tuple[Action, ...]
+    workspace: Workspace
+    cwd: str
     view: Input = {}
     """The input as rules and users' code see it: defaults filled in, and declared paths relative to the workspace."""
     arguments: Input = {}
     """The input as the tool gets it, with declared paths absolute."""
-    actions: tuple[Action, ...]
     refusals: dict[int, str] = {}
     """Why a tool that must stay inside the roots may not take an action, by the action's position."""
     destructive: bool = False
@@ -52,8 +54,6 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
     """Its host runs them in the sandbox unless they belong outside. `sandboxed` then says which it is."""
     kept_variables: tuple[str, ...] = ()
     """Globs for the secret variables that the sandbox would pass on."""
-    workspace: Workspace
-    cwd: str
     tools: Mapping[str, Tool] = {}
     """All that the gate knows, by name."""
     catalogue: Catalogue = BUILT_IN
@@ -131,9 +131,8 @@ class Call(Struct, frozen=True, kw_only=True, eq=False):
         """This call as a rule that is anchored at `folder` sees it."""
 
         def move() -> Call:
-            given = replace(self.workspace.without_worktrees(), root=folder)
-            workspace = in_repository(given, planned_worktrees(self.actions, self.cwd))
-            workspace = replace(workspace, roots=self.workspace.roots)
+            moved = in_repository(replace(self.workspace, root=folder), planned_worktrees(self.actions, self.cwd))
+            workspace = moved.with_roots(self.workspace.roots)
             return replace(self, workspace=workspace, view=self.view_with(workspace.relative), memo={})
 
         return self if folder == self.workspace.root else self.remember(("seen from", folder), move)

@@ -17,6 +17,8 @@ _NOT_KNOWN = maybe("the path is not known in advance")
 class Disposable:
     """`Delete(@disposable)`."""
 
+    kinds = (Delete,)
+
     def certainly(self, action: Action, call: Call) -> bool:
         if type(action) is not Delete or type(action.path) is not str:
             return False
@@ -34,6 +36,8 @@ class Disposable:
 
 class Scratch:
     """`Edit(@scratch)`. As an allow it covers reading such a file too, and as a deny or an ask, deleting it."""
+
+    kinds = (Read, Write)
 
     def certainly(self, action: Action, call: Call) -> bool:
         if not isinstance(action, Read | Write) or type(action.path) is not str or action.tree:
@@ -55,6 +59,8 @@ class Scratch:
 
 class Toolchain:
     """`Read(@toolchain)`. As a deny or an ask it also covers changes, as any `Read` rule does."""
+
+    kinds = (Read,)
 
     def certainly(self, action: Action, call: Call) -> bool:
         if type(action) is not Read or type(action.path) is not str or not _is_software(action.path, call):

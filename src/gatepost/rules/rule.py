@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, cast
 
 from gatepost.actions import Action, FileAction, Run, Unknown
@@ -148,10 +148,13 @@ class Rule:
         """The call as this rule sees it from each folder that it is anchored at."""
         if self._folder is not None:
             return [call if self._folder == "." else call.seen_from(self._folder)]
-        if not call.workspace.enclosing or any(condition.uses("not") for condition in self._conditions.values()):
-            return [call]  # seen from above, all of the workspace would fit a `not`
-        anchored = self._conditions or any(isinstance(t, Paths) and t.glob.is_anchored for t in self.targets)
-        return [call, *map(call.seen_from, call.workspace.enclosing if anchored else ())]
+        return [call, *map(call.seen_from, call.workspace.enclosing)] if self._is_seen_from_above else [call]
+
+    @cached_property
+    def _is_seen_from_above(self) -> bool:
+        if any(condition.uses("not") for condition in self._conditions.values()):
+            return False  # Seen from above, all of the workspace would fit a `not`.
+        return bool(self._conditions) or any(isinstance(t, Paths) and t.glob.is_anchored for t in self.targets)
 
     def allows(self, action: Action, call: Call) -> bool:
         """Whether this certainly covers `action`, leaving `where` aside."""

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from gatepost.actions import Action, Run, Shape, Unknown, Use, are_known
+from gatepost.actions import Action, Delete, Fetch, Read, Run, Shape, Unknown, Use, Write, are_known
 from gatepost.rules.call import Call
 from gatepost.rules.deny_matching import program_names, tidy
 from gatepost.rules.earlier import HistoryNeeds
@@ -21,6 +21,7 @@ from gatepost.verdicts import Cause, Finding, stricter
 Predicates: TypeAlias = dict[Rule, Predicate]
 """For each rule whose `where` was asked, the actions that it holds for."""
 
+_KINDS: tuple[type, ...] = (Run, Read, Write, Delete, Fetch, Use, Unknown)
 _PAST_TENSE = {"allow": "allowed", "ask": "held for approval", "deny": "denied"}
 
 
@@ -109,6 +110,9 @@ class RuleSet:
         self._allows, self._restrictions = _Index(), _Index()
         for entry in self.entries:
             (self._allows if entry.rule.effect == "allow" else self._restrictions).add(entry)
+        self._general_allows = {
+            kind: [entry for entry in self._allows.general if _may_cover(entry.rule, kind)] for kind in _KINDS
+        }
         self.restricts = any(entry.rule.effect != "allow" for entry in self.entries)
         self._has_quorum = any(entry.rule.quorum > 1 for entry in self.entries)
         self.needs = HistoryNeeds.of_all(entry.rule.needs for entry in self.entries)
@@ -155,16 +159,18 @@ class RuleSet:
 
     def permission(self, action: Action, call: Call, predicates: Predicates) -> Finding | None:
         """The finding of an allow rule that covers `action`."""
-        for entry in self._may_allow(action, call) if self._allows.is_selective else self._allows.general:
+        general = self._general_allows[type(action)]
+        for entry in self._indexed_allows(action, call) + general if self._allows.is_selective else general:
             rule = entry.rule
             if rule.allows(action, call) and (not rule.where or (rule in predicates and predicates[rule](action))):
                 return Finding(action, "allow", entry.reason, entry.source, entry.name, cause=Cause.RULE)
         return None
 
     def names(self, action: Action, path: str, call: Call) -> bool:
-        return any(entry.rule.names(action, path, call) for entry in self._may_allow(action, call))
+        entries = self._indexed_allows(action, call) + self._allows.general
+        return any(entry.rule.names(action, path, call) for entry in entries)
 
-    def _may_allow(self, action: Action, call: Call) -> list[Entry]:
+    def _indexed_allows(self, action: Action, call: Call) -> list[Entry]:
         index = self._allows
         found = index.for_tools((call.name,)) if index.by_tool else []
         if isinstance(action, Run):
@@ -179,7 +185,7 @@ class RuleSet:
                 found += index.commands.along(run.plain)
             if run.parent:
                 runs.append(run.parent)
-        return found + index.general
+        return found
 
     def _may_restrict(self, action: Action, call: Call) -> list[Entry]:
         index = self._restrictions
@@ -216,6 +222,10 @@ class RuleSet:
             for leaf in filter(None, map(node.next.get, lowered)):
                 found += leaf.entries
         return found
+
+
+def _may_cover(rule: Rule, kind: type) -> bool:
+    return not rule.targets or any(kind in getattr(target, "kinds", _KINDS) for target in rule.targets)
 
 
 def _restriction_match(rule: Rule, action: Action, call: Call, predicates: Predicates) -> Match | None:

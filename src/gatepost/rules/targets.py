@@ -49,6 +49,8 @@ _READS_BY_NAME = r"(?i)(?:^|[_.-])(?:read|get|list|search|find|view|show|stat|ca
 
 
 class Target(Protocol):
+    """A target may list in `kinds` the kinds of action that it can allow. It is then not tried on any other."""
+
     def certainly(self, action: Action, call: Call) -> bool:
         """Whether an allow rule with this covers `action`."""
 
@@ -203,6 +205,8 @@ def is_inside(action: FileAction, call: Call) -> bool:
 class Known:
     """`Bash(@known)`."""
 
+    kinds = (Run, Use)
+
     def certainly(self, action: Action, call: Call) -> bool:
         if type(action) is not Run:
             return type(action) is Use and action.idle
@@ -342,6 +346,8 @@ def seems_to_read(use: Use) -> bool:
 
 class Domain:
     """`WebFetch(domain:pattern)`."""
+
+    kinds = (Fetch,)
 
     def __init__(self, pattern: str, *, asks: bool = False) -> None:
         self.pattern, self._asks = pattern, asks

@@ -48,7 +48,8 @@ class Effects:
             self._each(tool.cwd, self._enter)
         for field, role in tool.fields:
             if role == "command" and type(text := self.view.get(field)) is str:
-                self._analyse_line(catalogue, walker, checked_text(text, field))
+                text = checked_text(text, field)
+                self.actions += analyse(text, workspace, self._cwd, catalogue, walker, tool.shells, tool.substitutes)
             elif role == "command":
                 self._nested_lines(field, catalogue, walker)
             elif role == "url":

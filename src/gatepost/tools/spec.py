@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
 from msgspec import Struct
@@ -52,7 +53,7 @@ class Touch(Struct, frozen=True):
     """What it reaches, if `path` is a directory."""
 
 
-class Tool(Struct, frozen=True, kw_only=True, eq=False):
+class Tool(Struct, frozen=True, kw_only=True, eq=False, dict=True):
     """What the gate needs to know of a tool. Fields are named by dot-path, and may hold a string or a list of them."""
 
     name: str
@@ -117,6 +118,11 @@ class Tool(Struct, frozen=True, kw_only=True, eq=False):
             force_setattr(self, "validate", Validation(_schema_validator(self.input_schema, place)))
         elif self.validate and not isinstance(self.validate, Validation):
             force_setattr(self, "validate", Validation(self.validate, is_users_code=True))
+
+    @cached_property
+    def has_users_code(self) -> bool:
+        """Whether users' code must be run to find the actions of a call."""
+        return callable(self.destructive) or (isinstance(self.validate, Validation) and self.validate.is_users_code)
 
 
 class Validation(Struct, frozen=True):

@@ -14,7 +14,7 @@ from gatepost.shell.analysis.limits import LimitReached
 from gatepost.shell.analysis.line import Line
 from gatepost.shell.analysis.mentions import files_named
 from gatepost.shell.analysis.parsed_line import ParsedLine, follow_line
-from gatepost.shell.analysis.plain import follow_if_plain
+from gatepost.shell.analysis.plain import plain_actions
 from gatepost.shell.analysis.state import UNKNOWN, State
 from gatepost.shell.catalogue import Catalogue
 
@@ -31,8 +31,8 @@ def analyse(
     """All that a fresh shell in the canonical `cwd` may do with `text`, whichever of `shells` it is."""
     if cwd and KNOWN_SHELLS.issuperset(shells):
         try:
-            if follow_if_plain(line := Line(text, text, workspace, catalogue, walker), cwd, substitutes):
-                return line.actions
+            if plain := plain_actions(text, workspace, cwd, catalogue, walker, substitutes):
+                return plain
         except LimitReached:
             pass  # The long way says which.
     variables = {"HOME": workspace.home, "PWD": cwd or UNKNOWN}

@@ -27,11 +27,15 @@ def with_current_branch(line: Line, shape: Shape, cwd: str | None) -> Shape:
     return replace(shape, equivalents=(*shape.equivalents, (remotes[0], branch)))
 
 
+def may_change_tracking(shape: Shape) -> bool:
+    return shape.programs[0] == "git" and shape.subcommands[0] in _MAKE_BRANCHES
+
+
 def changes_tracking(line: Line, shape: Shape, cwd: str | None) -> bool:
     """Whether the command makes, renames or deletes a branch that tracks another, which git notes in its settings."""
-    verb, given = shape.subcommands[0], {option.names[0] for option in shape.options}
-    if shape.programs[0] != "git" or verb not in _MAKE_BRANCHES or cwd is None or line.is_remote:
+    if not may_change_tracking(shape) or cwd is None or line.is_remote:
         return False
+    verb, given = shape.subcommands[0], {option.names[0] for option in shape.options}
     line.spend(20_000)
     common, names = checkout_of(cwd).common, shape.operands[verb == ("worktree", "add") :]
     settings = Files().text(f"{common}/config")

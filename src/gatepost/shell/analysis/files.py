@@ -92,7 +92,8 @@ class FileRecorder(Struct):
 
     def may_appear(self, path: str) -> bool:
         """Whether an earlier command may have changed something at, above or beneath `path`."""
-        return any(within(path, change.path) or within(change.path, path) for change in self.line.earlier_changes())
+        changes = self.line.earlier_changes()
+        return bool(changes) and any(within(path, change.path) or within(change.path, path) for change in changes)
 
     def add_unknown(self, kind: type[FileAction], word: str, option: tuple[str, ...] = ()) -> None:
         """Add an action on a file that is not known in advance. Unless it is a read, any name may have changed."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import filterfalse
 
 from gatepost.actions import Dynamic, Mention, Run, Shape, Unknown, Use
-from gatepost.paths.disk import lexical
+from gatepost.paths.disk import lexical, resolve
 from gatepost.paths.small_files import exists
 from gatepost.regexes import regex
 from gatepost.shell.analysis.limits import LimitReached
@@ -24,6 +24,7 @@ _SENTENCE = regex(r"\s*[^\s@</~]\S*\s+\S")
 _SCRIPTS = (".sh", ".bash", ".py")
 _is_one_name = re.compile(r"[\w./+][\w./+-]*|--\w[\w-]*|-\w").fullmatch
 """Such a word can name a file only as a whole."""
+_is_one_path = re.compile(r"[0-9A-Za-z_+]*+[./][0-9A-Za-z_./+-]*+").fullmatch
 _are_bare_words = re.compile(r"[\w.+-]*", re.ASCII).fullmatch
 _has_blank = re.compile(r"\s").search
 _HOME = regex(r"\$HOME\b|\$\{HOME\}")
@@ -45,8 +46,22 @@ def files_named(line: Line, words: Sequence[str], text: str, cwd: str | None) ->
             continue
         for place in line.places(path, cwd) or ():
             if place.kind != "missing" or not is_bare:
-                mentions.append(Mention(place.path, lexical(path, cwd)))
+                mentions.append(Mention(place.path, lexical(path, cwd) if place.links else place.path))
     return tuple(mentions)
+
+
+def are_paths(words: Sequence[str]) -> bool:
+    """Whether `files_named` would take each of `words` for a path of its own, whatever is on the disk."""
+    return len(set(words)) == len(words) and all(map(_is_one_path, words))
+
+
+def files_at(paths: Sequence[str], cwd: str) -> tuple[Mention, ...]:
+    """`files_named` for such words, in a line that has changed nothing."""
+    mentions: tuple[Mention, ...] = ()
+    for path in paths:
+        if place := resolve(path, cwd):
+            mentions += (Mention(place.path, lexical(path, cwd) if place.links else place.path),)
+    return mentions
 
 
 def _paths_among(line: Line, words: Sequence[str], text: str, cwd: str) -> list[str]:

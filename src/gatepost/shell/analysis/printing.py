@@ -42,16 +42,17 @@ def _filled(form: str, values: list[str]) -> str:
     return "".join(piece + value for piece, value in zip_longest(form.split("%s"), values, fillvalue=""))
 
 
-def prose_of(line: Line, command: ExpandedCommand, shape: Shape) -> tuple[str, ...]:
-    """The texts that a command only stores, for people to read."""
-    program, words = shape.programs[0], command.argv[1:]
+def prose_of(argv: tuple[str, ...], shape: Shape, stdin: str | None = None, *, to_file: bool) -> tuple[str, ...]:
+    """The texts that a command only stores, for people to read. `to_file` says that its output goes to a file."""
+    program, words = shape.programs[0], argv[1:]
     if program in ("echo", "printf"):
-        return words if line.output.end == "file" and not line.output.readers else ()
+        return words if to_file else ()
     if program not in _KEEP_MESSAGES:
         return ()
     values = {option.value for option in shape.options if option.value and not MESSAGES.isdisjoint(option.names)}
     values |= {value for option, value in pairwise(words) if option in MESSAGES}
-    return (*(word for word in words if word in values or word.partition("=")[2] in values), command.stdin or "")
+    kept = tuple(word for word in words if word in values or word.partition("=")[2] in values)
+    return (*kept, stdin) if stdin else kept
 
 
 def printed_by(command: ExpandedCommand, invocation: Invocation) -> tuple[Secret, ...]:

@@ -13,7 +13,7 @@ from gatepost.shell.analysis import variables
 from gatepost.shell.analysis.branches import changes_tracking, with_current_branch
 from gatepost.shell.analysis.carried import record_with_carried
 from gatepost.shell.analysis.files import FileRecorder
-from gatepost.shell.analysis.line import ExpandedCommand, Line
+from gatepost.shell.analysis.line import ExpandedCommand, Line, Output
 from gatepost.shell.analysis.mentions import files_named, input_is_prose, without_prose
 from gatepost.shell.analysis.printing import note_echo, printed_by, prose_of, shown
 from gatepost.shell.analysis.state import UNKNOWN, Number, State, splits, stored
@@ -26,6 +26,7 @@ _OTHER_NAMES = {".": ("source",), "source": (".",), "[": ("test",), "typeset": (
 _LIST_PROCESSES = ("pgrep", "pidof", "ps", "lsof")
 _BY_NUMBER = frozenset(("-p", "--pid", "--ppid", "-P", "--parent"))
 _ONE_PORT = regex(r':[\d$"]')
+_TO_FILE = Output(end="file")
 _STREAM = ("/dev/fd/", "/dev/stdin", "/proc/self/fd/")
 
 
@@ -160,7 +161,7 @@ def _run_action(
         invocation.needs or ("settings" if changes_tracking(line, shape, state.cwd) else None),
         invocation.kills_by_name or _kills_what_was_listed(line, invocation),
         secrets,
-        prose=prose_of(line, command, shape),
+        prose=prose_of(command.argv, shape, command.stdin, to_file=line.output == _TO_FILE),
         cwd=state.cwd,
     )
 
@@ -217,7 +218,7 @@ def record_builtin(
         parent=command.parent,
         mentions=mentions,
         secrets=secrets,
-        prose=prose_of(line, command, shape),
+        prose=prose_of(command.argv, shape, command.stdin, to_file=line.output == _TO_FILE),
         cwd=state.cwd,
     )
     line.actions.append(run)

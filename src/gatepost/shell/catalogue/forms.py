@@ -37,7 +37,8 @@ def interpret(reading: Reading) -> None:
         recursive = recursive if form.recursive is None else form.recursive
         default = default if form.default is None else form.default
         reader = reader if form.reader is None else form.reader
-        reading.traits = replace(reading.traits, **form.traits)
+        if form.traits:
+            reading.traits = replace(reading.traits, **form.traits)
     if reader:
         load_reader(reader)(reading)
     else:
@@ -68,7 +69,10 @@ def _fit(reading: Reading, form: Form) -> tuple[str, ...] | None:
     # An argument that is not understood may undo `--dry-run`.
     if reading.kind == "destructive" and form.kind is not None and not reading.understood:
         return None
-    names = [name for name, pattern in form.with_options if _has_option(reading, form, name, pattern)]
+    names = []
+    for name, pattern in form.with_options:
+        if name in reading.given and (pattern is None or _has_value(reading, form, name, pattern)):
+            names.append(name)
     if form.triggers and not names:
         return None
     if form.operand and not _any_fits(reading, form, reading.operands, form.operand):
@@ -95,9 +99,7 @@ def _starts_with(words: Sequence[str], run: Sequence[str]) -> bool:
     return fits and _starts_with(words[1:], run[1:])
 
 
-def _has_option(reading: Reading, form: Form, name: str, pattern: str | None) -> bool:
-    if pattern is None:
-        return name in reading.given
+def _has_value(reading: Reading, form: Form, name: str, pattern: str) -> bool:
     values = ["" if option.value is None else option.value for option in reading.each(name)]
     # Only an option's last value takes effect, so no other may make a command safer.
     safer = form.kind == "known" or (form.kind is not None and reading.kind == "destructive")

@@ -36,13 +36,14 @@ _SUFFIX = regex(r"(?:\.[^/]*)?")
 
 
 def sed(reading: Reading) -> None:
-    in_place = reading.each("-i")
+    given = reading.given
+    in_place = reading.each("-i") if "-i" in given else ()
     files, suffixes = _in_place_operands(reading) if in_place else (reading.operands, [])
     if reading.late_values and files:
         _bsd_script(reading, files[0])
         for word in reading.late_values:
             reading.file_if_exists("read", word)
-    if reading.has("-e", "-f"):
+    if "-e" in given or "-f" in given:
         scripts = reading.values("-e")
     else:
         scripts, files = files[:1], files if files and may_be_several(files[0]) else files[1:]
