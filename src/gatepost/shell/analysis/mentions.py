@@ -142,7 +142,7 @@ def may_spell(run: Run, programs: Set[str]) -> bool:
 
 
 def _statements(texts: Iterable[str]) -> list[tuple[str, ...]]:
-    statements = {statement for text in texts if text for statement in _STATEMENT.split(text)}
+    statements = dict.fromkeys(statement for text in texts if text for statement in _STATEMENT.split(text))
     return [tuple(_WORD.findall(statement)) for statement in statements]
 
 
