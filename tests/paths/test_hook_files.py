@@ -159,3 +159,14 @@ def test_a_script_that_a_file_in_a_folder_of_hooks_names_is_guarded(top, reposit
     (top / folder).mkdir(parents=True)
     (top / folder / "own.json").write_text(json.dumps({"hooks": {"preToolUse": [{key: "./scripts/check.sh"}]}}))
     assert writes(Gate(repository, policy()), "scripts/check.sh", "scripts/other.sh") == ["ask", "allow"]
+
+
+def test_a_gate_that_lasts_sees_settings_appear_in_a_folder_that_was_missing(repository, monkeypatch):
+    monkeypatch.setattr(small_files, "COARSEST_CLOCK", 0)  # so that what was read is remembered
+    gate = Gate(repository, policy())
+    for folder in (".github", ".github/copilot"):
+        assert writes(gate, "scripts/check.sh") == ["allow"]
+        (repository / folder).mkdir()
+    assert writes(gate, "scripts/check.sh") == ["allow"]
+    (repository / ".github/copilot/settings.json").write_text('{"command": "./scripts/check.sh"}')
+    assert writes(gate, "scripts/check.sh") == ["ask"]

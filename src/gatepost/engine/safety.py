@@ -32,7 +32,7 @@ Named = Callable[[Action, str, Call], bool]
 """Whether an allow rule spells the very file."""
 
 _OWN = "gatepost's policy, state or audit log"
-_REMEMBERED_PATHS = 1024
+_REMEMBERED_PATHS = 256
 """How many paths keep the answer that their name gives. An agent comes back to the same few files."""
 
 

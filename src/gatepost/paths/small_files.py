@@ -56,7 +56,11 @@ class Files:
         return all(stamp is None or self._started - stamp[2] > COARSEST_CLOCK for stamp in self._stamps.values())
 
     def _note(self, path: str) -> bool:
-        return self._stamps.setdefault(path, _stamp(path)) is not None
+        stamp = _stamp(path)
+        # A missing folder stands for all the files that were looked for in it.
+        while stamp is None and (folder := os.path.dirname(path)) not in ("", path) and not exists(folder):
+            path = folder
+        return self._stamps.setdefault(path, stamp) is not None and stamp is not None
 
 
 def until_files_change(read: Callable[[K, Files], T]) -> Callable[[K], T]:
