@@ -12,9 +12,12 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 from gatepost import Gate, policy
 from gatepost.audit import AuditLog
+from gatepost.engine import safety
+from gatepost.shell.analysis import plain
 
 
 def timed(work, *arguments):
@@ -32,8 +35,9 @@ def medians(items, *works):
     return [median(own) for own in times]
 
 
-def report(what, ours, baseline, name, target):
-    print(f"{what}: {ours * 1e6:,.1f} µs, {ours / baseline:.2f} × {name} ({baseline * 1e6:,.1f} µs); target {target}")  # noqa: RUF001
+def report(what, ours, baseline, name, target=""):
+    figures = f"{ours * 1e6:,.1f} µs, {ours / baseline:.2f} × {name} ({baseline * 1e6:,.1f} µs)"  # noqa: RUF001
+    print(f"{what}: {figures}{target and '; target '}{target}")
 
 
 def check(commands, workspace):
@@ -42,8 +46,15 @@ def check(commands, workspace):
             shlex.split(command)
 
     gate = Gate(workspace, policy(allow=["Bash(@known)"], default="mode"))
-    ours, baseline = medians(commands * 3, lambda command: gate.check("bash", {"command": command}), split)
-    report("Gate.check under Bash(@known)", ours, baseline, "shlex.split", "at most 2.5")
+
+    def judge(command):
+        gate.check("bash", {"command": command})
+
+    report("Gate.check under Bash(@known)", *medians(commands * 3, judge, split), "shlex.split", "at most 2.5")
+    with contextlib.ExitStack() as stack:
+        for module, name in ((plain, "_read"), (safety, "is_sensitive"), (safety, "_has_ordinary_name")):
+            stack.enter_context(patch.object(module, name, getattr(module, name).__wrapped__))
+        report("the same with no command or path remembered", *medians(commands, judge, split), "shlex.split")
 
 
 def rules(commands, workspace):
@@ -56,7 +67,8 @@ def rules(commands, workspace):
     def ours(count):
         lists = {e: [f"Bash({p} *)" for p, effect in prefixes(count) if effect == e] for e in ("allow", "deny")}
         gate = Gate(workspace, policy(**lists, default="ask"))
-        return lambda command: gate.check("bash", {"command": command}).decision == "allow"
+        # Each gate gets words of its own, so that none gains from what another has read.
+        return lambda command: gate.check("bash", {"command": f"{command}-{count}"}).decision == "allow"
 
     verbs = {"allow": "permit", "deny": "forbid"}
     statement = '{}(principal, action, resource) when {{ context.command like "{} *" }};'
