@@ -1,5 +1,8 @@
 """The short way through a plain line gives what the long way does."""
 
+import gc
+import weakref
+
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -98,3 +101,17 @@ def test_only_characters_that_bash_leaves_alone_are_taken():
     assert printable - taken('ls "a\\{}b"') == set('"$\\`')
     assert printable - taken("ls a{}b") == set("!\"#$&'()*;<>?[\\]`{|}~")
     assert taken("ls 'a{}b'") | taken('ls "a{}b"') | taken("ls a{}b") == printable
+
+
+def test_a_remembered_command_does_not_keep_its_catalogue_alive(workspace):
+    catalogue = BUILT_IN.extended({"mytool": {"kind": "known"}})
+    assert plain_actions("mytool", Workspace.at(workspace), str(workspace), catalogue, Walker(), {})
+    reference = weakref.ref(catalogue)
+    del catalogue
+    gc.collect()
+    assert reference() is None
+
+
+@pytest.mark.parametrize("line", ["git push '' --force", "git log push '' --force", "true; git log push '' --force"])
+def test_an_empty_argument_to_git_does_not_hide_a_denied_phrase(workspace, line):
+    assert Gate(workspace, policy(deny="Bash(*push --force*)")).check("bash", {"command": line}).decision == "deny"

@@ -7,6 +7,7 @@ What the words of the latest commands say is remembered. The disk is looked at a
 from __future__ import annotations
 
 import re
+import weakref
 from collections.abc import Container, Sequence
 from functools import lru_cache
 
@@ -28,10 +29,12 @@ from gatepost.shell.catalogue.invocation import FileUse, Invocation
 from gatepost.shell.syntax import RESERVED
 
 _MAX_LENGTH = 1000
+_PIPE = " | "
 _NOT_ESCAPABLE = r"[ !#%-\[\]-_a-~]"
 _BARE = r"(?<= )(?!=)[0-9A-Za-z_./+,:@%=^-]++(?!['\"])"
 _SINGLE_QUOTED = r"(?<=')[ -&(-~]*+(?=')"
 _DOUBLE_QUOTED = rf'(?<=")(?:{_NOT_ESCAPABLE}++|\\{_NOT_ESCAPABLE})*+(?=")'
+# Each word is captured without its quotes. In a plain command, nothing is left between the words.
 _split_at_words = re.compile(rf" ['\"]?+({_BARE}|{_SINGLE_QUOTED}|{_DOUBLE_QUOTED})['\"]?").split
 """Nothing in such a word can expand. zsh would expand one that starts with `=`."""
 _program_in = lru_cache(maxsize=128)(re.compile(r"(?:[\w.-]++/)*+([a-z][a-z0-9._-]*+)", re.ASCII).fullmatch)
@@ -44,6 +47,7 @@ class _Command(Struct, frozen=True):
     argv: tuple[str, ...]
     shape: Shape
     known: bool
+    prose: tuple[str, ...]
     reads: tuple[FileUse, ...]
     are_simple: bool
     """Each of `reads` is just a `Read` of its word, unless that leads to a folder."""
@@ -61,12 +65,12 @@ def plain_actions(
         return None
     actions: list[Action] = []
     at, line = 0, None  # Most commands need no `Line`.
-    for written in text.split(" | "):  # A cut inside quotes leaves a piece that is not plain.
-        if (command := _read(written, catalogue)) is None or command.argv[0] in substitutes:
+    for written in text.split(_PIPE):  # A cut inside quotes leaves a piece that is not plain.
+        if (command := _read(written, weakref.ref(catalogue))) is None or command.argv[0] in substitutes:
             return None
         span = at, at + len(written)
         if command.opaque_words is None:
-            run = Run(command.argv, command.shape, span, written, known=command.known, cwd=cwd)
+            run = Run(command.argv, command.shape, span, written, known=command.known, prose=command.prose, cwd=cwd)
         elif at:  # It may run what comes down the pipe.
             return None
         else:
@@ -75,7 +79,9 @@ def plain_actions(
             else:
                 line = Line(text, text, workspace, catalogue, walker, actions=actions)
                 mentions = files_named(line, command.opaque_words, "", cwd)
-            run = Run(command.argv, command.shape, span, written, opaque=True, mentions=mentions, cwd=cwd)
+            run = Run(
+                command.argv, command.shape, span, written, opaque=True, mentions=mentions, prose=command.prose, cwd=cwd
+            )
         actions.append(run)
         for use in command.reads:
             place = resolve(use.word, cwd) if command.are_simple else None
@@ -86,13 +92,18 @@ def plain_actions(
             else:
                 line = line or Line(text, text, workspace, catalogue, walker, actions=actions)
                 FileRecorder(line, State(cwd, {}, pwd=cwd), span, run).use(use)
-        at += len(written) + 3
+        at += len(written) + len(_PIPE)
     return None if line and line.has_unknowns else actions
 
 
 @lru_cache(maxsize=256)  # An agent runs the same few tests again and again.
-def _read(written: str, catalogue: Catalogue) -> _Command | None:
-    """None if the command is not plain, or does more than read files."""
+def _read(written: str, reference: weakref.ref[Catalogue]) -> _Command | None:
+    """None if the command is not plain, or does more than read files.
+
+    Each gate may have a large catalogue of its own, which the cache must not keep alive.
+    """
+    catalogue = reference()
+    assert catalogue is not None
     pieces = _split_at_words(" " + written)
     argv = tuple(pieces[1::2])
     if any(pieces[::2]) or argv[0] in _NEED_THE_PARSER or not (program := _program_in(argv[0])):
@@ -103,8 +114,11 @@ def _read(written: str, catalogue: Catalogue) -> _Command | None:
     only_files = Invocation(shape, invocation.understood, invocation.known, files=reads)
     if invocation != only_files or shape.equivalents:
         return None
-    if shape.programs[0] in KEEP_PROSE and (prose_of(argv, shape, to_file=True) or may_change_tracking(shape)):
-        return None
+    prose: tuple[str, ...] = ()
+    if shape.programs[0] in KEEP_PROSE:
+        if may_change_tracking(shape):
+            return None
+        prose = prose_of(argv, shape, to_file=False)
     are_simple = True
     for use in reads:
         if use.access != "read":
@@ -112,7 +126,7 @@ def _read(written: str, catalogue: Catalogue) -> _Command | None:
         if not (type(use.word) is str and use.word and use == FileUse("read", use.word, (), use.tree)):
             are_simple = False
     if invocation.understood and argv[0] == name:
-        return _Command(argv, shape, invocation.known, reads, are_simple)
+        return _Command(argv, shape, invocation.known, prose, reads, are_simple)
     if are_paths(argv[1:]):
-        return _Command(argv, shape, False, reads, are_simple, argv[1:], are_paths=True)
-    return _Command(argv, shape, False, reads, are_simple, without_prose(argv[1:], shape))
+        return _Command(argv, shape, False, prose, reads, are_simple, argv[1:], are_paths=True)
+    return _Command(argv, shape, False, prose, reads, are_simple, without_prose(argv[1:], shape))

@@ -51,8 +51,8 @@ def prose_of(argv: tuple[str, ...], shape: Shape, stdin: str | None = None, *, t
         return ()
     values = {option.value for option in shape.options if option.value and not MESSAGES.isdisjoint(option.names)}
     values |= {value for option, value in pairwise(words) if option in MESSAGES}
-    kept = tuple(word for word in words if word in values or word.partition("=")[2] in values)
-    return (*kept, stdin) if stdin else kept
+    # With no input the last text is empty, so a deny rule's phrase is also found across an empty argument.
+    return (*(word for word in words if word in values or word.partition("=")[2] in values), stdin or "")
 
 
 def printed_by(command: ExpandedCommand, invocation: Invocation) -> tuple[Secret, ...]:
