@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import git
@@ -15,7 +17,7 @@ from gatepost.engine.proposals import rules_for
 from gatepost.engine.state import ToolCall
 from gatepost.hosts.agents import host_tools
 from gatepost.inbox.stored_actions import pack
-from gatepost.paths import small_files
+from gatepost.paths import repository, small_files
 
 NESTED = "code/app/.claude/worktrees/topic"
 CHECKOUTS = ("code/app", NESTED, "code/app-fix")
@@ -354,3 +356,27 @@ def test_the_repository_is_looked_at_only_if_the_verdict_depends_on_it(top, main
     )
     assert (inside.verdict.decision, beside.verdict.decision) == ("allow", "allow")
     assert ["checkouts" in vars(each.call.workspace) for each in (inside, beside)] == [False, True]
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_a_stored_request_names_a_worktree_once_and_only_beside_the_released_fields(top, main, others):
+    if not others:
+        git(main, "worktree", "remove", top / NESTED)
+    beside = top / "code/app-fix"
+    call = Gate(main).judge(ToolCall("write_file", {"path": "new.txt", "content": ""}, beside)).call
+    assert pack(call.actions, call).roots == (str(main), str(beside))
+    assert pack(call.actions, call, whole=False).roots == (str(main),)
+
+
+def test_a_check_does_not_wait_for_another_threads_look_at_the_repository(main, monkeypatch):
+    """A lock there would also stay held for ever in a process that is forked meanwhile."""
+    gate, look = open_gate(main, policy(deny="Read(secrets/**)")), repository.checkout_at
+    both_are_looking = threading.Barrier(2, timeout=10)
+
+    def look_together(top):
+        both_are_looking.wait()
+        return look(top)
+
+    monkeypatch.setattr(repository, "checkout_at", look_together)
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(decide, [gate] * 2, ["cat src/app.py"] * 2)) == ["allow", "allow"]

@@ -170,3 +170,10 @@ def test_a_gate_that_lasts_sees_settings_appear_in_a_folder_that_was_missing(rep
     assert writes(gate, "scripts/check.sh") == ["allow"]
     (repository / ".github/copilot/settings.json").write_text('{"command": "./scripts/check.sh"}')
     assert writes(gate, "scripts/check.sh") == ["ask"]
+
+
+def test_a_path_that_is_too_long_to_exist_is_not_looked_for_folder_by_folder(top, monkeypatch):
+    looked_for = []
+    monkeypatch.setattr(small_files, "exists", looked_for.append)
+    assert small_files.Files().text(f"{top}{'/a' * 5000}") == ""
+    assert looked_for == []

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepost.caching import cached_property
 from gatepost.engine.grants import Grant
 from gatepost.engine.inheritance import NO_RULES, ChildLimits, InheritedPolicy
 from gatepost.history import NO_HISTORY, History
@@ -177,5 +177,4 @@ class GateState(Struct, frozen=True, kw_only=True, dict=True):
     def _within_one_worktree(self, workspace: Workspace, cwd: str) -> Workspace:
         """The roots are a promise to the application, so a confined tool gets only the worktree it is called in."""
         entered = workspace.worktree_of(cwd)
-        roots = (root for root in workspace.roots if root in self.workspace.roots or root == entered)
-        return workspace.with_roots(tuple(roots))
+        return workspace.with_worktrees_inside(tuple(root for root in workspace.checkouts.roots if root == entered))

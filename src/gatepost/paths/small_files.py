@@ -15,6 +15,7 @@ MAX_BYTES = 4_000_000
 COARSEST_CLOCK = 2.0
 """Within this many seconds of a change, a second one may leave a file's times as they are."""
 _MAX_REMEMBERED = 256
+_MAX_PATH = 4096
 
 
 class Files:
@@ -57,9 +58,10 @@ class Files:
 
     def _note(self, path: str) -> bool:
         stamp = _stamp(path)
-        # A missing folder stands for all the files that were looked for in it.
-        while stamp is None and (folder := os.path.dirname(path)) not in ("", path) and not exists(folder):
-            path = folder
+        if stamp is None and len(path) <= _MAX_PATH:  # A settings file can name a path of any length.
+            # A missing folder stands for all the files that were looked for in it.
+            while (folder := os.path.dirname(path)) not in ("", path) and not exists(folder):
+                path = folder
         return self._stamps.setdefault(path, stamp) is not None and stamp is not None
 
 

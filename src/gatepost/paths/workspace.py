@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepost.caching import cached_property
 from gatepost.paths.small_files import exists
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -45,6 +46,7 @@ class Checkouts(Struct, frozen=True):
     """What a workspace's git repository adds to it. `Workspace` explains the names."""
 
     roots: tuple[str, ...] = ()
+    """The worktrees that count as inside."""
     worktrees: tuple[str, ...] = ()
     claimed: tuple[str, ...] = ()
     enclosing: tuple[str, ...] = ()
@@ -58,7 +60,10 @@ class Workspace(Struct, frozen=True, dict=True):
     """The folders that were configured to count as inside, `root` first."""
     home: str
     find_checkouts: Callable[[], Checkouts] = Checkouts
-    """It is called once, and only when its answer is needed. Most verdicts do not depend on it."""
+    """It is called once, and only when its answer is needed. Most verdicts do not depend on it.
+
+    Two workspaces that a repository adds to are therefore never equal. Compare `roots` or `checkouts` instead.
+    """
 
     @classmethod
     def at(cls, root: PathLike, roots: Iterable[PathLike] = ()) -> Workspace:
@@ -93,9 +98,9 @@ class Workspace(Struct, frozen=True, dict=True):
     def contains(self, path: str) -> bool:
         return f"{path}/".startswith(_with_slashes(self.own_roots)) or f"{path}/".startswith(_with_slashes(self.roots))
 
-    def with_roots(self, roots: tuple[str, ...]) -> Workspace:
-        """The same workspace, in which `roots` alone count as inside."""
-        return Workspace(self.root, roots, self.home, partial(replace, self.checkouts, roots=()))
+    def with_worktrees_inside(self, worktrees: tuple[str, ...]) -> Workspace:
+        """The same workspace, in which only `own_roots` and these worktrees count as inside."""
+        return replace(self, find_checkouts=partial(replace, self.checkouts, roots=worktrees))
 
     def relative(self, path: str) -> str:
         """`path` relative to the workspace if it is there, else as it is."""

@@ -132,7 +132,7 @@ class Call(Struct, frozen=True, eq=False):
 
         def move() -> Call:
             moved = in_repository(replace(self.workspace, root=folder), planned_worktrees(self.actions, self.cwd))
-            workspace = moved.with_roots(self.workspace.roots)
+            workspace = moved.with_worktrees_inside(self.workspace.checkouts.roots)
             return replace(self, workspace=workspace, view=self.view_with(workspace.relative), memo={})
 
         return self if folder == self.workspace.root else self.remember(("seen from", folder), move)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, reduce
+from functools import reduce
 from typing import TYPE_CHECKING, Any, cast
 
 from gatepost.actions import Action, FileAction, Run, Unknown
+from gatepost.caching import cached_property
 from gatepost.errors import PolicyError, nearest
 from gatepost.rules.call import Call
 from gatepost.rules.earlier import NO_NEEDS, HistoryNeeds, comes_after, key_of

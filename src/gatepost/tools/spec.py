@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from gatepost.actions import Action, FileAction, Kind, Tree
+from gatepost.caching import cached_property
 from gatepost.confinement import Confinement, Sandbox
 from gatepost.errors import PolicyError, UsageError, nearest
 from gatepost.paths.workspace import Workspace
