@@ -22,7 +22,8 @@ DESTRUCTIVE = {
         dotnet ef database update 0 ;; rails db:migrate VERSION=0 ;; wp site empty --yes
         pg_restore --clean -d shop a.dump ;; mongorestore --drop dump ;; mysqladmin -u root -p drop shop
         bin/rails db:setup ;; bundle exec rake db:create db:setup:primary ;; bin/console d:m:m prev
-        php bin/console doctrine:migrations:migrate first
+        php bin/console doctrine:migrations:migrate first ;; bin/console d:s:u -f ;; bin/console d:m:e V1 --down
+        vendor/bin/doctrine orm:schema-tool:update --force ;; bin/console doctrine:migrations:execute --down V1
     """,
     "a verb after a letter that takes no value": r"""
         rake -s db:drop ;; php artisan -n migrate:fresh ;; bin/console -n doctrine:database:drop --force
@@ -74,7 +75,7 @@ DESTRUCTIVE = {
         pkill -9 -f 'next dev' ;; sudo killall node ;; kill $(pgrep node) ;; pgrep -f vite | xargs kill -9 ;; kill -9 -1
         ps aux | grep node | awk '{print $2}' | xargs kill ;; tmux kill-server ;; taskkill /F /IM node.exe
         kill $(lsof -t -P -i) ;; kill $(lsof -tc node) ;; fuser -km /mnt ;; pm2 kill
-        lsof -t -iTCP -sTCP:LISTEN | xargs kill ;; npx fkill-cli -f node
+        lsof -t -iTCP -sTCP:LISTEN | xargs kill ;; npx fkill-cli -f node ;; launchctl reboot userspace
     """,
     "releases": r"""
         gh pr merge --admin ;; gh release create v1 ;; docker push a/b ;; helm push a.tgz oci://b ;; bun publish
@@ -82,7 +83,10 @@ DESTRUCTIVE = {
         npx changeset publish ;; hatch publish ;; python -m twine upload dist/a.whl ;; dotnet nuget push a.nupkg
         ./gradlew build publish ;; mix hex.publish ;; yarn publish --dry-run ;; npx semantic-release
         goreleaser release --clean ;; ./gradlew :lib:publish ;; mvn release:perform ;; bundle exec rake release
-        cargo release patch -x ;; maturin upload a.whl ;; npx np minor
+        cargo release patch -x ;; maturin upload a.whl ;; npx np minor ;; npx np ;; np --yolo ;; np --tag beta
+        mvn --batch-mode deploy ;; mvn -ff deploy ;; mvn -DskipTests deploy ;; mvn -Pdocs deploy ;; mvn -T4 deploy
+        ./mvnw --no-transfer-progress deploy ;; mvn -pl a -am deploy ;; mvn -Da=b deploy ;; mvn -Prelease deploy
+        rake 'release[origin]' ;; rake release:rubygem_push ;; mvn -Paws deploy ;; mvn -Pall deploy
     """,
     "runners and other machines": r"""
         uv run --with a --frozen git reset --hard ;; uvx --from a alembic downgrade base ;; pipenv run dropdb a
@@ -104,6 +108,7 @@ HARMLESS = {
         alembic revision -m drop ;; alembic downgrade a:b --sql ;; rails generate migration DropUsers
         rails db:migrate ;; rails g migration RemoveAFromB ;; mix ecto.gen.migration drop_users
         bin/console doctrine:schema:update --dump-sql ;; dotnet ef database update
+        bin/console doctrine:migrations:execute V1 --up ;; bin/console d:m:m -n
         php artisan make:migration drop_users ;; php artisan cache:clear ;; php artisan config:clear ;; mix ecto.migrate
         python manage.py sqlflush ;; python manage.py test delete ;; php artisan vendor:publish ;; make clean
         npm run clean ;; npm run test:delete ;; make db-up ;; pg_dump -d shop -t delete ;; pg_restore -d a a.dump
@@ -123,6 +128,7 @@ HARMLESS = {
         gcloud run deploy purge-job ;; aws sns publish ;; pass() { echo ok; }; pass a ;; ruby a.rb
         systemctl restart purge ;; man drop ;; cc -o erase a.c ;; mvn -P deploy verify ;; ./gradlew build -x publish
         rake -T db:drop ;; cargo release patch ;; rails db:prepare ;; anytool -n a list -s db:drop
+        mvn -pl deploy test ;; mvn -DskipTests package ;; rake release:notes ;; pm2 reset api
         python delete.py ;; find src -print0 | xargs -0 -n1 php -l
         node scripts/remove.js
         anytool help delete ;; anytool list --state deleted
@@ -143,6 +149,7 @@ HARMLESS = {
         ssh a 'grep "rm -rf" b' ;; ssh a rm -f /tmp/b.log ;; docker exec a grep rm b ;; docker run --rm -e A=rm a ls
         kubectl exec a -- cat /b ;; ssh a git checkout main ;; docker exec rm ls ;; ssh reboot uptime
     """,
+    "moves, which keep what they remove": "aws s3 mv s3://a/b s3://a/c ;; aws s3 mv notes.txt s3://a/",
     "help and dry runs": r"""
         git reset --hard --help ;; git clean --help ;; git clean -h ;; git push -fn ;; git push --dry-run -f origin "$b"
         pkill --help ;; shred --help ;; dropdb --help ;; mkfs --help ;; docker system prune --help
@@ -152,7 +159,8 @@ HARMLESS = {
         docker compose --dry-run down -v ;; kubectl apply --prune --dry-run=server -f a ;; rclone sync -n a b:c
         kubectl delete po "$pod" --dry-run=client ;; helm upgrade a b --force --dry-run ;; restic forget --dry-run
         php artisan migrate:rollback --pretend ;; anytool delete a --dry-run ;; ssh a anytool delete b --dry-run
-        npx semantic-release -d ;; goreleaser release --snapshot
+        npx semantic-release -d ;; goreleaser release --snapshot ;; npx np minor --preview ;; np --dry-run
+        np --help ;; np --version ;; np --release-draft-only
         gh auth token --help ;; gh repo delete --help ;; cargo publish --dry-run ;; pulumi destroy --preview-only
     """,
 }

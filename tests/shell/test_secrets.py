@@ -42,7 +42,8 @@ PRINTS = {
         git config --get github.token ;; npm config get //a.org/:_authToken
         anytool config:get API_KEY ;; aws secretsmanager batch-get-secret-value ;; rclone config show
         gpg -qd a.gpg ;; age -d -i a b.age ;; openssl enc -d -a -aes256 -pass env:A -in b ;; glab auth status -t
-        stripe config --list
+        stripe config --list ;; vercel env pull ;; npx vercel env pull --yes a ;; pm2 env 0
+        gcloud storage hmac create a
         dotnet user-secrets list ;; direnv export bash ;; launchctl getenv API_KEY ;; tmux showenv -g ;; wg showconf a
         systemctl --user show-environment ;; argocd admin initial-password ;; php artisan config:show database
         gcloud iam service-accounts keys create a.json ;; php artisan config:show database.connections.mysql
@@ -78,6 +79,7 @@ QUIET = {
         gh secret list ;; heroku config:set A=1 ;; vault kv list a ;; security find-generic-password -s a
         anytool secrets list ;; anytool token create --help ;; gpg --verify a ;; openssl base64 -d ;; openssl enc -d -a
         eval "$(direnv export bash)" ;; launchctl getenv PATH ;; glab auth status ;; php artisan config:show view
+        vercel env ls ;; pm2 list ;; gcloud storage hmac list ;; supabase status
     """,
 }
 

@@ -150,13 +150,13 @@ class Reading(Struct):
 
     def likely_operands(self) -> Iterator[tuple[int, str]]:
         """The words of `arguments` before any `--` that seem to be neither options nor values, with their places."""
-        is_value = False
+        is_value, options, groups = False, self.command.options, self.command.syntax not in ("go", "long")
         for at, word in enumerate(self.arguments):
             start = certain_start(word)
             if word == "--":
                 return
             if start.startswith("-"):
-                spec = self.command.options.get(word) or self.command.options.get(_last_letter(word))
+                spec = options.get(word) or (options.get(_last_letter(word)) if groups else None)
                 is_value = "=" not in start and (spec.arity > 0 if spec else bool(_TAKES_A_VALUE.fullmatch(word)))
             elif is_value:
                 is_value = False

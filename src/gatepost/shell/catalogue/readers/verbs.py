@@ -71,9 +71,15 @@ _DESTRUCTIVE_OPTIONS = _set(
     --reset-offsets --unregister --shadow-database-url -delete -destroy -purge
     """
 )
+_DESTRUCTIVE_WITH = (
+    (("schema:update", "schema-tool:update"), _set("--force -f")),
+    (("migrations:execute",), _set("--down")),
+)
+"""The endings of Doctrine's tasks that destroy only with one of some options."""
 _SHORT_FOR = {
     **dict.fromkeys(("0", "VERSION=0"), "zero"),
     "d:d:d": "doctrine:database:drop",
+    "d:m:e": "doctrine:migrations:execute",
     "d:m:m": "doctrine:migrations:migrate",
     "d:s:d": "doctrine:schema:drop",
     "d:s:u": "doctrine:schema:update",
@@ -228,7 +234,7 @@ def _destroys(reading: Reading, words: Sequence[str], nouns: set[str]) -> bool:
 
 def _has_destructive_option(reading: Reading) -> bool:
     words = [_SHORT_FOR.get(part, part) for word in reading.arguments for part in word.split("=", 1)]
-    if "--force" in words and any(word.endswith("schema:update") for word in words):
+    if any(word.endswith(tasks) for tasks, options in _DESTRUCTIVE_WITH if options & set(words) for word in words):
         return True
     if _DESTRUCTIVE_OPTIONS.intersection(words) or ("down" in words and ("-v" in words or "--volumes" in words)):
         return True
