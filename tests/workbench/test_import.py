@@ -286,6 +286,37 @@ def test_merging_keeps_all_that_the_policy_had_and_can_be_repeated(imported, wri
     assert path.read_bytes().decode() == merged
 
 
+@pytest.mark.parametrize("words", [("install", "cursor"), ("init", "--mode", "accept-edits", "--observe")])
+@pytest.mark.parametrize("steps", ["import", "allow import", "import allow import"])
+def test_rules_imported_before_any_policy_do_not_keep_the_starter_away(cli, imported, top, words, steps):
+    path = top / "state/policy.toml"
+
+    def policy_after(steps):
+        path.unlink(missing_ok=True)
+        for step in steps.split():
+            if step == "import":
+                assert imported("--into", path, allow=["Bash(git *)"], deny=["Read(a)"]).status == 0
+            else:
+                assert cli(*(words if step == "start" else ("allow", "--yes", "Bash(make x)"))).status == 0
+        table = tomllib.loads(path.read_text())
+        return {key: sorted(map(str, value)) if isinstance(value, list) else value for key, value in table.items()}
+
+    assert policy_after(f"start {steps}") == policy_after(f"{steps} start")
+    path.write_text(text := path.read_text().replace('"Edit(@scratch)",', ""))
+    assert (cli(*words).status, path.read_text()) == (0, text)
+
+
+def test_the_starter_joins_imported_rules_with_their_edits_unless_it_is_declined(cli, imported, top):
+    path = top / "state/policy.toml"
+    imported("--into", path, deny=["Read(a)"])
+    edited = (path.read_text() + "# Mine.\n").replace("\n", "\r\n").encode()
+    path.write_bytes(declined := edited.partition(b"\n")[2])
+    assert (cli("install", "cursor").status, path.read_bytes()) == (0, declined)
+    path.write_bytes(edited)
+    assert "Wrote a starter" in cli("install", "cursor").out
+    assert all(part in path.read_bytes() for part in (b"# Mine.\r\n", b"Read(a)", b"Bash(@known)"))
+
+
 def test_merging_into_json_or_a_new_file(imported, write, project):
     imported("--into", write("p.json", '{"deny": ["Bash(rm *)"]}'), deny=["Read(a)"])
     imported("--into", project / "new/p.toml", deny=["Read(a)"])

@@ -26,6 +26,7 @@ from gatepost.workbench.codex_rules import import_codex_rules
 from gatepost.workbench.gemini_policies import import_gemini_policy
 from gatepost.workbench.importing import Imported
 from gatepost.workbench.merging import merged
+from gatepost.workbench.starter import leave_room_for_starter
 
 _USERS_FOLDERS = ("~/.claude", "~/.codex/rules", "~/.gemini/policies")
 
@@ -73,6 +74,7 @@ def main(arguments: Namespace) -> int:
 def _merge(imported: Imported, path: str, scope: Scope) -> str:
     """Add the rules to the policy file at `path`, and say what came of it."""
     file, addition = EditedFile(path), tomllib.loads(imported.policy)
+    leave_room_for_starter(file)
     file.text, added = merged(file.text, path, addition, imported.notes)
     file.save()
     grants = {"allow", "roots"} & addition.keys() or any(r["effect"] == "allow" for r in addition.get("rules", ()))

@@ -43,7 +43,7 @@ def merged(text: str, path: str, addition: Mapping[str, Any], notes: Notes) -> t
 def amended(
     text: str,
     path: str,
-    settings: Mapping[str, str],
+    settings: Mapping[str, Any],
     lists: Mapping[str, list[Any]],
     notes: Notes,
     first: Collection[str] = (),
@@ -125,7 +125,7 @@ def _append(array: Array, items: Sequence[Any], notes: Notes) -> None:
 
 
 def _notes_on(item: Any, notes: Notes) -> Sequence[str]:
-    return notes.get(item.get("match", "") if isinstance(item, Mapping) else item, ())
+    return notes.get(str(item.get("match", "") if isinstance(item, Mapping) else item), ())
 
 
 def _before_and_from_first_table(text: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,14 +14,16 @@ from msgspec import Struct
 from gatepost.edited_file import EditedFile
 from gatepost.errors import GatepostError
 from gatepost.paths.places import user_policy
+from gatepost.paths.workspace import canonical
 from gatepost.policies.documents import Document, parse_document
 from gatepost.workbench.allowing import MARK
-from gatepost.workbench.merging import merged
+from gatepost.workbench.merging import amended, merged
 from gatepost.workbench.toml_text import string, value
 
 GRANTS = ("Bash(@known)", "Bash(@sandboxed)", "Delete(@disposable)", "Read(@toolchain)", "Edit(@scratch)")
 ACCIDENTS = ("Bash(@destructive)", "Bash(@secret)", "Delete(**)")
 _ALLOWED_RULE = rf'# ({MARK} on [\d-]+\.)\s+"(?:[^"\\\n]|\\.)*",'
+_AWAITS_STARTER = "# While this line is here, `gatepost install` or `init` adds the starter policy to this file."
 _USER_POLICY = """\
 # Your gatepost policy. A change takes effect on the next call; try one with `gatepost check 'COMMAND'`.
 # It names no `mode`, so a coding agent's own settings decide whatever these rules do not.
@@ -136,25 +139,42 @@ def _make(folder: Path) -> Iterator[Stack]:
 
 
 def create_user_policy(*, mode: str | None = None, observe: bool = False) -> bool:
-    """Write the starter policy, unless the user has one. What `gatepost allow` alone has written is kept in it."""
+    """Write the starter policy, unless the user has one. What `gatepost allow` or `import` began is kept in it."""
     settings = f"mode = {string(mode)}\n" if mode else ""
     settings += "dry_run = true  # while true, decisions are logged and not enforced\n" * observe
     text = _USER_POLICY.format(settings=settings)
-    return create(user_policy(), text, folder_mode=0o700, file_mode=0o600) or _put_around_allowed_rules(text)
+    return create(user_policy(), text, folder_mode=0o700, file_mode=0o600) or _add_to_early_rules(text)
 
 
-def _put_around_allowed_rules(starter: str) -> bool:
-    """Returns False if the user's policy holds anything but the rules of `gatepost allow`, each under its comment."""
+def leave_room_for_starter(file: EditedFile) -> None:
+    """Call before adding to a policy. If it is the user's and would have got the starter, it then still will."""
+    is_users = canonical(file.path) == canonical(user_policy())
+    if is_users and (not os.path.lexists(file.path) or _has_only_allowed_rules(file.text)):
+        file.text = f"{_AWAITS_STARTER}\n\n{file.text}"
+
+
+def _has_only_allowed_rules(text: str) -> bool:
+    """Whether a policy holds nothing but the rules of `gatepost allow`, each under its comment."""
+    return bool(re.fullmatch(rf"(?:\s*(?:allow|outside) = \[(?:\s*{_ALLOWED_RULE})+\s*\])+\s*", text))
+
+
+def _add_to_early_rules(starter: str) -> bool:
+    """Returns False if the user's policy is one that a person wrote, or that has had the starter."""
     try:
         file = EditedFile(user_policy())
         table = parse_document(file.text.encode(), file.path).table
     except (GatepostError, OSError):  # The caller reports a broken policy.
         return False
-    if not re.fullmatch(rf"(?:\s*(?:allow|outside) = \[(?:\s*{_ALLOWED_RULE})+\s*\])+\s*", file.text):
-        return False
-    rules = (rule for items in table.values() for rule in items)
-    notes = {rule: [note] for rule, note in zip(rules, re.findall(_ALLOWED_RULE, file.text), strict=True)}
-    file.text = merged(starter, file.path, table, notes)[0]
+    if _has_only_allowed_rules(file.text):
+        rules = (rule for items in table.values() for rule in items)
+        notes = {rule: [note] for rule, note in zip(rules, re.findall(_ALLOWED_RULE, file.text), strict=True)}
+        file.text = merged(starter, file.path, table, notes)[0]
+    elif line := re.search(rf"(?m)^{re.escape(_AWAITS_STARTER)}\s*", file.text):
+        # A person may have edited this one, so the starter goes into it.
+        text, wanted = file.text[: line.start()] + file.text[line.end() :], tomllib.loads(starter)
+        settings = {key: wanted[key] for key in sorted((wanted.keys() - table.keys()) & {"version", "dry_run"})}
+        notes = {rule: [note] for rule, note in re.findall(r'"(.*)", +# (.*)', starter)}
+        file.text = merged(amended(text, file.path, settings, {}, {}), file.path, wanted, notes)[0]
     return file.save()
 
 
