@@ -124,6 +124,21 @@ def test_the_reports_figures(cli, history, write):
     assert (found["step"], sum(period["ask"] for period in found["periods"])) == ("6 hours", 3)
 
 
+def test_a_masked_rule_is_still_counted_and_its_call_replayed(cli, top, project):
+    path, log = top / "private.toml", top / "private.jsonl"
+    path.write_text('deny = ["Bash(mail kim@example.org)"]\nredact = ["@email"]')
+    for redact in ([], ["@email"]):
+        with Gate(project, policy(deny=["Bash(mail kim@example.org)"], redact=redact)).sync_session(
+            audit=log
+        ) as session:
+            session.authorize("bash", {"command": "mail kim@example.org"})
+    before, after = log.read_text().splitlines()
+    assert ("kim@" in before, "kim@" in after, json.loads(after)["rules"]) == (True, False, ["Bash(mail __REDACTED__)"])
+    found = json.loads(cli("audit", "report", log, "--json", "--policy", path).out)
+    assert [(use["rule"], use["count"]) for use in found["used_rules"]] == [("Bash(mail __REDACTED__)", 2)]
+    assert json.loads(cli("replay", log, "--json", "--policy", path).out)["calls"] == 2
+
+
 def test_a_report_survives_odd_times_and_never_replaces_a_log(cli, log):
     for time in ("never", "0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z"):
         log("ls", time=time)

@@ -222,7 +222,7 @@ def _in_words(value: object) -> str:
 
 def _report(log: Log, arguments: Namespace) -> int:
     keeps, reader = _filter(arguments), LogReader(log.path)
-    rules = load_policy(arguments.policy, workspace_of(arguments.workspace)).current().entries()
+    policy = load_policy(arguments.policy, workspace_of(arguments.workspace)).current()
     target = arguments.output or (None if arguments.json else REPORT)
     if target == "-" and arguments.json:
         raise UsageError("`--json` and `--output -` cannot both have standard output")
@@ -231,7 +231,7 @@ def _report(log: Log, arguments: Namespace) -> int:
         raise UsageError(f"`{target}` exists, and is not a web page", help="give `--output` another name")
     with progress("reading") as counted:
         events = (entry.event for entry in counted(_entries(reader, log), "events read"))
-        summary = summarise_log(filter(keeps, events), rules)
+        summary = summarise_log(filter(keeps, events), policy.entries(), policy.settings.redact)
     summary.filters = {name: _in_words(value) for name, value in _filters_given(arguments).items()}
     with progress("verifying"):
         chain = log.verify(pruned=True)

@@ -16,7 +16,7 @@ from gatepost.session.blocking_driver import Cancelled
 from gatepost.session.options import SessionOptions
 from gatepost.steps import BlockingStep, Steps, UncancellableStep, guarded
 
-_FREE_TEXT = ("input", "reason", "note", "context")
+_FREE_TEXT = ("input", "reason", "rules", "note", "context")
 """The fields in which a policy's patterns are masked. An approver's name is often an address, and must stay."""
 
 

@@ -12,6 +12,7 @@ from importlib.resources import files
 from msgspec import Struct, field
 
 from gatepost.audit import Event, Verification, default_redactor
+from gatepost.audit.redaction import mask_patterns
 from gatepost.rules.ruleset import Entry
 from gatepost.text import brief, visible
 from gatepost.verdicts import STRICTNESS, Decision
@@ -76,11 +77,14 @@ class Summary(Struct, kw_only=True):
     unused_rules: list[RuleUse] = field(default_factory=list)
 
 
-def summarise_log(events: Iterable[Event], rules: Iterable[Entry]) -> Summary:
+def summarise_log(events: Iterable[Event], rules: Iterable[Entry], patterns: Sequence[str] = ()) -> Summary:
+    """`patterns` are those that the policy of `rules` masks."""
     summary = Summary(decisions=dict.fromkeys(STRICTNESS, 0))
     hours: defaultdict[datetime, Counter[Decision]] = defaultdict(Counter)
     frequent: dict[Decision, dict[str, FrequentCall]] = {"ask": {}, "deny": {}}
-    in_force = [(entry, default_redactor(entry.name)) for entry in rules]  # The log has them redacted.
+    redacted = [(entry, default_redactor(entry.name)) for entry in rules]  # The log has them redacted.
+    in_force = [(entry, mask_patterns(name, patterns)) for entry, name in redacted]
+    masked = {name: mask_patterns(name, patterns) for _, name in redacted}  # An event may be older than a pattern.
     uses = dict.fromkeys((name for _, name in in_force), 0)
     sessions: set[int] = set()
     for event in events:
@@ -90,7 +94,7 @@ def summarise_log(events: Iterable[Event], rules: Iterable[Entry]) -> Summary:
         if at := time_of(event):
             hours[at.replace(minute=0, second=0, microsecond=0)][event.decision] += 1
             summary.first, summary.last = min(at, summary.first or at), max(at, summary.last or at)
-        for name in uses.keys() & event.rules:
+        for name in uses.keys() & {masked.get(name, name) for name in event.rules}:
             uses[name] += 1
         if event.decision == "ask":
             _count_call(frequent["ask"], event)
