@@ -1,12 +1,13 @@
 """An MCP server with no SDK, which can say what none would: `raw_mcp_server.py TOOLS.json`.
 
 It lists the tools in that file as they are at each request. A call with `raw` is answered with that very text.
-A request for the method that `$IGNORES` names gets no answer.
+A request for the method that `$IGNORES` names gets no answer. It reads nothing until the file `$AWAITS` exists.
 """
 
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 NAME = os.environ.get("NAME", "raw")
@@ -33,14 +34,19 @@ def answer(method, params):
     return None
 
 
-for line in sys.stdin:
-    request = json.loads(line)
-    if "id" not in request or request["method"] == os.environ.get("IGNORES"):
-        continue
+def reply_to(request):
     params = request.get("params", {})
     if raw := params.get("arguments", {}).get("raw"):
-        print(raw.replace("ID", json.dumps(request["id"])), flush=True)
-        continue
+        return raw.replace("ID", json.dumps(request["id"]))
     result = answer(request["method"], params)
     body = {"error": {"code": -32601, "message": "Method not found"}} if result is None else {"result": result}
-    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **body}), flush=True)
+    return json.dumps({"jsonrpc": "2.0", "id": request["id"], **body})
+
+
+if __name__ == "__main__":
+    while not os.path.exists(os.environ.get("AWAITS", ".")):
+        time.sleep(0.05)
+    for line in sys.stdin:
+        request = json.loads(line)
+        if "id" in request and request["method"] != os.environ.get("IGNORES"):
+            print(reply_to(request), flush=True)

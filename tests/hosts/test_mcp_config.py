@@ -6,13 +6,17 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import asynccontextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from hosts import raw_mcp_server
 from hosts.test_mcp import SERVER, YES, Proxy, coroutine
 from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.server.subscriptions import InMemorySubscriptionBus
+from mcp.shared.subscriptions import ToolsListChanged
 from support import require
 
 from gatepost import Approval, Gate, Rule, Tool, UsageError, policy
@@ -321,7 +325,8 @@ def test_a_message_that_cannot_be_read_prints_no_traceback(proxy, workspace):
 async def test_a_call_does_not_wait_for_ever_after_output_that_names_no_request(proxy, monkeypatch):
     monkeypatch.setattr(upstream, "STRAY_TIMEOUT", 0.1)
     entry = proxy.raw("raw", tool("say"))
-    server = upstream.Upstream(ServerSettings("raw", (entry["command"], *entry["args"])), InMemorySubscriptionBus())
+    settings = ServerSettings("raw", (entry["command"], *entry["args"]))
+    server = upstream.Upstream(settings, InMemorySubscriptionBus(), pytest.fail)
     async with asyncio.timeout(60), server.connected():
         for reply in ("<html>", '{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"Parse error"}}'):
             with pytest.raises(MCPError, match="cannot be read"):
@@ -336,11 +341,82 @@ async def test_a_server_that_never_lists_its_tools_does_not_hide_the_others(prox
         return list(await server.tools())
 
     entries = {"silent": proxy.raw("silent", IGNORES="tools/list"), "sound": proxy.raw("sound", tool("say"))}
-    settings = [ServerSettings(name, (own["command"], *own["args"]), own["env"]) for name, own in entries.items()]
-    servers = Servers(settings, (warned := []).append, prefixed=True)
+    servers = Servers(settings_of(entries), (warned := []).append, prefixed=True)
     async with asyncio.timeout(60), servers.connected():
         assert await servers.gathered("tools", names) == ["say"]
     assert warned == ["the tools of `silent` are left out: the server `silent` was silent for 0.01 seconds"]
+
+
+def settings_of(entries):
+    return [ServerSettings(name, (own["command"], *own["args"]), own["env"]) for name, own in entries.items()]
+
+
+@coroutine
+async def test_a_malformed_tool_is_left_out_alone(proxy):
+    tools = (tool("say"), {"name": "bare"}, tool("odd") | {"inputSchema": {"type": "array"}}, 7, tool("last"))
+    entries = {"raw": proxy.raw("raw", *tools)}
+    servers = Servers(settings_of(entries), (warned := []).append, prefixed=True)
+    async with asyncio.timeout(60), servers.connected():
+        assert [list(await servers.running[0].tools()) for _ in range(2)] == [["say", "last"]] * 2
+    assert warned == [
+        "the tool `bare` of `raw` is left out: `inputSchema` is missing",
+        "the tool `odd` of `raw` is left out: `inputSchema.type` is not valid",
+        "a tool of `raw` is left out: it is not valid",
+    ]
+    async with proxy('default = "allow"', entries):
+        assert list(await proxy.descriptions()) == ["raw__say", "raw__last"]
+        assert "no such tool" in await proxy.call("raw__bare")
+
+
+class RawOverHttp(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = raw_mcp_server.reply_to(request) if "id" in request else ""
+        self.send_response(200 if body else 202)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+
+@coroutine
+async def test_an_http_reply_with_a_wrong_id_fails_its_call():
+    with ThreadingHTTPServer(("127.0.0.1", 0), RawOverHttp) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        settings = ServerSettings("raw", url=f"http://127.0.0.1:{http.server_port}/")
+        server = upstream.Upstream(settings, InMemorySubscriptionBus(), pytest.fail)
+        try:
+            async with asyncio.timeout(30), server.connected():
+                for reply in (GOOD.replace("ID", "9999"), GOOD.replace("ID", '"a"'), '{"jsonrpc":"2.0","method":"a"}'):
+                    with pytest.raises(MCPError, match="`raw` sent a reply that does not have the id of the request"):
+                        await server.send(server.client.call_tool("say", {"raw": reply}))
+                assert (await server.send(server.client.call_tool("say", {"raw": GOOD}))).content[0].text == "fine"
+        finally:
+            http.shutdown()
+
+
+@coroutine
+async def test_a_slow_server_holds_up_no_other_and_joins_when_it_is_ready(proxy, top, monkeypatch):
+    monkeypatch.setattr("gatepost.hosts.mcp.servers.START_WAIT", 0)
+    entries = {name: proxy.raw(name, AWAITS=str(top / f"{name}.go")) for name in ("slow", "silent")}
+    servers = Servers(settings_of(entries | {"sound": proxy.raw("sound")}), (warned := []).append, prefixed=True)
+    servers.events.subscribe((changes := asyncio.Queue()).put_nowait)
+    async with asyncio.timeout(60), servers.connected():
+        assert ([each.name for each in servers.running], servers.may_offer("prompts")) == (["sound"], True)
+        (top / "slow.go").touch()
+        assert await changes.get() == ToolsListChanged()
+        assert [each.name for each in servers.running] == ["slow", "sound"]
+    assert warned == [f"the server `{name}` has not answered yet, and is left out until it does" for name in entries]
+
+
+@coroutine
+async def test_a_client_can_call_a_server_that_joined_late(proxy, top):
+    entries = {"slow": proxy.raw("slow", tool("say"), AWAITS=str(top / "go")), "sound": proxy.raw("sound", tool("say"))}
+    async with proxy('default = "allow"', entries):
+        assert list(await proxy.descriptions()) == ["sound__say"]
+        (top / "go").touch()
+        while "slow__say" not in await proxy.descriptions():
+            await asyncio.sleep(0.05)
+        assert await proxy.call("slow__say", raw=GOOD) == "fine"
 
 
 def test_a_file_is_read_as_clients_and_editors_write_it(top, monkeypatch):

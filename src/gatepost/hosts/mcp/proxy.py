@@ -84,18 +84,19 @@ class _Proxy:
         """Build a server that offers what the real ones offer. A request with no handler here is not forwarded."""
         servers = self._servers
         handlers: dict[str, Any] = {"on_subscriptions_listen": changes.listen}
-        if servers.offering("tools"):
+        if servers.may_offer("tools"):
             handlers |= {"on_list_tools": self.list_tools, "on_call_tool": self.call_tool}
-        if offers := [each.client.server_capabilities.resources for each in servers.offering("resources")]:
+        if servers.may_offer("resources"):
+            offers = [each.client.server_capabilities.resources for each in servers.offering("resources")]
             handlers["on_list_resources"] = self._list_handler("resources", types.ListResourcesResult)
             templates = self._list_handler("resource_templates", types.ListResourceTemplatesResult)
             handlers |= {"on_list_resource_templates": templates, "on_read_resource": self.read_resource}
             if any(offer and offer.subscribe for offer in offers):
                 handlers |= {"on_subscribe_resource": changes.subscribe, "on_unsubscribe_resource": changes.unsubscribe}
-        if servers.offering("prompts"):
+        if servers.may_offer("prompts"):
             prompts = self._list_handler("prompts", types.ListPromptsResult)
             handlers |= {"on_list_prompts": prompts, "on_get_prompt": self.get_prompt}
-        if servers.offering("completions"):
+        if servers.may_offer("completions"):
             handlers["on_completion"] = self.complete
         info, instructions = _introduction(servers)
         server = Server(info.name, version=info.version, title=info.title, instructions=instructions, **handlers)

@@ -10,6 +10,7 @@ import anyio
 from mcp import types
 from mcp.server.subscriptions import InMemorySubscriptionBus
 from mcp.shared.exceptions import MCPError
+from mcp.shared.subscriptions import PromptsListChanged, ResourcesListChanged, ToolsListChanged
 from mcp.shared.uri_template import UriTemplate
 
 from gatepost.errors import GatepostError
@@ -19,6 +20,9 @@ from gatepost.text import brief
 
 T = TypeVar("T")
 
+START_WAIT = 10
+"""How many seconds the servers that are ready wait for the others."""
+_LIST_CHANGES = (ToolsListChanged(), PromptsListChanged(), ResourcesListChanged())
 _SEPARATOR = "__"
 
 
@@ -27,37 +31,61 @@ class Servers:
 
     def __init__(self, settings: Sequence[ServerSettings], warn: Callable[[str], None], *, prefixed: bool) -> None:
         self.events, self.prefixed, self._warn = InMemorySubscriptionBus(), prefixed, warn
-        self.running = [Upstream(each, self.events) for each in settings]
+        self._all = [Upstream(each, self.events, warn) for each in settings]
+        self.starting = set(self._all)
+        self.running: list[Upstream] = []
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        """Start them side by side. Those that fail are left out, unless all do."""
+        """Start them side by side. Those that fail are left out, unless all do. A slow one joins when it is ready."""
         failures: dict[Upstream, GatepostError] = {}
-        started, ended = {upstream: anyio.Event() for upstream in self.running}, anyio.Event()
+        usable, settled, ended = anyio.Event(), anyio.Event(), anyio.Event()
+        scopes, serving = {upstream: anyio.CancelScope() for upstream in self._all}, False
+
+        def settle(upstream: Upstream) -> None:
+            self.starting.discard(upstream)
+            if self.running or not self.starting:
+                usable.set()
+            if not self.starting:
+                settled.set()
 
         async def keep(upstream: Upstream) -> None:
             try:
-                async with upstream.connected():
-                    started[upstream].set()
-                    await ended.wait()
+                with scopes[upstream]:
+                    async with upstream.connected():
+                        self.running = [each for each in self._all if each in (*self.running, upstream)]
+                        settle(upstream)
+                        for change in _LIST_CHANGES if serving else ():
+                            await self.events.publish(change)
+                        await ended.wait()
             except GatepostError as error:
                 failures[upstream] = error
-                started[upstream].set()
+                settle(upstream)
+                if serving:
+                    self._warn(str(error))
 
         async with anyio.create_task_group() as group:
-            for upstream in self.running:
+            for upstream in self._all:
                 group.start_soon(keep, upstream)
-            for event in started.values():
-                await event.wait()
-            self.running = [upstream for upstream in self.running if upstream not in failures]
-            errors = [failures[upstream] for upstream in started if upstream in failures]
+            with anyio.move_on_after(START_WAIT):
+                await settled.wait()
+            await usable.wait()
+            errors = [failures[upstream] for upstream in self._all if upstream in failures]
             for error in errors if self.running else errors[:-1]:
                 self._warn(str(error))
-            if self.running:
+            for upstream in filter(self.starting.__contains__, self._all):
+                self._warn(f"the server `{upstream.name}` has not answered yet, and is left out until it does")
+            if serving := bool(self.running):
                 yield
                 ended.set()
+                for upstream in self.starting:
+                    scopes[upstream].cancel()
         if not self.running:
             raise errors[-1]
+
+    def may_offer(self, capability: str) -> bool:
+        """The client is told only once what the proxy offers, and a server that is still starting may have anything."""
+        return bool(self.starting or self.offering(capability))
 
     def offering(self, capability: str) -> list[Upstream]:
         return [each for each in self.running if getattr(each.client.server_capabilities, capability)]

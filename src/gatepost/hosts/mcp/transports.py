@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import AsyncIterator, Callable
@@ -24,6 +25,10 @@ _ID_OF_REPLY = re.compile(
     r'\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d{1,15})\s*,\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"(?:result|error)"'
     r'|"jsonrpc"\s*:\s*"2\.0"\s*,\s*"id"\s*:\s*(\d{1,15})\s*\}\s*$'
 )
+
+
+class WrongReplyError(httpx2.RequestError):
+    """The body of an HTTP response is not the reply to its request. The SDK then fails that request alone."""
 
 
 def unreadable(server: str) -> str:
@@ -64,9 +69,25 @@ async def _opened(server: ServerSettings, stack: AsyncExitStack) -> Any:
     if server.sse:
         return await stack.enter_async_context(sse_client(server.url, dict(server.headers)))
     timeout = httpx2.Timeout(30, read=300)  # These are the SDK's own.
-    http = await stack.enter_async_context(httpx2.AsyncClient(headers=dict(server.headers), timeout=timeout))
+    http = httpx2.AsyncClient(headers=dict(server.headers), timeout=timeout, event_hooks={"response": [_check_id]})
+    await stack.enter_async_context(http)
     transport = streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
     return await stack.enter_async_context(transport)
+
+
+async def _check_id(response: httpx2.Response) -> None:
+    """The SDK goes by the id in a JSON result. A wrong one would leave its request waiting, and might end another."""
+    is_json = response.headers.get("content-type", "").lower().startswith("application/json")
+    if not (is_json and response.is_success and response.request.method == "POST"):
+        return
+    try:
+        request, reply = json.loads(await response.request.aread()), json.loads(await response.aread())
+    except (ValueError, RecursionError):  # The SDK fails the request for this, as for any reply that is an error.
+        return
+    if not ("method" in request and "id" in request and isinstance(reply, dict)):
+        return
+    if "method" in reply or ("result" in reply and str(reply.get("id")) != str(request["id"])):
+        raise WrongReplyError("sent a reply that does not have the id of the request")
 
 
 def _request_of(error: Exception) -> int | None:

@@ -6,7 +6,7 @@ import asyncio
 import math
 import warnings
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
@@ -21,7 +21,8 @@ from pydantic import ValidationError
 
 from gatepost.errors import GatepostError, describe
 from gatepost.hosts.mcp.config import ServerSettings
-from gatepost.hosts.mcp.transports import streams_to, unreadable
+from gatepost.hosts.mcp.listings import without_malformed_items
+from gatepost.hosts.mcp.transports import WrongReplyError, streams_to, unreadable
 from gatepost.text import brief
 
 T = TypeVar("T")
@@ -39,11 +40,12 @@ MAX_LINKS = 10_000
 class Upstream:
     """A client of the real server. It caches the list of tools, and publishes the server's changes on `events`."""
 
-    def __init__(self, settings: ServerSettings, events: InMemorySubscriptionBus) -> None:
+    def __init__(self, settings: ServerSettings, events: InMemorySubscriptionBus, warn: Callable[[str], None]) -> None:
         self.name, self.settings, self.events = settings.name, settings, events
         self.client = Client(
             streams_to(settings, self._on_stray_output),
             message_handler=self._on_notification,
+            middleware=[without_malformed_items(settings.name, warn)],
             cache=None,
             validate_tool_results=False,  # The proxy's own client validates them.
         )
@@ -77,6 +79,9 @@ class Upstream:
             try:
                 return await request
             except ConnectionClosedError as error:
+                if isinstance(error.__cause__, WrongReplyError):
+                    problem = f"gatepost: the server `{self.name}` {error.__cause__}; it may have carried it out"
+                    raise MCPError(types.PARSE_ERROR, problem) from error
                 problem = f"gatepost: the server `{self.name}` has stopped or cannot be reached"
                 raise MCPError(types.INTERNAL_ERROR, problem) from error
             except ValidationError as error:
@@ -170,6 +175,8 @@ def _cause(error: BaseException) -> str:
         return _cause(error.exceptions[0])
     if isinstance(error, TimeoutError):
         return f"it was silent for {START_TIMEOUT} seconds"
+    if isinstance(error.__cause__, WrongReplyError):
+        return f"it {error.__cause__}"
     if isinstance(error, OSError) and error.filename:
         return f"`{error.filename}`: {(error.strerror or '').lower()}"
     if isinstance(error, MCPError) and not error.__cause__:
