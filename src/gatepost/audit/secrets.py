@@ -12,8 +12,8 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property
 
+from gatepost.caching import cached_property
 from gatepost.secret_names import NAME_HINTS, is_secret_name
 
 Span = tuple[int, int]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.actions import Action, Delete, Dynamic, Fetch, Run, Unknown, Use, Write
+from gatepost.caching import cached_property
 from gatepost.confinement import Confinement
 from gatepost.engine.state import GateState
 from gatepost.paths.repository import checkout_of, in_repository, with_whole_checkout

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from msgspec import Struct
 
+from gatepost.caching import cached_property
 from gatepost.errors import PolicyError
 from gatepost.paths.disk import lexical, resolve
 from gatepost.paths.workspace import Workspace, fold, within

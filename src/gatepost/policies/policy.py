@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.actions import Action, Delete, FileAction, Kind, Run, Use
+from gatepost.caching import cached_property
 from gatepost.errors import PolicyError
 from gatepost.policies.answers import Answers
 from gatepost.policies.approvers import ApproverList, Approvers, approver_lists

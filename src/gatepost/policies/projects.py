@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from stat import S_ISVTX
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.actions import Action, Delete, Dynamic, FileAction, Run, Unknown
+from gatepost.caching import cached_property
 from gatepost.errors import PolicyError, describe
 from gatepost.paths.disk import lexical
 from gatepost.paths.globs import escape

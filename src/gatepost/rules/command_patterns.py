@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from functools import cached_property
 
 from gatepost.actions import Dynamic, Run, are_known
+from gatepost.caching import cached_property
 from gatepost.errors import PolicyError
 from gatepost.regexes import regex
 from gatepost.rules.matching import Wildcard

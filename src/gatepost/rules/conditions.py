@@ -7,12 +7,13 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepost.caching import cached_property
 from gatepost.errors import PolicyError, nearest
 from gatepost.paths.globs import PathGlob
 from gatepost.paths.workspace import fold

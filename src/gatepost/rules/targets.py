@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol
 
 from gatepost.actions import (
@@ -23,6 +23,7 @@ from gatepost.actions import (
     Use,
     Write,
 )
+from gatepost.caching import cached_property
 from gatepost.paths.disk import lexical
 from gatepost.paths.globs import PathGlob
 from gatepost.rules.call import Call

@@ -8,12 +8,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepost.actions import Dynamic, Option, are_known
+from gatepost.caching import cached_property
 from gatepost.errors import PolicyError, nearest
 from gatepost.shell.catalogue.entries import Command, Entry, OptionSpec, Traits, check_entry, compile_entry, merge
 from gatepost.shell.catalogue.forms import interpret, load_reader

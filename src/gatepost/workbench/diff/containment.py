@@ -10,10 +10,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from gatepost.actions import Run
+from gatepost.caching import cached_property
 from gatepost.digests import exact_text
 from gatepost.engine.overlap import Overlap
 from gatepost.engine.safety import is_sensitive

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
 from itertools import chain, islice
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from gatepost.caching import cached_property
 from gatepost.digests import exact_text
 from gatepost.errors import UsageError
 from gatepost.paths.workspace import Workspace
