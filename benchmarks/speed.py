@@ -52,8 +52,9 @@ def check(commands, workspace):
 
     report("Gate.check under Bash(@known)", *medians(commands * 3, judge, split), "shlex.split", "at most 2.5")
     with contextlib.ExitStack() as stack:
-        for module, name in ((plain, "_read"), (safety, "is_sensitive"), (safety, "_has_ordinary_name")):
-            stack.enter_context(patch.object(module, name, getattr(module, name).__wrapped__))
+        stack.enter_context(patch.object(plain, "_MAX_REMEMBERED", 0))
+        for name in ("is_sensitive", "_has_ordinary_name"):
+            stack.enter_context(patch.object(safety, name, getattr(safety, name).__wrapped__))
         report("the same with no command or path remembered", *medians(commands, judge, split), "shlex.split")
 
 

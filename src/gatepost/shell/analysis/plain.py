@@ -7,7 +7,6 @@ What the words of the latest commands say is remembered. The disk is looked at a
 from __future__ import annotations
 
 import re
-import weakref
 from collections.abc import Container, Sequence
 from functools import lru_cache
 
@@ -29,6 +28,8 @@ from gatepost.shell.catalogue.invocation import FileUse, Invocation
 from gatepost.shell.syntax import RESERVED
 
 _MAX_LENGTH = 1000
+_MAX_REMEMBERED = 256
+"""How many commands keep what their words say. An agent runs the same few tests again and again."""
 _PIPE = " | "
 _NOT_ESCAPABLE = r"[ !#%-\[\]-_a-~]"
 _BARE = r"(?<= )(?!=)[0-9A-Za-z_./+,:@%=^-]++(?!['\"])"
@@ -63,10 +64,17 @@ def plain_actions(
     """The actions of a plain line, which are the same in each dialect. None for any other line."""
     if len(text) > _MAX_LENGTH or "/dev/" in text or "/proc/" in text:
         return None
+    remembered: dict[str, _Command] = catalogue.plain_commands
     actions: list[Action] = []
     at, line = 0, None  # Most commands need no `Line`.
     for written in text.split(_PIPE):  # A cut inside quotes leaves a piece that is not plain.
-        if (command := _read(written, weakref.ref(catalogue))) is None or command.argv[0] in substitutes:
+        if (command := remembered.get(written)) is None:
+            if (command := _read(written, catalogue)) is None:
+                return None
+            if len(remembered) >= _MAX_REMEMBERED:
+                remembered.clear()
+            remembered[written] = command
+        if command.argv[0] in substitutes:
             return None
         span = at, at + len(written)
         if command.opaque_words is None:
@@ -96,14 +104,8 @@ def plain_actions(
     return None if line and line.has_unknowns else actions
 
 
-@lru_cache(maxsize=256)  # An agent runs the same few tests again and again.
-def _read(written: str, reference: weakref.ref[Catalogue]) -> _Command | None:
-    """None if the command is not plain, or does more than read files.
-
-    Each gate may have a large catalogue of its own, which the cache must not keep alive.
-    """
-    catalogue = reference()
-    assert catalogue is not None
+def _read(written: str, catalogue: Catalogue) -> _Command | None:
+    """None if the command is not plain, or does more than read files."""
     pieces = _split_at_words(" " + written)
     argv = tuple(pieces[1::2])
     if any(pieces[::2]) or argv[0] in _NEED_THE_PARSER or not (program := _program_in(argv[0])):

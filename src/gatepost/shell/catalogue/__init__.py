@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -74,6 +75,8 @@ class Catalogue:
         if names is not None:
             self._names = names
         self._compiled: dict[str, Command] = {}
+        self.plain_commands: dict[str, Any] = {}
+        """What the analysis has lately made of some commands with this catalogue, by their text."""
 
     @cached_property
     def _names(self) -> _Names:
