@@ -108,6 +108,12 @@ def test_a_command_sends_its_decision_before_it_ends(workspace, collector, words
     assert ("gatepost.decision.duration" in collector.metrics, b"plum" in collector.bodies) == (True, False)
 
 
+def test_a_policys_patterns_are_masked_in_the_rules_of_a_span(top, workspace, collector):
+    (top / "own.toml").write_text('deny = ["Bash(make plum)"]\nredact = ["plum"]')
+    python(workspace, collector.port, "-c", PATIENT, "run", "--policy", str(top / "own.toml"), "make plum")
+    assert (b"Bash(make __REDACTED__)" in collector.bodies, b"plum" in collector.bodies) == (True, False)
+
+
 def test_a_collector_that_never_answers_changes_no_verdict(workspace):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         hook = ("-m", "gatepost", "hook", "claude-code")

@@ -105,7 +105,7 @@ class CallPipeline:
             ending = yield from self._take_effect(ending)
         yield from self._settle_history(ending)
         if self._trace:
-            self._trace.report(self._event(ending))
+            self._trace.report(self._event(ending), self._state.policy.settings.redact)
         result = self._result(ending)
         runs = result.allowed and self._options.runs
         # A built-in edit is quick. It keeps its turn to the end, so that the next prompt's diff starts from it.

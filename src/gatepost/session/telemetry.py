@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from opentelemetry import metrics, trace
 
 from gatepost.audit import Event, default_redactor
+from gatepost.audit.redaction import mask_patterns
 from gatepost.text import brief
 
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2, 10, 30, 60, 300, 900, 3600, 14400)
@@ -38,11 +39,13 @@ class CallTrace:
             _waiting.add(-1)
             self._waits.append((start, time.time_ns()))
 
-    def report(self, event: Event) -> None:
+    def report(self, event: Event, patterns: Sequence[str]) -> None:
+        """`patterns` are the policy's own for text to mask."""
         end, waited = time.time_ns(), sum(stop - start for start, stop in self._waits)
         kind = _attributes(event, "tool", "decision", "outcome", "by", "host", "simulated")
-        details = _attributes(event, "session", "agent", "call_id", "mode", "policy", "rules")
+        details = _attributes(event, "session", "agent", "call_id", "mode", "policy")
         with suppress(Exception):
+            details["gatepost.rules"] = mask_patterns(default_redactor(event.rules), patterns)
             _decisions.add(1, kind)
             _decision_time.record(max(end - self._start - waited, 0) / 1e9, kind)
             if self._waits:
