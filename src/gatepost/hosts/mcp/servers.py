@@ -73,7 +73,7 @@ class Servers:
             errors = [failures[upstream] for upstream in self._all if upstream in failures]
             for error in errors if self.running else errors[:-1]:
                 self._warn(str(error))
-            for upstream in filter(self.starting.__contains__, self._all):
+            for upstream in (each for each in self._all if each in self.starting):
                 self._warn(f"the server `{upstream.name}` has not answered yet, and is left out until it does")
             if serving := bool(self.running):
                 yield
